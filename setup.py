@@ -1,0 +1,48 @@
+"""Builds the compiled modules. Beam runs this file on every worker, without build isolation."""
+
+import shutil
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
+
+# No -march: vector code is chosen at run time. No fused multiply-add: SentencePiece's sums must round as its own do.
+FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=off"]
+PACKAGING_FILES = ["setup.py", "pyproject.toml", "MANIFEST.in", "README.md"]
+
+
+def extensions() -> list[Extension]:
+    """Generates the C++ if Cython is here. A worker without it compiles the C++ that the sdist carries."""
+    headers = [str(path) for path in Path("transforms").rglob("*.h")]
+    modules = [
+        Extension(
+            ".".join(source.with_suffix("").parts),
+            [str(source)],
+            depends=headers,
+            include_dirs=["."],
+            extra_compile_args=FLAGS,
+            language="c++",
+        )
+        for source in sorted(Path("transforms").rglob("*.pyx"))
+    ]
+    try:
+        from Cython.Build import cythonize
+    except ImportError:
+        for module in modules:
+            module.sources = [str(Path(source).with_suffix(".cpp")) for source in module.sources]
+        return modules
+    return list(cythonize(modules, language_level=3))
+
+
+class BuildWithPackagingFiles(build_py):
+    """An installed tokenbeam has no checkout beside it, and must still be able to ship itself to a cluster."""
+
+    def run(self) -> None:
+        super().run()
+        folder = Path(self.build_lib, "beam_pipelines", "packaging_files")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in PACKAGING_FILES:
+            shutil.copyfile(name, folder / name)
+
+
+setup(ext_modules=extensions(), cmdclass={"build_py": BuildWithPackagingFiles})

@@ -1,0 +1,1 @@
+"""Headers and bindings that all compiled modules share."""

@@ -1,0 +1,32 @@
+# distutils: language = c++
+"""Passes Arrow data to and from C++ through the buffer protocol, so that building needs no Arrow or NumPy headers."""
+
+from libc.string cimport memcpy
+
+import numpy as np
+import pyarrow as pa
+
+
+cdef class StringsView:
+    """Keeps an array of strings or bytes alive, and points at its buffers."""
+
+    def __cinit__(self, array):
+        array = array.cast(pa.large_binary())
+        _, offset_buffer, data_buffer = array.buffers()
+        cdef const int64_t[::1] offsets = np.frombuffer(offset_buffer if len(array) else bytes(8), np.int64)
+        cdef const uint8_t[::1] data = np.frombuffer(data_buffer or bytes(1), np.uint8)
+        cdef const uint8_t[::1] valid = np.append(array.is_valid().to_numpy(zero_copy_only=False), False).view(np.uint8)
+        cdef Py_ssize_t first = array.offset if len(array) else 0
+        self.borrowed = (offsets, data, valid)
+        self.strings = Strings(&offsets[first], &data[0], &valid[0], len(array))
+
+
+cdef copy_to_arrow(const void* data, size_t size):
+    """Arrow's pool reuses its pages, so this copy costs less than a kernel writing to fresh ones."""
+    buffer = pa.allocate_buffer(size)
+    cdef uint8_t[::1] target
+    if size:
+        target = memoryview(buffer).cast("B")
+        with nogil:
+            memcpy(&target[0], data, size)
+    return buffer

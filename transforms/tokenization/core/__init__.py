@@ -1,0 +1,1 @@
+"""The compiled tokenizer kernels. See docs/internals.md for how they work."""

@@ -1,0 +1,53 @@
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ..unicode_tables import NfcTables
+
+def vector_unit() -> str: ...
+
+class Model: ...
+
+def byte_bpe(
+    tokens: pa.Array,
+    *,
+    flags: NDArray[np.uint8],
+    rules: NDArray[np.uint32] | None,
+    whole_words_first: bool,
+    unknown: int | None,
+    add_prefix_space: bool,
+    splitter: int | Callable[[bytes], list[bytes]],
+    nfc: NfcTables | None,
+    raw_added: Sequence[dict[str, Any]],
+    normalized_added: Sequence[dict[str, Any]],
+) -> Model: ...
+def sentencepiece(
+    pieces: pa.Array,
+    *,
+    unigram: bool,
+    scores: Sequence[float],
+    user_defined: Sequence[bool],
+    byte_ids: Sequence[int],
+    unknown: int,
+    character_map: bytes,
+    protected_texts: Sequence[bytes],
+    add_dummy_space: bool,
+    dummy_space_last: bool,
+    remove_extra_spaces: bool,
+) -> Model: ...
+
+class Encoder:
+    def __init__(self, model: Model, *, wide: bool, vector: bool) -> None: ...
+    def encode(
+        self,
+        texts: pa.Array,
+        offsets: NDArray[np.int64],
+        *,
+        bos: int | None,
+        eos: int | None,
+        max_length: int | None,
+        match_special: bool,
+    ) -> tuple[pa.Buffer, int]: ...

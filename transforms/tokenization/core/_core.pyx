@@ -1,0 +1,184 @@
+# distutils: language = c++
+"""Bindings for the tokenizer kernels. They see buffers and integers, never paths."""
+
+from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libcpp cimport bool as cbool
+from libcpp.string cimport string
+from libcpp.vector cimport vector
+
+from ...native.views cimport Strings, StringsView, copy_to_arrow, string_view
+
+
+cdef extern from "byte_bpe.h" namespace "tokenbeam" nogil:
+    const char* vector_unit_name()
+
+    cdef cppclass EncodeOptions:
+        int64_t bos, eos, max_length
+        cbool match_special
+
+    cdef cppclass CppEncoder "tokenbeam::Encoder":
+        size_t encode_batch(const Strings&, const EncodeOptions&, int64_t*) except +
+        string_view id_bytes()
+
+    cdef cppclass CppModel "tokenbeam::Model":
+        CppEncoder* new_encoder(cbool, cbool) except +
+
+    cdef struct MergeRule:
+        uint32_t left, right, rank, result
+
+    cdef struct AddedToken:
+        string content
+        uint32_t id
+        cbool special, single_word, lstrip, rstrip
+
+    cdef cppclass Nfc:
+        void set_combining_class(uint32_t, uint8_t) except +
+        void add_decomposition(uint32_t, const vector[uint32_t]&) except +
+        void add_composition(uint32_t, uint32_t, uint32_t) except +
+
+    ctypedef int Pattern "tokenbeam::Pattern"
+    ctypedef cbool (*SplitHook)(void*, const uint8_t*, size_t, string&, vector[uint32_t]&) noexcept
+
+    cdef cppclass ByteBpeSpec:
+        const uint8_t* flags
+        vector[MergeRule] rules
+        cbool implied_rules, whole_words_first, add_prefix_space, normalize
+        uint32_t unknown
+        Pattern pattern
+        SplitHook split_hook
+        void* split_context
+        Nfc nfc
+        vector[AddedToken] raw_added, normalized_added
+
+    cdef cppclass ByteBpe(CppModel):
+        ByteBpe(const Strings&, ByteBpeSpec) except +
+
+cdef extern from "spm_bpe.h" namespace "tokenbeam" nogil:
+    cdef cppclass SpmNormalizerSpec:
+        string character_map
+        vector[string] protected_texts
+        cbool add_dummy_space, dummy_space_last, remove_extra_spaces
+
+    cdef cppclass SpmSpec:
+        SpmNormalizerSpec normalizer
+        vector[float] scores
+        vector[uint8_t] user_defined
+        vector[uint32_t] byte_ids
+        uint32_t unknown
+
+    cdef cppclass SpmBpe(CppModel):
+        SpmBpe(const Strings&, SpmSpec) except +
+
+cdef extern from "spm_unigram.h" namespace "tokenbeam" nogil:
+    cdef cppclass SpmUnigram(CppModel):
+        SpmUnigram(const Strings&, SpmSpec) except +
+
+
+def vector_unit():
+    return vector_unit_name().decode()
+
+
+cdef cbool call_splitter(
+    void* splitter, const uint8_t* text, size_t size, string& words, vector[uint32_t]& ends
+) noexcept with gil:
+    cdef bytes word
+    for word in (<object>splitter)(text[:size]):
+        words.append(<const char*>word, len(word))
+        ends.push_back(words.size())
+    return True
+
+
+cdef class Model:
+    cdef CppModel* model
+    cdef object borrowed  # what the C++ model points into
+
+    def __dealloc__(self):
+        del self.model
+
+
+def byte_bpe(
+    tokens, *, const uint8_t[::1] flags, const uint32_t[:, ::1] rules, whole_words_first, unknown, add_prefix_space,
+    splitter, nfc, raw_added, normalized_added,
+):
+    cdef StringsView view = StringsView(tokens)
+    cdef ByteBpeSpec spec
+    cdef Model built = Model()
+    cdef Py_ssize_t rank
+    built.borrowed = (flags, splitter)
+    spec.flags = &flags[0]
+    spec.implied_rules = rules is None
+    if rules is not None:
+        for rank in range(rules.shape[0]):
+            spec.rules.push_back(MergeRule(rules[rank, 0], rules[rank, 1], rank, rules[rank, 2]))
+    spec.whole_words_first = whole_words_first
+    spec.add_prefix_space = add_prefix_space
+    if unknown is not None:
+        spec.unknown = unknown
+    if callable(splitter):
+        spec.split_hook = call_splitter
+        spec.split_context = <void*>splitter
+    else:
+        spec.pattern = <Pattern><int>splitter
+    if nfc is not None:
+        spec.normalize = True
+        for code, value in nfc.combining:
+            spec.nfc.set_combining_class(code, value)
+        for code, *parts in nfc.decompositions:
+            spec.nfc.add_decomposition(code, parts)
+        for first, second, result in nfc.compositions:
+            spec.nfc.add_composition(first, second, result)
+    spec.raw_added = raw_added
+    spec.normalized_added = normalized_added
+    with nogil:
+        built.model = new ByteBpe(view.strings, spec)
+    return built
+
+
+def sentencepiece(
+    pieces, *, bint unigram, scores, user_defined, byte_ids, unknown, character_map, protected_texts, add_dummy_space,
+    dummy_space_last, remove_extra_spaces,
+):
+    cdef StringsView view = StringsView(pieces)
+    cdef SpmSpec spec
+    cdef Model built = Model()
+    spec.scores = scores
+    spec.user_defined = user_defined
+    spec.byte_ids = byte_ids
+    spec.unknown = unknown
+    spec.normalizer.character_map = character_map
+    spec.normalizer.protected_texts = protected_texts
+    spec.normalizer.add_dummy_space = add_dummy_space
+    spec.normalizer.dummy_space_last = dummy_space_last
+    spec.normalizer.remove_extra_spaces = remove_extra_spaces
+    with nogil:
+        if unigram:
+            built.model = new SpmUnigram(view.strings, spec)
+        else:
+            built.model = new SpmBpe(view.strings, spec)
+    return built
+
+
+cdef class Encoder:
+    cdef CppEncoder* encoder
+    cdef Model model
+
+    def __cinit__(self, Model model not None, *, bint wide, bint vector):
+        self.model = model
+        self.encoder = model.model.new_encoder(wide, vector)
+
+    def __dealloc__(self):
+        del self.encoder
+
+    def encode(self, texts, int64_t[::1] offsets, *, bos, eos, max_length, match_special):
+        cdef StringsView view = StringsView(texts)
+        cdef EncodeOptions options
+        cdef size_t truncated
+        if <size_t>offsets.shape[0] != view.strings.count + 1:
+            raise ValueError("offsets needs one item more than there are texts")
+        options.bos = -1 if bos is None else bos
+        options.eos = -1 if eos is None else eos
+        options.max_length = -1 if max_length is None else max_length
+        options.match_special = match_special
+        with nogil:
+            truncated = self.encoder.encode_batch(view.strings, options, &offsets[0])
+        return copy_to_arrow(self.encoder.id_bytes().data(), self.encoder.id_bytes().size()), truncated

@@ -1,0 +1,151 @@
+// Byte-level BPE: added tokens, NFC, added tokens again, splitting into words, merging.
+#pragma once
+
+#include <optional>
+
+#include "added_tokens.h"
+#include "cached_merger.h"
+#include "encoder.h"
+#include "nfc.h"
+#include "token_index.h"
+
+namespace tokenbeam {
+
+// Splits a text by a pattern that is not compiled: appends the words to `words` and where each ends to `ends`.
+using SplitHook = bool (*)(void* context, const uint8_t* text, size_t size, std::string& words, std::vector<uint32_t>& ends);
+
+struct ByteBpeSpec {
+  const uint8_t* flags = nullptr;  // kCodePoints CharFlag bytes that outlive the model
+  std::vector<MergeRule> rules;
+  bool implied_rules = false;      // tiktoken: a token's id is its rank
+  bool whole_words_first = false;  // a word that is a token is not merged
+  uint32_t unknown = kNoSymbol;    // stands for a byte without a token, which is otherwise dropped
+  bool add_prefix_space = false;
+  Pattern pattern = Pattern::kGpt2;
+  SplitHook split_hook = nullptr;
+  void* split_context = nullptr;
+  bool normalize = false;
+  Nfc nfc;
+  std::vector<AddedToken> raw_added, normalized_added;
+};
+
+class ByteBpe final : public Model {
+ public:
+  ByteBpe(const Strings& tokens, ByteBpeSpec given)
+      : spec(std::move(given)),
+        index_(tokens),
+        pairs_(spec.implied_rules ? index_.implied_rules([](uint32_t id) { return id; }) : std::exchange(spec.rules, {})),
+        byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
+    for (int byte = 0; byte < 256; ++byte) {
+      const uint32_t id = index_.find(std::string(1, char(byte)));
+      byte_ids_[byte] = id == kNoSymbol ? spec.unknown : id;
+    }
+    for (int pair = 0; pair < 1 << 16; ++pair) {
+      const uint32_t left = byte_ids_[pair >> 8], right = byte_ids_[pair & 0xFF];
+      if (left != kNoSymbol && right != kNoSymbol) byte_pairs_[pair] = pairs_.find(left, right);
+    }
+    Buffer<uint8_t> scratch;
+    for (AddedToken& token : spec.normalized_added) token.content = std::string(normalize(token.content, scratch));
+    raw_added.assign(spec.raw_added);
+    normalized_added.assign(spec.normalized_added);
+  }
+
+  Encoder* new_encoder(bool wide, bool vector) const override;
+
+  std::string_view normalize(std::string_view text, Buffer<uint8_t>& scratch) const {
+    return spec.normalize ? spec.nfc.apply(text, spec.flags, scratch, kTextPadding) : text;
+  }
+
+  // For `CachedMerger`.
+  void merge(MergeJob* jobs, size_t count, Merger& merger) const {
+    for (MergeJob* job = jobs; job < jobs + count; ++job) {
+      const uint32_t whole = spec.whole_words_first ? index_.find(view(job->text, job->size)) : kNoSymbol;
+      if (whole == kNoSymbol) {
+        merger.add(job);
+      } else {
+        job->ids[job->count++] = whole;
+      }
+    }
+    merger.run(pairs_, *this);
+  }
+
+  // For `Merger`: a symbol for each byte.
+  template <class SetPair>
+  uint32_t spell(const MergeJob& job, uint32_t* symbols, SetPair set_pair) const {
+    uint32_t count = 0, previous = 0;
+    for (const uint8_t *at = job.text, *end = at + job.size; at < end; ++at) {
+      const uint32_t byte = *at, id = byte_ids_[byte];
+      if (id == kNoSymbol) continue;
+      if (count) set_pair(count - 1, byte_pairs_[previous << 8 | byte]);
+      symbols[count++] = id;
+      previous = byte;
+    }
+    return count;
+  }
+
+  ByteBpeSpec spec;
+  AddedTokens raw_added, normalized_added;
+
+ private:
+  TokenIndex index_;
+  PairTable pairs_;
+  uint32_t byte_ids_[256];
+  std::vector<Merge> byte_pairs_;  // the first round of merges, by the two bytes
+};
+
+template <class Id>
+class ByteBpeEncoder final : public EncoderOf<Id> {
+ public:
+  ByteBpeEncoder(const ByteBpe& model, bool vector) : model_(model), starts_(vector), merger_(starts_.vector()) {}
+
+ private:
+  void encode_document(std::string_view text, bool match_special) override {
+    const uint8_t* const flags = model_.spec.flags;
+    const auto on_token = [&](uint32_t id) { this->ids_.push(id); };
+    const auto on_plain = [&](std::string_view plain) { encode_plain(plain); };
+    const auto on_raw = [&](std::string_view raw) {
+      model_.normalized_added.split(model_.normalize(raw, normalized_), flags, match_special, on_plain, on_token);
+    };
+    model_.raw_added.split(text, flags, match_special, on_raw, on_token);
+  }
+
+  void encode_plain(std::string_view text) {
+    const ByteBpeSpec& spec = model_.spec;
+    if (spec.split_hook) {
+      text = split_by_hook(text);
+    } else {
+      if (spec.add_prefix_space && text[0] != ' ') text = pad(rewritten_.assign(" ").append(text));
+      starts_.split(spec.pattern, spec.flags, bytes_of(text), text.size());
+    }
+    starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words, model_, this->ids_); });
+  }
+
+  std::string_view split_by_hook(std::string_view text) {
+    std::vector<uint32_t> ends;
+    rewritten_.clear();
+    if (!model_.spec.split_hook(model_.spec.split_context, bytes_of(text), text.size(), rewritten_, ends)) {
+      throw std::runtime_error("the split pattern failed");
+    }
+    starts_.reset(rewritten_.size());
+    for (const uint32_t end : ends) starts_.mark(end);
+    return pad(rewritten_);
+  }
+
+  static std::string_view pad(std::string& text) {
+    text.append(kTextPadding, '\0');
+    return std::string_view(text).substr(0, text.size() - kTextPadding);
+  }
+
+  const ByteBpe& model_;
+  WordStarts starts_;
+  CachedMerger<Id> merger_;
+  Buffer<uint8_t> normalized_;
+  std::string rewritten_;
+};
+
+inline Encoder* ByteBpe::new_encoder(bool wide, bool vector) const {
+  if (wide) return new ByteBpeEncoder<uint32_t>(*this, vector);
+  return new ByteBpeEncoder<uint16_t>(*this, vector);
+}
+
+}  // namespace tokenbeam

@@ -1,0 +1,166 @@
+// Merging: join the adjacent pair of lowest rank, leftmost first, until no pair has a rank.
+//
+// One merge is a chain of dependent cache misses. So short words are merged side by side, one step each in turn and
+// without branches, which lets the processor overlap their chains. Long words use a heap and stay near-linear.
+#pragma once
+
+#include <functional>
+#include <queue>
+
+#include "../../native/buffer.h"
+#include "pair_table.h"
+#include "simd.h"
+
+namespace tokenbeam {
+
+// A word to merge. `ids` has room for an id for each of its bytes.
+struct MergeJob {
+  const uint8_t* text;
+  uint32_t size;
+  uint32_t count;
+  uint32_t* ids;
+};
+
+// A word of fewer than N symbols, as a linked list. Position N - 1 is the neighbour of both ends and merges with nothing.
+template <int N>
+struct alignas(32) ShortWord {
+  uint32_t order[N];  // rank << 8 | position, of the pair that starts here: the minimum is the next merge
+  uint32_t result[N], symbol[N];
+  uint8_t next[N], previous[N];
+  MergeJob* job;
+
+  static constexpr uint32_t kEdge = N - 1, kFinished = kNoRank << 8;
+
+  void set_pair(uint32_t at, Merge merge) {
+    order[at] = merge.rank << 8 | at;
+    result[at] = merge.result;
+  }
+
+  // `alphabet` turns the job's bytes into symbols and knows their first merges. False if there are none.
+  template <class Alphabet>
+  bool start(MergeJob* new_job, const Alphabet& alphabet) {
+    job = new_job;
+    std::fill_n(order, N, kFinished);
+    for (int i = 0; i < N; ++i) next[i] = i + 1, previous[i] = i - 1;
+    const uint32_t count = alphabet.spell(*job, symbol, [&](uint32_t at, Merge merge) { set_pair(at, merge); });
+    job->count = count;
+    if (count) next[count - 1] = previous[0] = kEdge;
+    symbol[kEdge] = kNoSymbol;
+    return count;
+  }
+
+  void merge_at(uint32_t at, const PairTable& pairs) {
+    const uint32_t gone = next[at], right = next[gone], left = previous[at], merged = result[at];
+    const Merge with_left = pairs.find(symbol[left], merged), with_right = pairs.find(merged, symbol[right]);
+    symbol[at] = merged;
+    next[at] = right;
+    previous[right] = at;
+    order[gone] = kFinished;
+    set_pair(left, with_left);
+    set_pair(at, with_right);
+    --job->count;
+  }
+
+  void finish() const {
+    for (uint32_t i = 0, at = 0, count = job->count; i < count; ++i, at = next[at]) job->ids[i] = symbol[at];
+  }
+};
+
+class Merger {
+ public:
+  explicit Merger(bool vector) : vector_(vector) {}
+
+  void add(MergeJob* job) {
+    by_size_[(job->size >= 16) + (job->size >= 32) + (job->size >= 64) + (job->size >= 256)].push(job);
+  }
+
+  // Merges every job that was added.
+  template <class Alphabet>
+  void run(const PairTable& pairs, const Alphabet& alphabet) {
+#ifdef TOKENBEAM_VECTOR
+    if (vector_) merge_short_vector(pairs, alphabet);
+#endif
+    if (!vector_) merge_short<PortableOps>(pairs, alphabet);
+    for (size_t i = 0; i < by_size_[4].size(); ++i) merge_long(*by_size_[4][i], pairs, alphabet);
+    for (auto& jobs : by_size_) jobs.clear();
+  }
+
+ private:
+#ifdef TOKENBEAM_VECTOR
+  BEGIN_VECTOR_CODE
+  template <class Alphabet>
+  [[gnu::flatten]] void merge_short_vector(const PairTable& pairs, const Alphabet& alphabet) {
+    merge_short<VectorOps>(pairs, alphabet);
+  }
+  END_VECTOR_CODE
+#endif
+
+  template <class Ops, class Alphabet>
+  void merge_short(const PairTable& pairs, const Alphabet& alphabet) {
+    merge_side_by_side<Ops, 16>(by_size_[0], pairs, alphabet);
+    merge_side_by_side<Ops, 32>(by_size_[1], pairs, alphabet);
+    merge_side_by_side<Ops, 64>(by_size_[2], pairs, alphabet);
+    merge_side_by_side<Ops, 256>(by_size_[3], pairs, alphabet);
+  }
+
+  template <class Ops, int N, class Alphabet>
+  static void merge_side_by_side(const Buffer<MergeJob*>& jobs, const PairTable& pairs, const Alphabet& alphabet) {
+    constexpr size_t kLanes = std::max(8, 1024 / N);
+    ShortWord<N> words[kLanes];
+    ShortWord<N>* active[kLanes];
+    uint32_t positions[kLanes];
+    for (size_t first = 0; first < jobs.size(); first += kLanes) {
+      const size_t lanes = std::min(kLanes, jobs.size() - first);
+      size_t live = 0;
+      for (size_t i = 0; i < lanes; ++i) {
+        active[live] = &words[i];
+        live += words[i].start(jobs[first + i], alphabet);
+      }
+      while (live) {
+        size_t kept = 0;
+        for (size_t i = 0; i < live; ++i) {
+          const uint32_t least = Ops::template minimum<N>(active[i]->order);
+          active[kept] = active[i];
+          positions[kept] = least & 0xFF;
+          kept += least < ShortWord<N>::kFinished;
+        }
+        live = kept;
+        for (size_t i = 0; i < live; ++i) active[i]->merge_at(positions[i], pairs);
+      }
+      for (size_t i = 0; i < lanes; ++i) words[i].finish();
+    }
+  }
+
+  template <class Alphabet>
+  static void merge_long(MergeJob& job, const PairTable& pairs, const Alphabet& alphabet) {
+    std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;  // rank << 32 | position
+    std::vector<Merge> pending(job.size, Merge{kNoRank, 0});
+    const auto set_pair = [&](uint32_t at, Merge merge) {
+      pending[at] = merge;
+      if (merge.rank != kNoRank) queue.push(uint64_t{merge.rank} << 32 | at);
+    };
+    uint32_t* const symbol = job.ids;
+    const uint32_t count = alphabet.spell(job, symbol, set_pair);
+    std::vector<uint32_t> next(count), previous(count + 1);
+    std::iota(next.begin(), next.end(), 1);
+    std::iota(previous.begin() + 1, previous.end(), 0);
+    while (!queue.empty()) {
+      const uint32_t rank = queue.top() >> 32, at = uint32_t(queue.top());
+      queue.pop();
+      if (pending[at].rank != rank) continue;  // a neighbour has merged since
+      pending[next[at]].rank = kNoRank;
+      symbol[at] = pending[at].result;
+      next[at] = next[next[at]];
+      previous[next[at]] = at;
+      set_pair(at, next[at] < count ? pairs.find(symbol[at], symbol[next[at]]) : Merge{kNoRank, 0});
+      if (at) set_pair(previous[at], pairs.find(symbol[previous[at]], symbol[at]));
+    }
+    job.count = 0;
+    for (uint32_t at = 0; at < count; at = next[at]) job.ids[job.count++] = symbol[at];
+  }
+
+  bool vector_;
+  Buffer<MergeJob*> by_size_[5];
+};
+
+}  // namespace tokenbeam

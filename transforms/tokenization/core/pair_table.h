@@ -1,0 +1,97 @@
+// Which two symbols merge, how early, and into what.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+#include <vector>
+
+#include "../../native/bytes.h"
+#include "pages.h"
+
+namespace tokenbeam {
+
+// Ids and ranks are packed into one word together, which bounds both.
+constexpr uint32_t kSymbolBits = 21, kRankBits = 22;
+constexpr uint32_t kNoSymbol = (1u << kSymbolBits) - 1, kNoRank = (1u << kRankBits) - 1;
+
+struct MergeRule {
+  uint32_t left, right, rank, result;
+};
+
+struct Merge {
+  uint32_t rank, result;
+};
+
+// A perfect hash table: a look-up reads one small `pilot` and exactly one slot, and never branches.
+class PairTable {
+ public:
+  // Of two rules for one pair, the later holds.
+  explicit PairTable(const std::vector<MergeRule>& rules)
+      : slot_count_(rules.size() + rules.size() / 5 + 16), pilots_(rules.size() / 3 + 1), slots_(slot_count_) {
+    std::fill_n(slots_.data(), slot_count_, Slot{~uint64_t{0}, 0});
+    std::vector<uint32_t> starts(pilots_.size() + 2);
+    for (const MergeRule& rule : rules) {
+      if (std::max({rule.left, rule.right, rule.result}) >= kNoSymbol || rule.rank >= kNoRank) {
+        throw std::invalid_argument("the vocabulary has too many tokens or merges");
+      }
+      ++starts[bucket_of(hash_of(key_of(rule))) + 2];
+    }
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<MergeRule> grouped(rules.size());
+    for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(key_of(rule))) + 1]++] = rule;
+
+    // Full buckets go first, while there is still room for them.
+    std::vector<uint32_t> order(pilots_.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](uint32_t a, uint32_t b) { return starts[a + 1] - starts[a] > starts[b + 1] - starts[b]; });
+    std::vector<bool> taken(slot_count_);
+    for (uint32_t bucket : order) place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
+  }
+
+  Merge find(uint32_t left, uint32_t right) const {
+    const uint64_t key = key_of(left, right), hash = hash_of(key);
+    const Slot& slot = slots_[slot_of(hash, pilots_[bucket_of(hash)])];
+    const uint64_t rank = slot.key_and_rank ^ key << kRankBits;  // larger than any rank if the keys differ
+    return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot.result};
+  }
+
+ private:
+  struct [[gnu::packed]] Slot {
+    uint64_t key_and_rank;
+    uint32_t result;
+  };
+
+  static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << kSymbolBits | right; }
+  static uint64_t key_of(const MergeRule& rule) { return key_of(rule.left, rule.right); }
+  static uint64_t hash_of(uint64_t key) { return key * kOddA; }
+  size_t bucket_of(uint64_t hash) const { return (hash >> 32) * pilots_.size() >> 32; }
+  size_t slot_of(uint64_t hash, uint16_t pilot) const { return ((hash ^ pilot) * kOddB >> 32) * slot_count_ >> 32; }
+
+  void place(uint32_t bucket, MergeRule* first, MergeRule* last, std::vector<bool>& taken) {
+    if (last - first > 1) {
+      std::reverse(first, last);
+      std::stable_sort(first, last, [](auto& a, auto& b) { return key_of(a) < key_of(b); });
+      last = std::unique(first, last, [](auto& a, auto& b) { return key_of(a) == key_of(b); });
+    }
+    for (uint32_t pilot = 0; pilot <= UINT16_MAX; ++pilot) {
+      const auto slot = [&](const MergeRule* rule) { return slot_of(hash_of(key_of(*rule)), pilot); };
+      const MergeRule* rule = first;
+      for (; rule < last && !taken[slot(rule)]; ++rule) taken[slot(rule)] = true;
+      if (rule == last) {
+        for (rule = first; rule < last; ++rule) slots_[slot(rule)] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
+        pilots_[bucket] = pilot;
+        return;
+      }
+      while (rule > first) taken[slot(--rule)] = false;
+    }
+    throw std::invalid_argument("the merges cannot be indexed");
+  }
+
+  size_t slot_count_;
+  std::vector<uint16_t> pilots_;
+  Pages<Slot> slots_;
+};
+
+}  // namespace tokenbeam

@@ -1,0 +1,158 @@
+// SentencePiece's normalisation: the model's character map, then its rules for white space.
+//
+// The library writes a space as U+2581. Here it stays one byte, and a U+2581 in the text becomes a space too; the
+// pieces are spelled the same way.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "../../native/buffer.h"
+#include "trie.h"
+#include "word_starts.h"
+
+namespace tokenbeam {
+
+struct SpmNormalizerSpec {
+  std::string character_map;
+  std::vector<std::string> protected_texts;  // user-defined symbols pass unchanged
+  bool add_dummy_space = true, dummy_space_last = false, remove_extra_spaces = true;
+};
+
+// The model's own table: the size of a darts-clone trie, the trie, and the replacements, each ended by a zero byte.
+class CharacterMap {
+ public:
+  explicit CharacterMap(std::string_view blob) {
+    if (blob.empty()) return;
+    const size_t trie_bytes = blob.size() > 4 ? load<uint32_t>(blob.data()) : 0;
+    if (trie_bytes < 4 || trie_bytes >= blob.size() - 4) throw std::invalid_argument("the character map is damaged");
+    units_.resize(trie_bytes / 4);
+    std::memcpy(units_.data(), blob.data() + 4, units_.size() * 4);
+    replacements_ = blob.substr(4 + trie_bytes);
+  }
+
+  // The size of the longest key that the text starts with, or 0.
+  size_t longest(const uint8_t* text, const uint8_t* end, std::string_view& replacement) const {
+    size_t size = 0, value = 0;
+    walk(text, end, [&](size_t key_size, size_t key_value) { size = key_size, value = key_value; });
+    if (!size || value >= replacements_.size()) return 0;
+    replacement = replacements_.c_str() + value;
+    return size;
+  }
+
+  bool has_key_starting(const uint8_t* text, const uint8_t* end) const { return walk(text, end, [](size_t, size_t) {}); }
+
+ private:
+  static uint32_t children(uint32_t unit) { return unit >> 10 << (unit >> 6 & 8); }
+
+  // True if all of the text was a path in the trie.
+  template <class Visit>
+  bool walk(const uint8_t* text, const uint8_t* end, Visit visit) const {
+    if (units_.empty()) return false;
+    uint32_t node = children(units_[0]);
+    for (const uint8_t* at = text; at < end; ++at) {
+      node ^= *at;
+      if (node >= units_.size() || (units_[node] & 0x800000FF) != *at) return false;
+      const bool ends_key = units_[node] & 0x100;
+      node ^= children(units_[node]);
+      if (ends_key && node < units_.size()) visit(at + 1 - text, units_[node] & 0x7FFFFFFF);
+    }
+    return true;
+  }
+
+  std::vector<uint32_t> units_;
+  std::string replacements_;
+};
+
+class SpmNormalizer {
+ public:
+  explicit SpmNormalizer(const SpmNormalizerSpec& spec) : spec_(spec), map_(spec.character_map) {
+    for (int byte = 0; byte < 128; ++byte) simple_[byte] = simple_replacement(byte);
+    std::vector<Trie::Entry> entries;
+    for (const std::string& text : spec.protected_texts) {
+      entries.emplace_back(text, 0);
+      if (uint8_t(text[0]) < 128) simple_[uint8_t(text[0])] = 0;
+    }
+    protected_ = Trie(std::move(entries));
+  }
+
+  // The result has kTextPadding readable bytes behind it, as must the text.
+  std::string_view apply(std::string_view text, Buffer<uint8_t>& scratch) const {
+    const uint8_t *at = bytes_of(text), *const end = at + text.size();
+    std::string_view piece;
+    for (size_t size; spec_.remove_extra_spaces && at < end && (size = next_piece(at, end, piece), piece == " ");) at += size;
+    if (at == end) return {};
+
+    scratch.clear();
+    if (spec_.add_dummy_space && !spec_.dummy_space_last) scratch.push(' ');
+    bool skip_space = spec_.remove_extra_spaces;
+    while (at < end) {
+      scratch.end_at(copy_simple(at, end, skip_space, scratch.room(end - at)));
+      if (at == end) break;
+      at += next_piece(at, end, piece);
+      while (skip_space && !piece.empty() && piece[0] == ' ') piece.remove_prefix(1);
+      if (piece.empty()) continue;
+      scratch.end_at(copy_piece(piece, scratch.room(piece.size())));
+      skip_space = spec_.remove_extra_spaces && piece.back() == ' ';
+    }
+    while (spec_.remove_extra_spaces && scratch.size() && scratch.back() == ' ') scratch.truncate(scratch.size() - 1);
+    if (spec_.add_dummy_space && spec_.dummy_space_last) scratch.push(' ');
+    if (scratch.size() > UINT32_MAX / 2) throw std::invalid_argument("a document is larger than 2 GiB once normalised");
+    std::memset(scratch.room(kTextPadding), 0, kTextPadding);
+    return view(scratch.data(), scratch.size());
+  }
+
+ private:
+  // What an ASCII byte becomes when more ASCII follows, if that is always one ASCII byte; else 0.
+  uint8_t simple_replacement(uint8_t byte) const {
+    for (uint8_t pair[2] = {byte, 0}; pair[1] < 128; ++pair[1]) {
+      if (map_.has_key_starting(pair, pair + 2)) return 0;
+    }
+    std::string_view replacement;
+    if (!map_.longest(&byte, &byte + 1, replacement)) return byte;
+    return replacement.size() == 1 && uint8_t(replacement[0]) < 128 ? replacement[0] : 0;
+  }
+
+  uint8_t* copy_simple(const uint8_t*& position, const uint8_t* end, bool& skip_space, uint8_t* out) const {
+    const uint32_t removing = spec_.remove_extra_spaces;
+    uint32_t skipping = skip_space;
+    const uint8_t* at = position;
+    for (uint8_t byte; at < end && (byte = simple_[*at]) && at[1] < 128; ++at) {
+      const uint32_t is_space = byte == ' ';
+      *out = byte;
+      out += 1 - (is_space & skipping);
+      skipping = is_space & removing;
+    }
+    position = at;
+    skip_space = skipping;
+    return out;
+  }
+
+  static uint8_t* copy_piece(std::string_view piece, uint8_t* out) {
+    for (size_t i = 0; i < piece.size(); ++i) {
+      const bool is_space_symbol = piece[i] == '\xE2' && piece.substr(i + 1, 2) == "\x96\x81";
+      *out++ = is_space_symbol ? ' ' : piece[i];
+      i += 2 * is_space_symbol;
+    }
+    return out;
+  }
+
+  // Sets `piece` to what the text at `at` becomes, and returns how many bytes that uses.
+  size_t next_piece(const uint8_t* at, const uint8_t* end, std::string_view& piece) const {
+    size_t size = protected_.longest(at, end).size;
+    if (!size) {
+      if (const size_t replaced = map_.longest(at, end, piece)) return replaced;
+      size = decode(at, end).size;
+    }
+    piece = view(at, size);
+    return size;
+  }
+
+  SpmNormalizerSpec spec_;
+  CharacterMap map_;
+  Trie protected_;
+  uint8_t simple_[256] = {};
+};
+
+}  // namespace tokenbeam
