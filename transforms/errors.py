@@ -8,6 +8,11 @@ from collections.abc import Iterable
 class ConfigError(ValueError):
     """The command, the config or an argument is wrong. Raised before any work starts."""
 
+    def __init__(self, message: str, option: str | None = None) -> None:
+        super().__init__(message)
+        #: The argument at fault, if it is one argument.
+        self.option = option
+
 
 class DataError(ValueError):
     """The data, or the state of the output folder, stops the job."""
@@ -15,8 +20,17 @@ class DataError(ValueError):
 
 def quoted(text: str, limit: int = 200) -> str:
     """Quotes users' text on one line, with control characters made visible."""
-    shown = "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text[:limit])
+    shown = visible(text[:limit])
     return f'"{shown}"' if len(text) <= limit else f'"{shown}..." ({len(text):,} characters)'
+
+
+def visible(text: str, keep: str = "") -> str:
+    """Spells out every character that a terminal would act on or hide, but for those in `keep`."""
+    if not text.isprintable():
+        for character in set(text).difference(keep):
+            if not character.isprintable():
+                text = text.replace(character, character.encode("unicode_escape").decode())
+    return text
 
 
 def listed(names: Iterable[str], limit: int = 30) -> str:

@@ -25,7 +25,9 @@ def read_ranks(files: TokenizerFiles) -> Vocabulary:
     if pattern in compiled:
         vocabulary.splitter = compiled[pattern]
     elif pattern.replace("-", "").replace(".", "").replace("_", "").isalnum():
-        raise ConfigError(f"pattern={quoted(pattern)} is not one of {listed(FAMILIES)}.{did_you_mean(pattern, FAMILIES)}")
+        raise ConfigError(
+            f"pattern={quoted(pattern)} is not one of {listed(FAMILIES)}.{did_you_mean(pattern, FAMILIES)}"
+        )
     else:
         vocabulary.splitter = [split_step(pattern, "tiktoken", "Removed", invert=True)]
     for family in FAMILIES.values():

@@ -199,4 +199,6 @@ def _from_pair(pair: Sequence[Any], pattern: str | None) -> TokenizerFiles:
     except (TypeError, ValueError, LookupError):
         raise ConfigError("A tokenizer is a name, or a dict of tokens with a list of merge pairs.") from None
     contents = {"vocab": vocab_text.encode(), "merges": merges_text.encode()}
-    return TokenizerFiles("in-memory vocabulary", contents, {"vocab": "the vocabulary", "merges": "the merges"}, pattern)
+    return TokenizerFiles(
+        "in-memory vocabulary", contents, {"vocab": "the vocabulary", "merges": "the merges"}, pattern
+    )

@@ -49,7 +49,9 @@ def _compile(model: SpmFile) -> _core.Model:
     byte_ids = {piece: number for number, (piece, kind) in enumerate(pieces) if kind == PieceType.BYTE}
     return _core.sentencepiece(
         # No normalised text has a plain space, so a piece with one never matches.
-        pa.array([piece.replace(_SPACE, " ") if kind in _MATCHED and " " not in piece else None for piece, kind in pieces]),
+        pa.array(
+            [piece.replace(_SPACE, " ") if kind in _MATCHED and " " not in piece else None for piece, kind in pieces]
+        ),
         unigram=model.model_type == UNIGRAM,
         scores=_scores(model),
         user_defined=[kind == PieceType.USER_DEFINED for kind in model.types],
@@ -85,7 +87,9 @@ class SpmTokenizer(Tokenizer):
             model = read_spm_file(files.contents["model"])
         except (RuntimeError, ValueError, IndexError, OSError) as error:
             reason = quoted(str(error))
-            raise ConfigError(f"{files.paths['model']} is no SentencePiece model or other tokenizer: {reason}") from None
+            raise ConfigError(
+                f"{files.paths['model']} is no SentencePiece model or other tokenizer: {reason}"
+            ) from None
         if "numbering" in files.contents:
             _check_numbering(files, model)
         special = {piece: n for n, piece in enumerate(model.pieces) if model.types[n] == PieceType.CONTROL}

@@ -1,0 +1,70 @@
+"""Cuts a stream, or a byte range of one, into blocks of whole lines."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .streams import Source
+
+_PEEK_BYTES = 1 << 16
+_KEPT_OF_LONG_LINE = 1000
+
+
+class LongLine(NamedTuple):
+    """A line past the limit. It is reported before it is skipped, and never held."""
+
+    start: bytes
+
+
+class LineReader:
+    def __init__(self, source: Source, block_bytes: int, max_line_bytes: int) -> None:
+        self._source, self._block_bytes, self._max_line_bytes = source, block_bytes, max_line_bytes
+        self._buffer = bytearray()
+        self._held = 0
+        self._left = 0
+
+    def blocks(self, start: int, end: int | None, expected_bytes: int) -> Iterator[memoryview | LongLine]:
+        """The lines that start in [start, end). A block is valid until the next is asked for."""
+        self._buffer = bytearray(min(self._block_bytes, expected_bytes) + _PEEK_BYTES)
+        self._left = 2**63 if end is None else end - start
+        if start:
+            self._source.skip(start - 1)
+            self._left += 1
+            self._skip_line()
+        while self._left > 0:
+            more = self._fill()
+            # The line that holds the range's last byte is the range's last.
+            cut = self._buffer.find(b"\n", self._left - 1, self._held) + 1 if self._left <= self._held else 0
+            cut = cut or (self._buffer.rfind(b"\n", 0, self._held) + 1 if more else self._held)
+            if cut:
+                yield memoryview(self._buffer)[:cut]
+                self._drop(cut)
+            elif not more:
+                return
+            elif self._held > self._max_line_bytes:
+                yield LongLine(bytes(self._buffer[:_KEPT_OF_LONG_LINE]))
+                self._skip_line()
+
+    def _fill(self) -> bool:
+        """False at the end of the data."""
+        if self._held == len(self._buffer):
+            larger = bytearray(min(4 * self._held, self._max_line_bytes + _PEEK_BYTES))
+            larger[: self._held] = self._buffer
+            self._buffer = larger
+        wanted = min(max(self._left - self._held, 0), self._block_bytes) + _PEEK_BYTES
+        count = self._source.read_into(memoryview(self._buffer)[self._held : self._held + wanted])
+        self._held += count
+        return count > 0
+
+    def _drop(self, count: int) -> None:
+        self._buffer[: self._held - count] = self._buffer[count : self._held]
+        self._held -= count
+        self._left -= count
+
+    def _skip_line(self) -> None:
+        while self._left > 0:
+            if cut := self._buffer.find(b"\n", 0, self._held) + 1:
+                return self._drop(cut)
+            self._drop(self._held)
+            if not self._fill():
+                break
+        return None

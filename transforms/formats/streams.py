@@ -1,0 +1,120 @@
+"""Opening an input as a stream of plain bytes that tells damage from its end."""
+
+import codecs
+import io
+from typing import Any, BinaryIO, Literal
+
+from xopen import xopen
+
+Compression = Literal["gz", "bz2", "xz", "zst"]
+COMPRESSIONS: dict[str, Compression] = {
+    ".gz": "gz",
+    ".tgz": "gz",
+    ".bz2": "bz2",
+    ".xz": "xz",
+    ".zst": "zst",
+    ".zstd": "zst",
+}
+
+# A decompressor that fails drops what it decoded in that call, so calls are small.
+_STEP_BYTES = 1 << 16
+
+# Undecodable input becomes half a surrogate pair, which is not UTF-8, and so spoils only its own record.
+codecs.register_error("tokenbeam-spoil", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+
+
+class Damaged(Exception):
+    """A file cannot be read beyond this point."""
+
+
+def compression_of(path: str) -> Compression | None:
+    return COMPRESSIONS.get("." + path.lower().rpartition(".")[2])
+
+
+def is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def looks_like_utf16(start: bytes) -> bool:
+    return start[:2] in (b"\xff\xfe", b"\xfe\xff") or (len(start) >= 4 and b"\0\0" in (start[0:4:2], start[1:4:2]))
+
+
+class Source:
+    """Hands out all that precedes any damage, and raises Damaged only on the read after that."""
+
+    def __init__(self, raw: BinaryIO, size: int, compression: Compression | None, encoding: str = "utf-8") -> None:
+        self._raw, self._size = raw, size
+        self._stream: Any = raw
+        self._damage = "the file is empty" if compression and not size else None
+        self._decoder = None if is_utf8(encoding) else codecs.getincrementaldecoder(encoding)("tokenbeam-spoil")
+        self._pending = b""
+        self._reported = 0
+        self._is_plain = not compression and not self._decoder
+        if compression:
+            self._stream = xopen(raw, "rb", format=compression, threads=0)
+        if compression in ("bz2", "xz"):
+            # Python takes a damaged second stream for trailing garbage, and ends in silence.
+            self._stream._buffer.raw._trailing_error = ()
+
+    def progress(self) -> int:
+        """Bytes of the stored file that were passed since the last call."""
+        before, self._reported = self._reported, self._raw.tell()
+        return self._reported - before
+
+    def read_into(self, target: memoryview) -> int:
+        """Fills the target, unless the data ends first."""
+        if self._is_plain:
+            return self._stream.readinto(target)
+        filled = 0
+        while filled < len(target) and (step := self._pending or self._next_step()):
+            used = min(len(step), len(target) - filled)
+            target[filled : filled + used], self._pending = step[:used], step[used:]
+            filled += used
+        if not filled and self._damage:
+            raise Damaged(self._damage)
+        return filled
+
+    def read(self, size: int) -> bytes:
+        if self._is_plain:
+            return self._stream.read(size)
+        collected = io.BytesIO()
+        while collected.tell() < size and (step := self._pending or self._next_step()):
+            self._pending = step[collected.write(step[: size - collected.tell()]) :]
+        if size and not collected.tell() and self._damage:
+            raise Damaged(self._damage)
+        return collected.getvalue()
+
+    def peek(self, size: int) -> bytes:
+        start = self.read(size)
+        if self._is_plain:
+            self._raw.seek(-len(start), io.SEEK_CUR)
+        else:
+            self._pending = start + self._pending
+        return start
+
+    def skip(self, size: int) -> bool:
+        """False if the data ends first."""
+        if self._is_plain:
+            target = self._raw.tell() + size
+            self._raw.seek(min(target, self._size))
+            return target <= self._size
+        while size and (block := self.read(min(size, 1 << 20))):
+            size -= len(block)
+        return not size
+
+    def _next_step(self) -> bytes:
+        while not self._damage:
+            try:
+                step = self._stream.read1(_STEP_BYTES)
+                text = self._decoder.decode(step, not step).encode(errors="surrogatepass") if self._decoder else step
+            except Exception as error:  # each codec has errors of its own
+                # A failing disk or network says nothing about the file, and the runner may retry.
+                if isinstance(error, ConnectionError | MemoryError) or getattr(error, "errno", None):
+                    raise
+                self._damage = (
+                    f"it cannot be {'decoded' if isinstance(error, UnicodeError) else 'decompressed'}: {error}"
+                )
+            else:
+                if text or not step:
+                    return text
+        return b""

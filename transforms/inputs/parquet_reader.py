@@ -1,0 +1,118 @@
+"""Reads Parquet. A byte range takes the row groups that start in it, so splitting needs no file to be opened."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from .. import storage
+from ..columns import Problems, as_strings, conform_table, inexact_as_floats, make_table, plain, roots, unify, whole
+from ..errors import quoted
+from ..formats.json_columns import to_python
+from ..formats.streams import Damaged
+from .reader import TOO_LONG, Ledger, Piece, Reader, Rows
+from .splits import FileRange
+
+_MAX_BATCH_ROWS = 1 << 16
+
+
+def _is_damage(error: Exception) -> bool:
+    """Arrow reports bad data as OSError too, but only a failing disk or network sets an errno."""
+    return not isinstance(error, ConnectionError | MemoryError) and not getattr(error, "errno", None)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ParquetReader(Reader):
+    step = "ReadParquet"
+    extensions = (".parquet", ".pq")
+
+    @property
+    def unit(self) -> str:
+        return "row"
+
+    def can_divide(self, path: str) -> bool:
+        return True
+
+    def pieces(self, part: FileRange, target_bytes: int) -> Iterator[Piece | Damaged]:
+        with storage.open_read(part.path) if storage.is_url(part.path) else pa.OSFile(part.path) as stream:
+            try:
+                file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+                names = file.schema_arrow.names
+            except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+                if not _is_damage(error):
+                    raise
+                if not part.start:  # every range sees it, and the first reports it
+                    yield Damaged(str(error).strip().rstrip("."))
+                return
+            if len(set(names)) < len(names):
+                yield from [Damaged("two of its columns have the same name")] * (not part.start)
+                return
+            wanted = [name for name in names if self.columns is None or any(name in roots(it) for it in self.columns)]
+            first_row = 1
+            for index in range(file.num_row_groups):
+                group = file.metadata.row_group(index)
+                offset = min(max(group.column(0).data_page_offset, 0), part.size - 1) if group.num_columns else 0
+                if part.start <= offset < part.end:
+                    yield from self._row_group(file, index, wanted, first_row, target_bytes)
+                first_row += group.num_rows
+
+    def _row_group(
+        self, file: pq.ParquetFile, index: int, wanted: list[str], first_row: int, target_bytes: int
+    ) -> Iterator[Piece | Damaged]:
+        group = file.metadata.row_group(index)
+        rows = min(max(group.num_rows * target_bytes // max(group.total_byte_size, 1), 1), _MAX_BATCH_ROWS)
+        end_row, cause = first_row + group.num_rows, "the row group ends early"
+        stored = sum(group.column(n).total_compressed_size for n in range(group.num_columns))
+        try:
+            for batch in file.iter_batches(rows, [index], wanted, use_threads=False):
+                columns = {name: plain(batch[name]) for name in wanted}
+                content = (make_table(columns, batch.num_rows), first_row, file.schema_arrow.names)
+                yield Piece(
+                    content,
+                    batch.nbytes + batch.num_rows,
+                    stored * batch.num_rows // group.num_rows,
+                    batch.nbytes > target_bytes // 2,
+                )
+                first_row += batch.num_rows
+        except (pa.ArrowException, OSError) as error:
+            if not _is_damage(error):
+                raise
+            cause = str(error).strip().rstrip(".")
+        if first_row < end_row:
+            yield Damaged(f"rows {first_row:,} to {end_row - 1:,} are lost: {cause}")
+
+    def rows(self, ledger: Ledger, lines_before: Mapping[int, int]) -> Rows:
+        tables, files, positions, names = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)], {}
+        for file, (table, first_row, all_names) in ledger.pieces:
+            problems = self._problems(table)
+            for row, reason in problems.items():
+                ledger.refuse(file, first_row + row, reason, _content(table, row))
+            good = np.delete(np.arange(table.num_rows), list(problems))
+            tables.append(table.take(good) if problems else table)
+            files.append(np.full(len(good), file, np.int32))
+            positions.append(good + first_row)
+            names |= dict.fromkeys(all_names)
+        schema = unify((it.schema for it in tables), {name for it in tables for name in inexact_as_floats(it)})
+        joined = pa.concat_tables([conform_table(table, schema) for table in tables] or [schema.empty_table()])
+        columns = {name: joined[name] for name in schema.names}
+        return Rows(columns, np.concatenate(files), np.concatenate(positions), other_names=list(names))
+
+    def _problems(self, table: pa.Table) -> Problems:
+        """Parquet does not check that its strings are UTF-8."""
+        problems, sizes = Problems(), np.zeros(table.num_rows, np.int64)
+        for name in table.column_names:
+            if table[name].type in (pa.string(), pa.binary()):
+                column = whole(table[name])
+                sizes += pc.binary_length(column).fill_null(0).to_numpy()
+                if column.type == pa.string():
+                    bad = as_strings(column.view(pa.binary()))[1]
+                    problems |= dict.fromkeys(bad, f"column {quoted(name)} is not UTF-8")
+        return problems | dict.fromkeys(np.flatnonzero(sizes > self.max_record_bytes).tolist(), TOO_LONG)
+
+
+def _content(table: pa.Table, row: int) -> dict[str, object]:
+    cells = {name: table[name].slice(row, 1).combine_chunks() for name in table.column_names}
+    return {name: to_python(it.view(pa.binary()) if it.type == pa.string() else it)[0] for name, it in cells.items()}
