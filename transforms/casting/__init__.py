@@ -1,0 +1,1 @@
+"""Casting of delimited cells. Nothing here imports Beam."""

@@ -1,0 +1,1 @@
+"""Staging, planning, writing and reading a dataset folder. Nothing here imports Beam."""

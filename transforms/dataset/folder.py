@@ -1,0 +1,144 @@
+"""The output folder: its manifest, its staging area, and which of its files are ours to replace."""
+
+import contextlib
+import hashlib
+import io
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+from .. import storage
+from ..errors import ConfigError, DataError, listed
+from .job import Job
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+STAGING = "_tokenbeam_staging"
+FILE_LISTS = ("files", "indexes", "rejects")
+
+Json = dict[str, Any]
+
+
+def read_json(path: str) -> Any:
+    """None if the file is missing or is no JSON."""
+    try:
+        return json.loads(storage.read_bytes(path)) if storage.stat(path) else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def find_manifest(folder: str) -> Json | None:
+    path = f"{folder}/{MANIFEST}"
+    if not storage.stat(path):
+        return None
+    manifest = read_json(path)
+    if not isinstance(manifest, dict) or manifest.get("written_by") != "tokenbeam":
+        raise ConfigError(f"{path} is damaged, or was not written by tokenbeam. It is left as it is.")
+    if manifest.get("format_version") != FORMAT_VERSION:
+        raise ConfigError(f"{path} has format version {manifest.get('format_version')}. Upgrade tokenbeam to open it.")
+    for name in listed_files(manifest):
+        if name.startswith("/") or ".." in name.split("/"):
+            raise ConfigError(f"{path} lists {name}, which is outside its folder.")
+    return manifest
+
+
+def read_manifest(folder: str) -> Json:
+    try:
+        manifest = find_manifest(folder)
+    except ConfigError as error:
+        raise DataError(str(error)) from None
+    if manifest is None:
+        started = next(storage.list_tree(f"{folder}/{STAGING}"), None)
+        raise DataError(f"{folder} has no {MANIFEST}: {'its job is unfinished' if started else 'it is no dataset'}.")
+    return manifest
+
+
+def listed_files(manifest: Json) -> list[str]:
+    return [entry["path"] for key in FILE_LISTS for entry in manifest.get(key, ())]
+
+
+def refuse_finished(job: Job) -> None:
+    if find_manifest(job.path) and not job.overwrite:
+        raise ConfigError(f"{job.path} already holds a finished dataset. Use overwrite to replace it.")
+
+
+class HashingWriter(io.RawIOBase):
+    """The manifest's hashes are of what this job wrote, not of what lies there later."""
+
+    def __init__(self, stream: BinaryIO, name: str) -> None:
+        self._stream, self._name, self._digest, self._size = stream, name, hashlib.sha256(), 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: Any) -> int:
+        view = memoryview(data).cast("B") if len(data) else memoryview(b"")
+        self._digest.update(view)
+        self._stream.write(view)
+        self._size += len(view)
+        return len(view)
+
+    def entry(self) -> Json:
+        return {"path": self._name, "bytes": self._size, "sha256": self._digest.hexdigest()}
+
+
+class Folder:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.staging = f"{job.path}/{STAGING}/{job.run}"
+
+    def stage(self, name: str) -> contextlib.AbstractContextManager[BinaryIO]:
+        return storage.create(f"{self.staging}/{name}", f"{self.staging}/attempts")
+
+    def save(self, name: str, value: Any) -> None:
+        with self.stage(name) as stream:
+            stream.write(json.dumps(value).encode())
+
+    def load(self, name: str) -> Any:
+        return read_json(f"{self.staging}/{name}")
+
+    @contextlib.contextmanager
+    def publish(self, name: str) -> Iterator[HashingWriter]:
+        with storage.create(f"{self.job.path}/{name}", f"{self.staging}/attempts") as stream:
+            yield HashingWriter(stream, name)
+
+    def once(self, task: str, work: Callable[[], list[Json]], root: str) -> list[Json]:
+        """Does the work unless an earlier run has. It gives entries with a `path` below `root` and its `bytes`."""
+        entries = self.load(f"done/{task}.json") if self.job.reuse else None
+        if entries is None or not all_present(root, entries):
+            entries = work()
+            self.save(f"done/{task}.json", entries)
+        return entries
+
+    def take_over(self, names: list[str], inputs: Iterable[str]) -> None:
+        """Clears the way for the named files. Only now, with all input read, does an older dataset go."""
+        refuse_finished(self.job)
+        root, plans = self.job.path, f"{self.job.path}/{STAGING}/plans"
+        manifest = find_manifest(root)
+        recorded = {file.path: read_json(file.path) or [] for file in storage.list_tree(plans)}
+        own_plan = f"{plans}/{self.job.run}.json"
+        ours = {*listed_files(manifest or {}), *(name for plan in recorded.values() for name in plan)}
+        present = {file.path[len(root) + 1 :] for file in storage.list_tree(root, depth=2)}
+        if foreign := sorted(present.intersection(names) - ours):
+            raise DataError(f"{root} holds {listed(foreign, 5)}, which tokenbeam did not write and will not replace.")
+        if sources := sorted({f"{root}/{name}" for name in ours}.intersection(inputs)):
+            raise DataError(f"The job would replace its own input: {listed(sources, 5)}. Write to another folder.")
+        # The record comes first, so that after a kill every file of ours is still known to be ours.
+        with storage.create(own_plan, f"{self.staging}/attempts") as stream:
+            stream.write(json.dumps(sorted(ours.union(names))).encode())
+        storage.delete([f"{root}/{MANIFEST}"] if manifest else [])
+        storage.delete(f"{root}/{name}" for name in (ours & present).difference(names))
+        for plan in recorded.keys() - {own_plan}:
+            storage.delete_tree(f"{root}/{STAGING}/{plan.rpartition('/')[2].removesuffix('.json')}")
+            storage.delete([plan])
+
+
+def all_present(root: str, entries: Iterable[Json]) -> bool:
+    return all((file := storage.stat(f"{root}/{it['path']}")) and file.size == it["bytes"] for it in entries)
+
+
+def remove_staging(folder: str) -> None:
+    storage.delete_tree(f"{folder}/{STAGING}")

@@ -1,0 +1,32 @@
+"""Where to cut a sequence of blocks into shards: as few as keep to both limits, and as even as those allow."""
+
+import numpy as np
+
+
+def cut_evenly(tokens: np.ndarray, weights: np.ndarray, limits: tuple[int, int]) -> list[int]:
+    """Block numbers from 0 to the count. A block that alone is past a limit gets a shard of its own."""
+    count = len(tokens)
+    totals = [np.concatenate([[0], np.cumsum(sizes)]) for sizes in (tokens, weights)]
+    measures = list(zip(totals, limits, strict=True))
+
+    def furthest_end(start: int) -> int:
+        return max(start + 1, min(int(sums.searchsorted(sums[start] + limit, "right")) - 1 for sums, limit in measures))
+
+    def earliest_start(end: int) -> int:
+        return min(end - 1, max(int(sums.searchsorted(sums[end] - limit)) for sums, limit in measures))
+
+    # Filling from the back gives the fewest shards, and for each cut the earliest place that leaves the rest possible.
+    earliest = [count]
+    while earliest[-1] > 0:
+        earliest.append(earliest_start(earliest[-1]))
+    earliest.reverse()
+
+    load = max(measures, key=lambda measure: measure[0][-1] / measure[1])[0]
+    cuts = [0]
+    for shard in range(1, len(earliest)):
+        start, shards_left = cuts[-1], len(earliest) - shard
+        target = int(load[start]) + int(load[-1] - load[start]) // shards_left
+        above = int(load.searchsorted(target))
+        nearest = above - (above > 0 and target - load[above - 1] < load[above] - target)
+        cuts.append(min(max(int(nearest), earliest[shard], start + 1), furthest_end(start), count - shards_left + 1))
+    return cuts

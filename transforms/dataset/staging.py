@@ -1,0 +1,163 @@
+"""Stages a batch: its rows go to storage, and a small receipt goes on to planning."""
+
+import base64
+import json
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..batch import Batch, Origin
+from ..columns import Problems, convert, inexact_as_floats, make_table, plain, select, whole, with_column
+from ..errors import quoted
+from ..formats.json_columns import to_json_lines
+from ..inputs.splits import batch_bytes
+from ..type_names import is_list
+from . import runs, splitting
+from .folder import Folder, Json, all_present
+from .job import TRAIN, Job
+from .measure import list_lengths, row_bytes
+
+_BLOCKS_IN_JOB = 2_000_000
+_MAX_ID = 2**31 - 1
+
+
+def part_name(reader: int, split: int, sequence: int) -> str:
+    return f"{reader + 1}-{split:06d}-{sequence:04d}"
+
+
+def blocks_per_run(runs_in_job: int) -> int:
+    """In a small job a shard can end after any row. A huge one has coarser blocks, so that its plan fits in memory."""
+    return min(max(_BLOCKS_IN_JOB // max(runs_in_job, 1), 4), 4096)
+
+
+def staged_receipts(folder: Folder, reader: int, split: int) -> list[Json] | None:
+    """The receipts of a split that an earlier run has staged whole."""
+    receipts: list[Json] = []
+    while not receipts or not Origin(*receipts[-1]["origin"]).last:
+        receipt = folder.load(f"receipts/{part_name(reader, split, len(receipts))}.json")
+        if receipt is None or not all_present(folder.staging, receipt["runs"] + receipt["rejects"]):
+            return None
+        receipts.append(receipt)
+    return receipts
+
+
+def stage(job: Job, batch: Batch) -> Iterator[bytes]:
+    folder, origin = Folder(job), batch.origin
+    if origin.staged:
+        # If the receipts have gone since, planning misses them and fails.
+        yield from (json.dumps(it).encode() for it in staged_receipts(folder, origin.reader, origin.split) or ())
+        return
+    name = part_name(origin.reader, origin.split, origin.sequence)
+    batch = checked_tokens(job, batch)
+    batch, table = _data_columns(job, batch)
+    tokens = token_counts(job, batch)
+    receipt = {
+        "origin": origin,
+        "schema": base64.b64encode(table.schema.serialize()).decode(),
+        "inexact": inexact_as_floats(table),
+        "max_id": pc.max(pc.list_flatten(table[job.token_column])).as_py() if _id_type_is_open(job, table) else 0,
+        "tokens": _by_file(batch, tokens),
+        "written": _by_file(batch, np.ones_like(tokens)),
+        "rejects": _stage_rejects(folder, name, batch),
+        "first_reject": batch.rejects[0]._replace(content=None) if batch.rejects else None,
+    }
+    batch, split_key = batch.take_columns([job.split_by] if job.split_by else [])
+    splits = splitting.assign(split_key[job.split_by], job.fractions) if job.split_by else None
+    staged = _stage_rows(folder, name, origin, _with_hidden(job, batch, table, tokens), splits) if len(tokens) else []
+    receipt |= {"runs": staged, "files": batch.files, "notes": batch.notes, "columns": batch.columns.to_json()}
+    folder.save(f"receipts/{name}.json", receipt)
+    yield json.dumps(receipt).encode()
+
+
+def _id_type_is_open(job: Job, table: pa.Table) -> bool:
+    return job.needs_tokens and not job.tokenizer and table.num_rows > 0
+
+
+def checked_tokens(job: Job, batch: Batch) -> Batch:
+    """Brings the token column to a list of ids. Where only tokens are written, a row without any is filtered."""
+    has_column = select(batch.table, job.token_column) is not None
+    if not (job.needs_tokens or (job.tokenizer and has_column)):
+        return batch
+    batch, columns = batch.take_columns([job.token_column])
+    ids, problems = _as_ids(job, columns[job.token_column])
+    named = {row: f"column {quoted(job.token_column)}: {reason}" for row, reason in problems.items()}
+    changed = batch.replace(table=with_column(batch.table, job.token_column, ids))
+    batch = changed.refusing(named, "WriteDataset", job.on_error, batch.table)
+    return batch.keeping(np.flatnonzero(list_lengths(batch.table[job.token_column]))) if job.needs_tokens else batch
+
+
+def _as_ids(job: Job, column: pa.Array) -> tuple[pa.Array, Problems]:
+    wanted = pa.list_(pa.type_for_alias(job.tokenizer["id_type"]) if job.tokenizer else pa.uint32())
+    ids, problems = convert(column, wanted)
+    flat = ids.flatten()
+    highest = job.tokenizer["vocab_size"] - 1 if job.tokenizer else _MAX_ID
+    if flat.null_count or (pc.max(flat).as_py() or 0) > highest:
+        bad = pc.list_parent_indices(ids).filter(pc.greater(flat, highest).fill_null(True))
+        problems |= dict.fromkeys(bad.to_pylist(), f"an id is null, or above {highest}")
+    return ids, problems
+
+
+def _data_columns(job: Job, batch: Batch) -> tuple[Batch, pa.Table]:
+    """What any of the formats will need."""
+    names = list(job.columns or batch.table.column_names) if job.keeps_columns else []
+    names += [job.token_column] if job.needs_tokens and job.token_column not in names else []
+    batch, columns = batch.take_columns(names)
+    return batch, make_table({name: plain(column) for name, column in columns.items()}, batch.table.num_rows)
+
+
+def token_counts(job: Job, batch: Batch) -> np.ndarray:
+    ids = select(batch.table, job.token_column)
+    is_ids = ids is not None and is_list(ids.type) and pa.types.is_integer(ids.type.value_type)
+    return list_lengths(ids) if is_ids else np.zeros(batch.table.num_rows, np.int64)
+
+
+def _by_file(batch: Batch, amounts: np.ndarray) -> list[int]:
+    """Sums in the order of `batch.files`."""
+    places = np.searchsorted([tally.file for tally in batch.files], batch.sources["file"].to_numpy())
+    return np.bincount(places, amounts, len(batch.files)).astype(np.int64).tolist()
+
+
+def _weights(job: Job, table: pa.Table, tokens: np.ndarray) -> np.ndarray:
+    """What each row adds to the largest of the shard's files."""
+    weights = tokens * (2 if job.tokenizer and job.tokenizer["id_type"] == "uint16" else 4) * job.needs_tokens
+    if "parquet" in job.formats:
+        weights = np.maximum(weights, sum(row_bytes(whole(column)) for column in table.columns))
+    if "jsonl" in job.formats:
+        weights = np.maximum(weights, pc.binary_length(to_json_lines(table)).to_numpy())
+    return weights.astype(np.int64)
+
+
+def _with_hidden(job: Job, batch: Batch, table: pa.Table, tokens: np.ndarray) -> pa.Table:
+    hidden = [*batch.sources.columns, tokens, _weights(job, table, tokens)]
+    if job.seed is not None:
+        origin = batch.origin
+        # Unlike a Generator's methods, the raw stream is the same in every version of NumPy.
+        hidden.append(
+            np.random.PCG64([job.seed, origin.reader + 1, origin.split, origin.sequence]).random_raw(len(tokens))
+        )
+    return pa.table({name: table[name] for name in table.column_names} | dict(zip(runs.HIDDEN, hidden, strict=False)))
+
+
+def _stage_rows(folder: Folder, name: str, origin: Origin, table: pa.Table, splits: np.ndarray | None) -> list[Json]:
+    job = folder.job
+    blocks = blocks_per_run(origin.job_bytes // batch_bytes(origin.job_bytes))
+    if job.seed is None and splits is None:
+        return [runs.write_run(folder, f"parts/{name}", TRAIN, table, blocks)._asdict()]
+    order = np.arange(table.num_rows) if job.seed is None else np.argsort(table[runs.ORDER].to_numpy(), kind="stable")
+    staged = []
+    for number, split in enumerate(job.splits):
+        if len(rows := order if splits is None else order[splits[order] == number]):
+            level, wanted = (None, blocks) if job.seed is None else (0, 1)
+            staged.append(runs.write_run(folder, f"parts/{name}-{split}", split, table.take(rows), wanted, level))
+    return [run._asdict() for run in staged]
+
+
+def _stage_rejects(folder: Folder, name: str, batch: Batch) -> list[Json]:
+    if not batch.rejects:
+        return []
+    path, content = f"rejects/{name}.json", json.dumps([batch.files, batch.rejects]).encode()
+    with folder.stage(path) as stream:
+        stream.write(content)
+    return [{"path": path, "bytes": len(content), "rows": len(batch.rejects)}]

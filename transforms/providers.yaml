@@ -1,0 +1,17 @@
+# For Beam's own YAML launcher. `tokenbeam providers` prints where this file is.
+- type: python
+  transforms:
+    ReadWebDataset: transforms.ReadWebDataset
+    ReadJsonl: transforms.ReadJsonl
+    ReadParquet: transforms.ReadParquet
+    ReadText: transforms.ReadText
+    SafeCastKV: transforms.SafeCastKV
+    Tokenize: transforms.Tokenize
+    ByteBPEEncode: transforms.ByteBPEEncode
+    SpmTokenize: transforms.SpmTokenize
+    MapBatches: transforms.MapBatches
+    FromRows: transforms.FromRows
+    ToRows: transforms.ToRows
+    Rejects: transforms.Rejects
+    WriteDataset: transforms.WriteDataset
+  config: {}
