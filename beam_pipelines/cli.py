@@ -1,0 +1,212 @@
+"""The commands and their flags. Each imports its work when it runs, so that `--help` never waits for Beam."""
+
+from collections.abc import Callable
+from importlib import resources
+from typing import Any
+
+import click
+
+from transforms.version import VERSION
+
+from .terminal import say
+
+_FORMATS = ["megatron", "datatrove", "llmc", "bin", "parquet", "jsonl"]
+_BEAM_OPTIONS = "Any other --name=value is a Beam pipeline option, such as --runner=DataflowRunner."
+
+Command = Callable[..., Any]
+
+
+class _PassesBeamOptions(click.Command):
+    """Sets unknown options aside, each with its value, so that a value is not taken for an input."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = {name: it for it in self.get_params(ctx) if isinstance(it, click.Option) for name in it.opts}
+        mine: list[str] = []
+        beam: list[str] = []
+        left = list(args)
+        while left and left[0] != "--":
+            word = left.pop(0)
+            name, equals, _ = word.partition("=")
+            is_beam = word.startswith("--") and name not in own
+            takes_value = not left[0].startswith("--") if is_beam and left else name in own and not own[name].is_flag
+            (beam if is_beam else mine).extend([word, left.pop(0)] if takes_value and left and not equals else [word])
+            while name == "--format" and left and left[0] in _FORMATS:
+                mine += [name, left.pop(0)]
+        rest = super().parse_args(ctx, mine + left)
+        ctx.params["beam_arguments"] = beam
+        ctx.params["own_flags"] = list(own)
+        return rest
+
+
+def _verbose(command: Command) -> Command:
+    return click.option("--verbose", is_flag=True, expose_value=False, help="Show tracebacks and Beam's log.")(command)
+
+
+def _launch_options(command: Command) -> Command:
+    for option in (
+        click.option("--verbose", is_flag=True, help="Show tracebacks and Beam's log."),
+        click.option("--detach", is_flag=True, help="Submit to the cluster, and do not wait."),
+        click.option("--workers", type=click.IntRange(min=1), metavar="N", help="Default: all cores."),
+    ):
+        command = option(command)
+    return command
+
+
+_variables = click.option(
+    "--var", "variables", multiple=True, metavar="NAME=VALUE", help="Sets {{ NAME }} in the config."
+)
+_overwrite = click.option("--overwrite", is_flag=True, help="Replace the dataset that the output folder holds.")
+_column = click.option(
+    "--column", help="Where the text is; json/caption reaches inside. Default: text, or txt in a tar."
+)
+_pattern = click.option("--pattern", help="For a tiktoken file: gpt2, cl100k, llama3, qwen, o200k, or a regex.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(VERSION, prog_name="tokenbeam")
+def tokenbeam() -> None:
+    """Turns raw corpora into files that a trainer opens unchanged."""
+
+
+@tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)
+@click.argument("config")
+@_variables
+@_overwrite
+@_launch_options
+def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: Any) -> None:
+    """Run a YAML config."""
+    from .config import read_config
+
+    parsed = read_config(config, variables)
+    from .launch import launch
+    from .settings import Settings
+
+    launch(parsed, Settings(**settings), overwrite)
+
+
+@tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--tokenizer", required=True, help="A Hub name, folder, file or URL.")
+@click.option("--output", required=True, metavar="DIR")
+@_column
+@click.option("--format", "formats", multiple=True, type=click.Choice(_FORMATS), help="One or more. Default: megatron.")
+@click.option("--no-eos", is_flag=True, help="Do not end each document with EOS.")
+@click.option("--bos", is_flag=True, help="Start each document with BOS.")
+@_pattern
+@click.option("--encoding", help="Of the input. Default: UTF-8.")
+@click.option("--on-error", type=click.Choice(["fail", "reject"]), default="fail", help="What a bad record does.")
+@click.option("--max-reject-rate", type=float, metavar="FRACTION", help="Fail if more records than this are rejected.")
+@click.option("--shard-tokens", metavar="SIZE", help="Default: 100M.")
+@click.option("--split", "splits", multiple=True, metavar="NAME=FRACTION", help="Such as val=0.001; the rest is train.")
+@click.option("--split-by", metavar="COLUMN", help="The column that decides the split. Default: the text.")
+@click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle all documents.")
+@click.option("--pack", type=click.IntRange(min=1), metavar="LENGTH", help="Cut the tokens into rows of this length.")
+@_overwrite
+@click.option("--print-config", is_flag=True, help="Print the config that `run` would take, and stop.")
+@_launch_options
+def tokenize(print_config: bool, overwrite: bool, **flags: Any) -> None:
+    """Tokenize JSONL, WebDataset tars, Parquet or text files."""
+    from .config import Config
+    from .settings import Settings
+    from .tokenize_config import TokenizeFlags
+
+    settings = Settings(**{name: flags.pop(name) for name in Settings._fields})
+    settings.connect_storage()
+    config = Config(TokenizeFlags(**flags).document(overwrite))
+    if print_config:
+        click.echo(config.as_yaml(), nl=False)
+        return
+    from .launch import launch
+
+    launch(config, settings)
+
+
+@tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)
+@click.option("--input_dir", required=True, metavar="DIR")
+@click.option("--output_dir", required=True, metavar="DIR")
+@click.option("--spiece_model", default="./spiece.model", show_default=True)
+@click.option("--file_name", help="Only this file of the input folder.")
+@_launch_options
+def pieces(input_dir: str, output_dir: str, spiece_model: str, file_name: str | None, **settings: Any) -> None:
+    """Write each JSON line's text as one line of SentencePiece pieces, as T5's C4 preparation does."""
+    from .pieces import write_pieces
+    from .settings import Settings
+
+    write_pieces(input_dir, output_dir, spiece_model, file_name, Settings(**settings))
+
+
+@tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)
+@click.argument("config")
+@_variables
+@click.option(
+    "--workers", type=click.IntRange(min=1), metavar="N", help="To estimate the time for. Default: all cores."
+)
+@click.option("--verbose", is_flag=True, help="Show tracebacks.")
+def plan(config: str, variables: tuple[str, ...], **settings: Any) -> None:
+    """Check a config, run a sample, and estimate tokens, disk and time. Writes nothing."""
+    from .config import read_config
+
+    parsed = read_config(config, variables)
+    from .estimate import report_plan
+    from .settings import Settings
+
+    report_plan(parsed, Settings(**settings))
+
+
+@tokenbeam.command()
+@click.argument("folder", metavar="DIR")
+@click.option(
+    "--resample", type=click.IntRange(min=1), metavar="N", help="Also tokenize N source rows again, and compare."
+)
+@_verbose
+def verify(folder: str, resample: int | None) -> None:
+    """Check a dataset's hashes, indexes, ids and totals."""
+    from .audit import report_verification
+
+    report_verification(folder, resample)
+
+
+@tokenbeam.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--split", help="Default: train.")
+@click.option("--shard", type=click.IntRange(min=0), metavar="S", help="Count --token or --row within this shard.")
+@click.option("--token", type=click.IntRange(min=0), metavar="T", help="Show the document that holds this token.")
+@click.option("--row", type=click.IntRange(min=0), metavar="R", help="Show this row's documents.")
+@click.option("--tokenizer", help="To decode with, if the job's has moved.")
+@_verbose
+def show(folder: str, **wanted: Any) -> None:
+    """Summarise a dataset, or trace a token or row to its source. Everything counts from 0."""
+    from .show import show_dataset
+
+    show_dataset(folder, **wanted)
+
+
+@tokenbeam.command()
+@click.argument("folder", metavar="DIR")
+@click.option("--examples", type=click.IntRange(min=0), default=3, show_default=True, help="For each group.")
+@_verbose
+def rejects(folder: str, examples: int) -> None:
+    """List a dataset's rejects, grouped by step and reason."""
+    from .rejects import report_rejects
+
+    report_rejects(folder, examples)
+
+
+@tokenbeam.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--tokenizer", "tokenizers", required=True, multiple=True, help="May be given several times.")
+@_column
+@_pattern
+@click.option("--limit", metavar="SIZE", help="Stop after this much text of each input, such as 100MB.")
+@_verbose
+def compare(**flags: Any) -> None:
+    """Check that every document's ids equal the reference library's."""
+    from .compare import report_comparison
+
+    report_comparison(**flags)
+
+
+@tokenbeam.command()
+def providers() -> None:
+    """Print the path of the provider listing for Beam's own YAML launcher."""
+    say(str(resources.files("transforms") / "providers.yaml"))

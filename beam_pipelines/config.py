@@ -1,0 +1,132 @@
+"""Reads a config file, and remembers the line of everything in it."""
+
+import dataclasses
+import datetime
+import os
+import re
+import traceback
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import yaml
+
+from transforms import storage
+from transforms.errors import ConfigError, did_you_mean, listed
+
+#: Keys and list places, from the top of the document.
+Place = tuple[str | int, ...]
+
+_MAX_BYTES = 4 << 20
+_MAX_NODES = 200_000
+
+
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+    """Reads 1e-3 as a number, as YAML 1.2 does, and leaves dates as the text that they are in a path."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+$"), "-+0123456789")
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+@dataclasses.dataclass
+class Config:
+    document: dict[str, Any]
+    path: str = ""
+    text: str = ""  # with its variables filled in
+    lines: dict[Place, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.document.get("options") or {}
+
+    def error(self, place: Place, message: str) -> ConfigError:
+        while place and place not in self.lines:
+            place = place[:-1]
+        return ConfigError(f"{self.path}, line {self.lines.get(place, 1)}: {message}" if self.path else message)
+
+    def mapping(self, place: Place, value: Any, what: str, valid: Collection[str] | None = None) -> dict[str, Any]:
+        """Checks that a value is a mapping, and that it has only valid keys."""
+        if not isinstance(value, dict):
+            raise self.error(place, f"{what} must be a mapping of names to values, not {value!r:.60}.")
+        for key in value:
+            if not isinstance(key, str) or (valid is not None and key not in valid):
+                hint = did_you_mean(str(key), valid or ()) or f" Valid keys: {listed(valid or ())}."
+                raise self.error((*place, key), f'{what} has no key "{key}".{hint}')
+        return value
+
+    def as_yaml(self) -> str:
+        text = yaml.safe_dump(self.document, sort_keys=False, allow_unicode=True)
+        return f"{{% raw %}}{text}{{% endraw %}}\n" if re.search(r"\{[{%#]", text) else text
+
+
+def read_config(path: str, variables: Sequence[str] = ()) -> Config:
+    file = storage.stat(storage.absolute(path))
+    if file is None:
+        raise ConfigError(f"The config {path} does not exist, or is not a file.")
+    if file.size > _MAX_BYTES:
+        raise ConfigError(f"The config {path} has {file.size:,} bytes, and a config may have {_MAX_BYTES:,}.")
+    try:
+        template = storage.read_bytes(file.path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"The config {path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    config = Config({}, path, _render(template, path, variables))
+    try:
+        if root := yaml.compose(config.text, _Loader):
+            _index_lines(root, (), config)
+        document = yaml.load(config.text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        problem = " ".join(filter(None, (error.context, error.problem)))
+        advice = " YAML is indented with spaces, never tabs." if "\\t" in problem else ""
+        raise ConfigError(
+            f"{path}, line {error.problem_mark.line + 1}: this is not valid YAML: {problem}.{advice}"
+        ) from None
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise ConfigError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from None
+    config.document = config.mapping((), document, "The config", ("pipeline", "options", "providers"))
+    config.mapping(("options",), config.options, "options")
+    return config
+
+
+def _render(template: str, path: str, variables: Sequence[str]) -> str:
+    for variable in variables:
+        if "=" not in variable:
+            raise ConfigError(f"--var takes name=value, not {variable}.")
+    values = dict(variable.split("=", 1) for variable in variables)
+    if not values and not re.search(r"\{[{%#]", template):
+        return template
+    import jinja2
+    import jinja2.meta
+
+    loader = jinja2.FileSystemLoader([os.path.dirname(path), "."])
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, loader=loader)
+    # YAML does not join the halves of a character that JSON has escaped as a surrogate pair.
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+    try:
+        tree = environment.parse(template)
+        used = jinja2.meta.find_undeclared_variables(tree)
+        for name in values.keys() - used if not list(jinja2.meta.find_referenced_templates(tree)) else ():
+            raise ConfigError(
+                f'{path} has no variable "{name}".{did_you_mean(name, used)} Its variables: {listed(sorted(used))}.'
+            )
+        return environment.from_string(template).render(datetime=datetime, **values)
+    except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
+        line = getattr(error, "lineno", None) or (frames[-1].lineno if frames else 1)
+        advice = " Give it with --var name=value." if isinstance(error, jinja2.UndefinedError) else ""
+        raise ConfigError(f"{path}, line {line}: {error}.{advice}") from None
+
+
+def _index_lines(node: yaml.Node, place: Place, config: Config) -> None:
+    config.lines.setdefault(place, node.start_mark.line + 1)
+    if len(config.lines) > _MAX_NODES:
+        raise ConfigError(f"{config.path} has more than {_MAX_NODES:,} values, counting what its aliases repeat.")
+    if isinstance(node, yaml.SequenceNode):
+        for index, item in enumerate(node.value):
+            _index_lines(item, (*place, index), config)
+    elif isinstance(node, yaml.MappingNode):
+        for key, value in node.value:
+            below = (*place, str(key.value))
+            repeated, config.lines[below] = below in config.lines, key.start_mark.line + 1
+            if repeated:
+                raise config.error(below, f'"{key.value}" is given twice.')
+            _index_lines(value, below, config)
