@@ -105,7 +105,7 @@ class Blueprint:
     def _read_step(self, place: Place, spec: Any) -> _Entry:
         name = self._config.mapping(place, spec, "A step").get("type")
         for key in spec.keys() - set(_STEP_KEYS) if name in OUR_TYPES else ():
-            if key in parameters(getattr(transforms, name)):
+            if key in parameters(getattr(transforms, str(name))):
                 raise self._config.error((*place, key), f'"{key}" belongs under "config".')
         self._config.mapping(place, spec, "A step", _STEP_KEYS)
         if not isinstance(name, str):
@@ -133,8 +133,10 @@ class Blueprint:
             return
         from apache_beam.yaml.yaml_provider import standard_providers
 
-        if name not in standard_providers():
-            hint = did_you_mean(name, [*OUR_TYPES, *standard_providers()]) or f" Ours are {listed(OUR_TYPES)}."
+        # Filter is listed once for each language, as Filter-python and so on.
+        known = {listed_as.partition("-")[0] for listed_as in standard_providers()}
+        if name not in known:
+            hint = did_you_mean(name, [*OUR_TYPES, *sorted(known)]) or f" Ours are {listed(OUR_TYPES)}."
             raise self._config.error((*place, "type"), f'There is no transform "{name}".{hint}')
 
     def _check_order(self, entries: list[_Entry], is_outermost: bool) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import pyarrow as pa
 
-from transforms.batch import Batch, place
+from transforms.batch import Batch, place, position_of
 from transforms.columns import as_strings, whole
 from transforms.dataset.job import parse_size
 from transforms.errors import ConfigError, DataError
@@ -101,8 +101,9 @@ def report_comparison(
                 documents, size = documents + len(texts), size + texts.nbytes
                 for row in () if found.equals(expected) else (n for n in range(len(texts)) if found[n] != expected[n]):
                     if (wrong := wrong + 1) <= _SHOWN_DIFFERENCES:
-                        file, position, key = batch.sources.slice(row, 1).to_pylist()[0].values()
-                        say(f"  differs: {place(batch.tally(file).path, batch.tally(file).unit, key or position)}")
+                        source = batch.sources.slice(row, 1).to_pylist()[0]
+                        file = batch.tally(source["file"])
+                        say(f"  differs: {place(file.path, file.unit, position_of(source))}")
             verdict = f"{wrong:,} DIFFER from" if wrong else "all equal"
             say(f"{name} on {path}: {counted(documents, 'document')}, {amount(size, 'B')}, {verdict} {library}")
             differing += wrong

@@ -20,7 +20,7 @@ _MAX_BYTES = 4 << 20
 _MAX_NODES = 200_000
 
 
-class _Loader(yaml.SafeLoader):  # type: ignore[misc]
+class _Loader(yaml.SafeLoader):
     """Reads 1e-3 as a number, as YAML 1.2 does, and leaves dates as the text that they are in a path."""
 
 

@@ -75,7 +75,7 @@ def launch(config: Config, settings: Settings, overwrite: bool = False) -> None:
 def check_launch(
     options: PipelineOptions, settings: Settings, paths: Sequence[str]
 ) -> Callable[[int, bool], beam.Pipeline]:
-    """Refuses what cannot work. The result makes the pipeline, given the input's size and whether Python does the work."""
+    """Refuses what cannot work. The result makes the pipeline from the input's size and whether it runs Python."""
     logging.basicConfig(level=logging.INFO if settings.verbose else logging.ERROR)
     if runner_kind(options) == LOCAL:
         if settings.detach:

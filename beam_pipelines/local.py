@@ -14,6 +14,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions,
 from apache_beam.portability.api import beam_provision_api_pb2
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 from apache_beam.runners.portability.portable_runner import JobServiceHandle
+from apache_beam.runners.worker import sdk_worker
 from apache_beam.transforms import environments
 
 from .failures import Ending, wait_for
@@ -49,6 +50,11 @@ def listen_on_loopback_only() -> None:
     if not hasattr(grpc, "_tokenbeam_server"):
         grpc._tokenbeam_server = grpc.server
         grpc.server = lambda *args, **kwargs: _LoopbackServer(grpc._tokenbeam_server(*args, **kwargs))
+
+
+def keep_tracebacks_off_stderr() -> None:
+    """Beam's worker prints each failure, besides logging it and returning it to the runner."""
+    sdk_worker.print = lambda *_, **__: None
 
 
 def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, runs_python: bool) -> beam.Pipeline:
@@ -94,6 +100,8 @@ def run(built: beam.Pipeline, while_waiting: Callable[[], None], verbose: bool) 
         elif verbose:
             threading.__excepthook__(failure)
 
+    if not verbose:
+        keep_tracebacks_off_stderr()
     threading.excepthook = on_thread_failure
     for handler in logging.getLogger().handlers:
         handler.addFilter(_FailFast(ending, verbose))

@@ -41,8 +41,7 @@ def report_rejects(path: str, examples: int) -> None:
         for reject in shown[step, kind]:
             say(f"  {place(reject['file'], units[reject['file']], reject['position'])}: {reject['reason']}")
             if (content := reject["content"]) is not None:
-                say(
-                    f"    {quoted(content if isinstance(content, str) else json.dumps(content, ensure_ascii=False), 160)}"
-                )
+                text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+                say(f"    {quoted(text, 160)}")
     if counts:
         say(f"\nEach is in {folder}/rejects/, with its original content.")

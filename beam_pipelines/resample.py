@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from transforms import chain, open_dataset, storage
-from transforms.batch import place
+from transforms.batch import place, position_of
 from transforms.columns import select
 from transforms.errors import ConfigError
 from transforms.inputs.splits import Split
@@ -68,4 +68,4 @@ def _file_faults(steps: chain.Chain, path: str, documents: dict[Any, list[np.nda
 
 
 def _positions(sources: Any) -> list[int | str]:
-    return [source["position"] if source["key"] is None else source["key"] for source in sources.to_pylist()]
+    return list(map(position_of, sources.to_pylist()))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from transforms import storage
-from transforms.batch import place
+from transforms.batch import place, position_of
 from transforms.dataset.folder import read_manifest
 from transforms.dataset.reader import Shard, shards_of
 from transforms.errors import ConfigError, listed
@@ -59,7 +59,8 @@ def _show_histogram(shards: Sequence[Shard]) -> None:
         return
     scope = f"{shards[0].split}" + (f", {len(sampled)} of its shards" if len(sampled) < len(shards) else "")
     say(
-        f"Tokens in a document ({scope}): median {np.median(lengths):,.0f}, mean {lengths.mean():,.1f}, most {lengths.max():,}"
+        f"Tokens in a document ({scope}): "
+        f"median {np.median(lengths):,.0f}, mean {lengths.mean():,.1f}, most {lengths.max():,}"
     )
     counts = np.bincount(np.frexp(lengths)[1])
     for bits in range(int(np.flatnonzero(counts)[0]), len(counts)):
@@ -110,11 +111,10 @@ class _Tracer:
         source = self._index.slice(document, 1).to_pylist()[0]
         file, start = self._manifest["inputs"][source["file"]], self._starts[document]
         say(
-            f"{self._shard.split} shard {self._shard.number}, document {document:,}: {source['tokens']:,} tokens from token {start:,}"
+            f"{self._shard.split} shard {self._shard.number}, document {document:,}: "
+            f"{source['tokens']:,} tokens from token {start:,}"
         )
-        say(
-            f"  source: {place(file['path'], file['unit'], source['position'] if source['key'] is None else source['key'])}"
-        )
+        say(f"  source: {place(file['path'], file['unit'], position_of(source))}")
         if marked is not None:
             say(f"  token {marked:,} has the id {self._ids[marked]}, and is the document's token {marked - start:,}")
             say(f"{self._text(first, marked)}>>>{self._text(marked, marked + 1)}<<<{self._text(marked + 1, end)}")

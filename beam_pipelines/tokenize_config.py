@@ -94,7 +94,7 @@ class TokenizeFlags:
             "overwrite": overwrite or None,
         }
         encoder = "SpmTokenize" if "model" in resolve(self.tokenizer, self.pattern).contents else "ByteBPEEncode"
-        steps = [(reader.step, read), (encoder, encode), ("WriteDataset", write)]
+        steps: list[tuple[str, Any]] = [(reader.step, read), (encoder, encode), ("WriteDataset", write)]
         transforms = [{"type": name, "config": _without_unset(config)} for name, config in steps]
         return {"pipeline": {"type": "chain", "transforms": transforms}}
 

@@ -18,6 +18,9 @@ def main() -> None:
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
     from apache_beam.runners.worker import sdk_worker_main
 
+    from .local import keep_tracebacks_off_stderr
+
+    keep_tracebacks_off_stderr()
     sdk_worker_main.main(sys.argv)
 
 

@@ -74,6 +74,11 @@ class Reject(NamedTuple):
         return DataError(f"{place(tally.path, tally.unit, position)}: {self.reason}. {advice}".rstrip())
 
 
+def position_of(source: Mapping[str, Any]) -> int | str:
+    """Of a row in the layout of SOURCES: a sample's key, or else its number."""
+    return source["position"] if source["key"] is None else source["key"]
+
+
 def place(path: str, unit: str, position: int | str | None) -> str:
     if position is None or unit == "file":
         return path
@@ -188,7 +193,7 @@ class Batch:
         rejects = [
             Reject(
                 source["file"],
-                source["position"] if source["key"] is None else source["key"],
+                position_of(source),
                 step,
                 problems[row],
                 {name: as_content(values[n]) for name, values in cells.items()},

@@ -28,7 +28,7 @@ class BufferingFn(beam.DoFn):
 
     def start_bundle(self) -> None:
         self._by_window: dict[Any, tuple[list[WindowedValue], list[Mapping[str, Any]]]] = {}
-        self._rows = self._bytes = 0
+        self._held_rows = self._held_bytes = 0
 
     def process(
         self,
@@ -44,9 +44,9 @@ class BufferingFn(beam.DoFn):
         elements, records = self._by_window.setdefault(window, ([], []))
         elements.append(WindowedValue(element, timestamp, (window,), pane))
         records.append(record)
-        self._rows += 1
-        self._bytes += sum(len(value) for value in record.values() if isinstance(value, str | bytes | list))
-        if self._rows >= _MAX_ROWS or self._bytes >= _MAX_BYTES:
+        self._held_rows += 1
+        self._held_bytes += sum(len(value) for value in record.values() if isinstance(value, str | bytes | list))
+        if self._held_rows >= _MAX_ROWS or self._held_bytes >= _MAX_BYTES:
             yield from self.finish_bundle()
 
     def finish_bundle(self) -> Iterator[Any]:

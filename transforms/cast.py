@@ -10,7 +10,7 @@ from .casting.cells import CellFormat, Duplicates
 from .column_step import ColumnStep, ErrorHandling
 from .errors import ConfigError, quoted
 from .operation import Operation, Outcome, text_column
-from .type_names import parse_type
+from .type_names import parse_types
 
 
 @dataclasses.dataclass
@@ -65,8 +65,8 @@ class SafeCastKV(ColumnStep):
         if not types:
             raise ConfigError("types names no column.", "types")
         formats = {
-            name: CellFormat(parse_type(it), item_separator, kv_separator, duplicates, trim)
-            for name, it in types.items()
+            name: CellFormat(it, item_separator, kv_separator, duplicates, trim)
+            for name, it in parse_types(types, "types").items()
         }
         self._cast = CastColumns(formats, on_error)
 

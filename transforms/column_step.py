@@ -117,7 +117,7 @@ class ColumnStep(Step):
             )
             return {"good": good, error_handling["output"]: errors}
         if self._dead_letter_tags:
-            return collections.namedtuple("Outputs", self._dead_letter_tags)(good, bad)  # type: ignore[misc, call-arg]
+            return collections.namedtuple("Outputs", self._dead_letter_tags)(good, bad)  # type: ignore[call-arg]
         return good
 
     @staticmethod

@@ -136,11 +136,11 @@ class EncodeStep(ColumnStep):
 
 
 class ByteBPEEncode(EncodeStep):
-    """Adds the ids of a byte-level BPE tokenizer (GPT-2, Llama 3, Qwen, gpt-oss, ...), exactly as the reference gives them.
+    """Adds the ids of a byte-level BPE tokenizer (GPT-2, Llama 3, Qwen, ...), exactly as the reference gives them.
 
-    `tokenizer` is a Hub name, folder, file or URL; a tiktoken file also needs `pattern`. Null text gives null. `bos` and
-    `eos` are True or a token's name. A tokenizer that cannot be reproduced exactly is refused at launch. A row whose
-    text is no string fails the job, or is rejected.
+    `tokenizer` is a Hub name, folder, file or URL; a tiktoken file also needs `pattern`. Null text gives null. `bos`
+    and `eos` are True or a token's name. A tokenizer that cannot be reproduced exactly is refused at launch. A row
+    whose text is no string fails the job, or is rejected.
 
     >>> rows | ByteBPEEncode("openai-community/gpt2", eos=True)
     """

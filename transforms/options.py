@@ -21,7 +21,6 @@ _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/@]*@")
 _STRICT = pydantic.ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
-@functools.cache
 def parameters(transform: type) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(transform).parameters
 
@@ -47,8 +46,8 @@ def _expected(annotation: Any) -> str:
 
 
 def check_arguments(transform: type, arguments: Mapping[str, Any]) -> None:
-    for name, value in arguments.items():
-        parameter = parameters(transform)[name]
+    for name, parameter in parameters(transform).items():
+        value = arguments[name]
         if value is parameter.default:
             continue
         try:

@@ -23,7 +23,7 @@ from .inputs.splits import Split, plan_splits
 from .inputs.webdataset_reader import WebDatasetReader
 from .options import OnError, Path, as_json
 from .step import Step, link_of
-from .type_names import parse_type
+from .type_names import parse_types
 
 Paths = Path | Sequence[Path]
 Columns = str | Sequence[str] | dict[str, str | pa.DataType] | None
@@ -71,7 +71,7 @@ class ReadStep(Step):
         if columns is not None and not columns:
             raise ConfigError("Name at least one column, or leave the option out to read all.")
         if isinstance(columns, dict):
-            return {name: parse_type(written) for name, written in columns.items()}
+            return dict(parse_types(columns, "columns"))
         return None if columns is None else dict.fromkeys([columns] if isinstance(columns, str) else columns)
 
     @functools.cached_property

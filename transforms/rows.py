@@ -19,7 +19,7 @@ from .formats.json_columns import to_python
 from .options import OnError
 from .read import ReadStep
 from .step import Claim, Step, claim_ledgers, lineage, link_of
-from .type_names import parse_type
+from .type_names import parse_types
 
 _UNRECEIVED = "ToRows cannot carry that reject. Apply Rejects() or WriteDataset to this step's input or output."
 
@@ -130,7 +130,7 @@ class ToRows(Step):
 
     def __init__(self, schema: dict[str, str | pa.DataType] | None = None, on_error: OnError = "fail") -> None:
         self._accept(locals())
-        self._types = None if schema is None else {name: parse_type(written) for name, written in schema.items()}
+        self._types = None if schema is None else parse_types(schema, "schema")
         if schema is not None and not schema:
             raise ConfigError("schema names no column.", "schema")
         for name, data_type in (self._types or {}).items():

@@ -1,6 +1,7 @@
 """Column types as users write them: `int64`, `list<float32>`, `map<string,float32>`, `struct<id:int64,ok:bool>`."""
 
 import re
+from collections.abc import Mapping
 
 import pyarrow as pa
 
@@ -49,6 +50,13 @@ def parse_type(written: str | pa.DataType) -> pa.DataType:
         f"{quoted(written)} is not a type.{did_you_mean(name, SCALARS)} Expected one of {', '.join(SCALARS)}, "
         "list<T>, map<K,V> or struct<name:T,...> with distinct names."
     )
+
+
+def parse_types(types: Mapping[str, str | pa.DataType], option: str) -> dict[str, pa.DataType]:
+    try:
+        return {name: parse_type(written) for name, written in types.items()}
+    except ConfigError as error:
+        raise ConfigError(str(error), option) from None
 
 
 def _split_outermost(text: str) -> list[str]:

@@ -112,7 +112,8 @@ class CellFormat:
         if shape != _SCALAR and self.item_separator not in cell:
             for other in _USUAL_SEPARATORS:
                 if other in part and other != self.kv_separator:
-                    return f". It looks separated by {quoted(other)}, not {quoted(self.item_separator)}: set item_separator"
+                    used = quoted(self.item_separator)
+                    return f". It looks separated by {quoted(other)}, not {used}: set item_separator"
         return ""
 
 

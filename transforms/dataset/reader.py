@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from .. import storage
+from ..batch import position_of
 from ..errors import ConfigError, DataError, listed
 from ..formats.token_files import TOKEN_LAYOUTS
 from .folder import Json, read_manifest
@@ -96,7 +97,7 @@ class Dataset:
         """Where a document came from: `file`, and as `position` its line or row from 1, or its sample key."""
         shard, within = self._locate(row)
         found = self._index(shard)[0].slice(within, 1).to_pylist()[0]
-        position = found["key"] if found["key"] is not None else found["position"] or None
+        position = position_of(found) or None  # rows from ordinary elements have none
         return {"file": self.manifest["inputs"][found["file"]]["path"], "position": position}
 
     def _locate(self, row: int) -> tuple[int, int]:
@@ -115,7 +116,7 @@ class Dataset:
 
 
 def open_dataset(path: str | os.PathLike[str], split: str | None = None) -> Dataset:
-    """Opens a folder that `WriteDataset` finished, without Beam. With no `split`, train comes first and then the others.
+    """Opens a folder that `WriteDataset` finished, without Beam. Without `split`, all splits, train first.
 
     >>> documents = open_dataset("out")
     >>> documents[0], documents.source(0)

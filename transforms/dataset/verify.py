@@ -34,7 +34,7 @@ def _file_faults(folder: str, entry: Json) -> Iterator[str]:
         yield f"{entry['path']}: has {file.size:,} bytes, and the manifest says {entry['bytes']:,}"
     else:
         with storage.open_read(path) as stream:
-            if hashlib.file_digest(stream, "sha256").hexdigest() != entry["sha256"]:  # type: ignore[arg-type]
+            if hashlib.file_digest(stream, "sha256").hexdigest() != entry["sha256"]:  # type: ignore[call-overload]
                 yield f"{entry['path']}: its SHA-256 is not the manifest's"
 
 

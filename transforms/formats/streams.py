@@ -16,11 +16,10 @@ COMPRESSIONS: dict[str, Compression] = {
     ".zstd": "zst",
 }
 
-# A decompressor that fails drops what it decoded in that call, so calls are small.
 _STEP_BYTES = 1 << 16
 
 # Undecodable input becomes half a surrogate pair, which is not UTF-8, and so spoils only its own record.
-codecs.register_error("tokenbeam-spoil", lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error("tokenbeam-spoil", lambda error: ("\udcff", error.end))
 
 
 class Damaged(Exception):
@@ -39,22 +38,31 @@ def looks_like_utf16(start: bytes) -> bool:
     return start[:2] in (b"\xff\xfe", b"\xfe\xff") or (len(start) >= 4 and b"\0\0" in (start[0:4:2], start[1:4:2]))
 
 
+def is_damage(error: Exception) -> bool:
+    """Codecs report bad data as OSError too. A failing disk or network sets an errno, and the runner may retry."""
+    return not isinstance(error, ConnectionError | MemoryError) and not getattr(error, "errno", None)
+
+
+def _decompressing(raw: BinaryIO, compression: Compression | None) -> Any:
+    stream: Any = xopen(raw, "rb", format=compression, threads=0) if compression else raw
+    if compression in ("bz2", "xz"):
+        # Python takes a damaged second stream for trailing garbage, and ends in silence.
+        stream._buffer.raw._trailing_error = ()
+    return stream
+
+
 class Source:
     """Hands out all that precedes any damage, and raises Damaged only on the read after that."""
 
     def __init__(self, raw: BinaryIO, size: int, compression: Compression | None, encoding: str = "utf-8") -> None:
         self._raw, self._size = raw, size
-        self._stream: Any = raw
+        self._compression, self._decompressed = compression, 0
+        self._stream = _decompressing(raw, compression)
         self._damage = "the file is empty" if compression and not size else None
         self._decoder = None if is_utf8(encoding) else codecs.getincrementaldecoder(encoding)("tokenbeam-spoil")
         self._pending = b""
         self._reported = 0
         self._is_plain = not compression and not self._decoder
-        if compression:
-            self._stream = xopen(raw, "rb", format=compression, threads=0)
-        if compression in ("bz2", "xz"):
-            # Python takes a damaged second stream for trailing garbage, and ends in silence.
-            self._stream._buffer.raw._trailing_error = ()
 
     def progress(self) -> int:
         """Bytes of the stored file that were passed since the last call."""
@@ -104,17 +112,36 @@ class Source:
 
     def _next_step(self) -> bytes:
         while not self._damage:
+            step = self._decompress(_STEP_BYTES)
+            if step is None:
+                step = self._salvage()
+            self._decompressed += len(step)
             try:
-                step = self._stream.read1(_STEP_BYTES)
                 text = self._decoder.decode(step, not step).encode(errors="surrogatepass") if self._decoder else step
-            except Exception as error:  # each codec has errors of its own
-                # A failing disk or network says nothing about the file, and the runner may retry.
-                if isinstance(error, ConnectionError | MemoryError) or getattr(error, "errno", None):
-                    raise
-                self._damage = (
-                    f"it cannot be {'decoded' if isinstance(error, UnicodeError) else 'decompressed'}: {error}"
-                )
+            except UnicodeError as error:  # such as UTF-16 without a BOM
+                self._damage = f"it cannot be decoded: {error}"
             else:
                 if text or not step:
                     return text
         return b""
+
+    def _decompress(self, size: int) -> bytes | None:
+        """None if the stream is damaged."""
+        try:
+            return self._stream.read1(size)
+        except Exception as error:  # each codec has errors of its own
+            if not is_damage(error):
+                raise
+            self._damage = f"it cannot be decompressed: {error}"
+            return None
+
+    def _salvage(self) -> bytes:
+        """A decompressor that fails drops what it decoded in that call. Start again, and creep up to the damage."""
+        self._raw.seek(0)
+        self._stream, left = _decompressing(self._raw, self._compression), self._decompressed
+        while left and (step := self._decompress(min(left, _STEP_BYTES))):
+            left -= len(step)
+        salvaged = bytearray()
+        while not left and len(salvaged) < _STEP_BYTES and (step := self._decompress(1)):
+            salvaged += step
+        return bytes(salvaged)

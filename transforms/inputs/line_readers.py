@@ -41,11 +41,10 @@ class _ByLine(Reader):
                 raise Damaged(fault)
             lines = LineReader(source, target_bytes, self.max_record_bytes)
             for number, block in enumerate(lines.blocks(part.start, None if whole else part.end, expected)):
-                has_bom = (
-                    not number and not part.start and isinstance(block, memoryview) and block[:3] == codecs.BOM_UTF8
-                )
+                if not number and not part.start and isinstance(block, memoryview):
+                    block = block[3:] if bytes(block[:3]) == codecs.BOM_UTF8 else block
                 stored = len(block) if self.can_divide(part.path) else source.progress()
-                yield self._piece(block[3:] if has_bom else block, stored, target_bytes)
+                yield self._piece(block, stored, target_bytes)
 
     def _piece(self, block: memoryview | LongLine, stored: int, target_bytes: int) -> Piece:
         if isinstance(block, LongLine):
@@ -110,7 +109,7 @@ class JsonlReader(_ByLine):
 
     def rows(self, ledger: Ledger, lines_before: Mapping[int, int]) -> Rows:
         joined = self._joined(ledger, lines_before)
-        names = self.columns and list(dict.fromkeys(root for name in self.columns for root in roots(name)))
+        names = list(dict.fromkeys(root for name in self.columns or () for root in roots(name))) or None
         scanned = scan_lines(joined.data, names, self.max_record_bytes)
         joined.count_lines(ledger, scanned.line_count)
         joined.refuse(ledger, list(scanned.bad))

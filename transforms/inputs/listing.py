@@ -7,7 +7,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from braceexpand import UnbalancedBracesError, braceexpand
+from braceexpand import braceexpand
 
 from .. import storage
 from ..errors import ConfigError, DataError, listed
@@ -60,7 +60,7 @@ def _expand(path: str, extensions: Sequence[str]) -> list[FileInfo]:
         return literal
     try:
         names = list(itertools.islice(braceexpand(path, escape=False), MAX_EXPANSION + 1))
-    except UnbalancedBracesError:
+    except ValueError:
         raise ConfigError(f"The input {path} does not exist, and its braces do not pair up.") from None
     if len(names) > MAX_EXPANSION:
         raise ConfigError(f"The input {path} stands for more than {MAX_EXPANSION:,} names. Use a glob.")

@@ -12,16 +12,11 @@ from .. import storage
 from ..columns import Problems, as_strings, conform_table, inexact_as_floats, make_table, plain, roots, unify, whole
 from ..errors import quoted
 from ..formats.json_columns import to_python
-from ..formats.streams import Damaged
+from ..formats.streams import Damaged, is_damage
 from .reader import TOO_LONG, Ledger, Piece, Reader, Rows
 from .splits import FileRange
 
 _MAX_BATCH_ROWS = 1 << 16
-
-
-def _is_damage(error: Exception) -> bool:
-    """Arrow reports bad data as OSError too, but only a failing disk or network sets an errno."""
-    return not isinstance(error, ConnectionError | MemoryError) and not getattr(error, "errno", None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,7 +37,7 @@ class ParquetReader(Reader):
                 file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
                 names = file.schema_arrow.names
             except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-                if not _is_damage(error):
+                if not is_damage(error):
                     raise
                 if not part.start:  # every range sees it, and the first reports it
                     yield Damaged(str(error).strip().rstrip("."))
@@ -78,14 +73,15 @@ class ParquetReader(Reader):
                 )
                 first_row += batch.num_rows
         except (pa.ArrowException, OSError) as error:
-            if not _is_damage(error):
+            if not is_damage(error):
                 raise
             cause = str(error).strip().rstrip(".")
         if first_row < end_row:
             yield Damaged(f"rows {first_row:,} to {end_row - 1:,} are lost: {cause}")
 
     def rows(self, ledger: Ledger, lines_before: Mapping[int, int]) -> Rows:
-        tables, files, positions, names = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)], {}
+        tables, files, positions = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+        names: dict[str, None] = {}
         for file, (table, first_row, all_names) in ledger.pieces:
             problems = self._problems(table)
             for row, reason in problems.items():

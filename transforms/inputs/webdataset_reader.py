@@ -131,7 +131,8 @@ class WebDatasetReader(Reader):
         return int(text)
 
     def rows(self, ledger: Ledger, lines_before: Mapping[int, int]) -> Rows:
-        every, others = [], {}
+        every = []
+        others: dict[str, None] = {}
         for file, (group, skipped, other_fields) in ledger.pieces:
             every += [(file, *entry) for entry in group]
             ledger.notes["skipped_members"] += skipped

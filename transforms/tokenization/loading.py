@@ -16,8 +16,8 @@ from .tokenizer_json import read_tokenizer_json
 def load_tokenizer(tokenizer: Source, *, pattern: str | None = None) -> Tokenizer:
     """Loads a byte-level BPE or SentencePiece tokenizer, or raises ConfigError naming what cannot be reproduced.
 
-    `tokenizer` is a Hub name (`name@revision` pins it), a folder, a file, a URL, or a pair: a vocabulary and its merges,
-    as two paths or as a dict and a list of pairs. `pattern` is for tiktoken files: a family's name or a regex.
+    `tokenizer` is a Hub name (`name@revision` pins it), a folder, a file, a URL, or a pair: a vocabulary and its
+    merges, as two paths or as a dict and a list of pairs. `pattern` is for tiktoken files: a family or a regex.
 
     >>> load_tokenizer("openai-community/gpt2").encode("Hello world")
     [15496, 995]

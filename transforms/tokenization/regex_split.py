@@ -1,4 +1,4 @@
-"""Splitting by patterns that the core has not compiled, through `regex` but with the package's own character classes."""
+"""Splitting by patterns that the core has not compiled, through `regex` with the package's character classes."""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence

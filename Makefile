@@ -1,0 +1,56 @@
+# Each target installs what it needs, into .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+COMPILED := $(shell find transforms -name '*.pyx' -o -name '*.pxd' -o -name '*.h') setup.py
+PRISM_AND_BOOT := .tools/prism .tools/container
+
+.PHONY: run test lint test-native test-cluster bench-setup clean
+
+run: .venv/installed out/samples
+	$(BIN)/tokenbeam run configs/quickstart.yaml
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
+test-native: .venv/installed-dev
+	$(BIN)/pytest -q -n auto -m native tests/native
+
+# Needs Go, to build Prism and the boot loader of Beam's worker containers.
+test-cluster: .venv/installed-dev $(PRISM_AND_BOOT)
+	$(BIN)/pytest -q -n auto --dist loadgroup -m cluster tests/cluster
+
+# tokenizers 1.0 is a peer and 0.23 the reference, so the newer one gets a folder of its own.
+bench-setup: .venv/installed-dev
+	$(BIN)/pip install -q gigatoken fastokens py-spy
+	$(BIN)/pip install -q --no-deps --upgrade --target .tools/tokenizers-1 'tokenizers>=1,<2'
+
+.venv/installed: pyproject.toml $(COMPILED)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml $(COMPILED)
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[dev]'
+	@# Only its index reader is used, so PyTorch is left out.
+	$(BIN)/pip install -q --no-deps megatron-core
+	touch .venv/installed $@
+
+out/samples: | .venv/installed
+	$(BIN)/python configs/make_samples.py $@
+
+$(PRISM_AND_BOOT) &: | .venv/installed-dev
+	version=$$($(BIN)/python -c 'from importlib.metadata import version; print(version("apache-beam"))') && \
+	GOBIN=$(CURDIR)/.tools go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$$version \
+		github.com/apache/beam/sdks/v2/python/container@v$$version
+
+clean:
+	rm -rf .venv .tools build out *.egg-info
+	find transforms \( -name '*.so' -o -name '*.cpp' \) -delete

@@ -1,0 +1,83 @@
+"""python -m benchmarks --help"""
+
+import os
+from importlib import import_module
+
+import click
+
+# The peers' thread pools read these once, when they are imported.
+ONE_THREAD = {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"}
+
+_corpus = click.argument("corpus", type=click.Path(exists=True, file_okay=False))
+_tokenizer = click.option("--tokenizer", default="openai-community/gpt2", show_default=True)
+_rounds = click.option("--rounds", default=5, show_default=True, help="The median is reported.")
+
+
+@click.group()
+def main() -> None:
+    """Each CORPUS is a folder of JSONL files with a "text" field. Run on an otherwise idle machine."""
+
+
+@main.command()
+@click.argument("corpora", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False))
+@click.option("--tokenizer", "tokenizers", multiple=True, default=["openai-community/gpt2"], show_default=True)
+@click.option("--megabytes", default=200, show_default=True, help="The most text to take from each corpus.")
+@_rounds
+def core(corpora: list[str], tokenizers: list[str], megabytes: int, rounds: int) -> None:
+    """One thread and a cold cache, beside every peer that takes the tokenizer."""
+    os.environ.update(ONE_THREAD)
+    import_module("benchmarks.core").run(corpora, tokenizers, megabytes, rounds)
+
+
+@main.command()
+@_corpus
+@click.option("--peer", type=click.Choice(["gigatoken", "datatrove", "webdataset"]), default="gigatoken")
+@click.option("--layout", type=click.Choice(["jsonl", "gzip", "parquet", "tar"]), default="jsonl")
+@click.option("--peer-rounds", type=int, help="For a slow peer. Default: as --rounds.")
+@_tokenizer
+@_rounds
+def job(**settings: object) -> None:
+    """The whole command beside a peer's script, start-up included."""
+    import_module("benchmarks.jobs").beside_peer(**settings)
+
+
+@main.command()
+@_corpus
+@_tokenizer
+@_rounds
+def scaling(**settings: object) -> None:
+    """One worker against two, a tenth of the input, shuffling and packing, the estimate, and a ten-line job."""
+    import_module("benchmarks.scaling").run(**settings)
+
+
+@main.command()
+@_corpus
+@_tokenizer
+def gil(**settings: object) -> None:
+    """The share of a job that holds the GIL. Needs py-spy."""
+    import_module("benchmarks.gil").run(**settings)
+
+
+@main.command()
+@_corpus
+@_rounds
+def readers(**settings: object) -> None:
+    """Tar samples a second, dirty JSONL, memory against archive size, and many small files."""
+    import_module("benchmarks.readers").run(**settings)
+
+
+@main.command()
+@_rounds
+def cast(**settings: object) -> None:
+    """SafeCastKV beside unchecked Arrow kernels."""
+    import_module("benchmarks.cast").run(**settings)
+
+
+@main.command()
+@click.option("--terabytes", default=100.0, show_default=True)
+def planning(**settings: object) -> None:
+    """The planning step on the receipts of a simulated job."""
+    import_module("benchmarks.planning").run(**settings)
+
+
+main()

@@ -1,0 +1,112 @@
+"""MB of text for each CPU second, in batches of 8 MB. Each peer gets its quickest input type, made beforehand."""
+
+import hashlib
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from transforms.tokenization import load_tokenizer
+from transforms.tokenization.sources import resolve
+
+from .measuring import parts_of, texts_of
+
+sys.path.insert(0, str(Path(__file__).parents[1] / ".tools/tokenizers-1"))
+
+import awkward
+import fastokens
+import gigatoken
+import sentencepiece
+import tokenizers
+
+BATCH_BYTES = 8_000_000
+
+
+class Contender(NamedTuple):
+    name: str
+    load: Callable[[], Callable[[Any], Any]]
+    prepare: Callable[[pa.Array], Any]
+    flat_ids: Callable[[Any], Any]
+
+
+def contenders(source: str) -> Iterator[Contender]:
+    paths = resolve(source).paths
+    path = paths.get("model") or paths["json"]
+    yield Contender("tokenbeam", lambda: load_tokenizer(source).encode_batch, lambda it: it, lambda it: it.values)
+
+    def load_gigatoken() -> Any:
+        loaded = gigatoken.Tokenizer.from_sentencepiece(path) if "model" in paths else gigatoken.Tokenizer(path)
+        return lambda texts: loaded.encode_batch(texts, parallel=False)
+
+    def load_sentencepiece() -> Any:
+        return sentencepiece.SentencePieceProcessor(model_file=path, num_threads=1).encode
+
+    def load_fastokens() -> Any:
+        loaded = fastokens.Tokenizer.from_file(path)
+        return lambda texts: loaded.encode_batch_flat(texts, split_special_tokens=True)
+
+    def load_tokenizers() -> Any:
+        loaded = tokenizers.Tokenizer.from_file(path).compile()
+        return lambda texts: loaded.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
+
+    def joined(rows: Any) -> np.ndarray:
+        return np.concatenate([np.asarray(getattr(row, "ids", row), np.uint32) for row in rows])
+
+    as_list = pa.Array.to_pylist
+    try:
+        load_gigatoken()
+        yield Contender("gigatoken", load_gigatoken, awkward.from_arrow, lambda it: awkward.flatten(it).to_numpy())
+    except (ValueError, RuntimeError):  # it takes no unigram model
+        yield Contender("sentencepiece", load_sentencepiece, as_list, joined)
+    if "json" in paths:
+        yield Contender("fastokens", load_fastokens, as_list, lambda it: np.frombuffer(it[0], np.uint32))
+        yield Contender(f"tokenizers {tokenizers.__version__}", load_tokenizers, as_list, joined)
+
+
+def batches_of(corpus: str, limit: int) -> Iterator[pa.Array]:
+    batch, size = [], 0
+    for text in texts_of(*parts_of(corpus)):
+        batch.append(text)
+        size += len(text.encode())
+        if size >= min(BATCH_BYTES, limit):
+            yield pa.array(batch, pa.large_string())
+            batch, size, limit = [], 0, limit - size
+            if limit <= 0:
+                return
+    if batch:
+        yield pa.array(batch, pa.large_string())
+
+
+def measure(contender: Contender, batches: list[pa.Array], digest: Any) -> float:
+    encode, seconds = contender.load(), 0.0
+    for batch in batches:
+        prepared = contender.prepare(batch)
+        started = time.process_time()
+        result = encode(prepared)
+        seconds += time.process_time() - started
+        if digest:
+            digest.update(np.ascontiguousarray(contender.flat_ids(result), np.uint32))
+    return sum(batch.buffers()[2].size for batch in batches) / 1e6 / seconds
+
+
+def run(corpora: list[str], sources: list[str], megabytes: int, rounds: int) -> None:
+    for corpus in corpora:
+        batches = list(batches_of(corpus, megabytes * 10**6))
+        for source in sources:
+            ours, *peers = every = list(contenders(source))
+            digests = {it.name: hashlib.sha256() for it in every}
+            # In turn, so that a noisy neighbour slows all alike.
+            speeds = [[measure(it, batches, None if n else digests[it.name]) for it in every] for n in range(rounds)]
+            our_speed, *others = map(statistics.median, zip(*speeds, strict=True))
+            print(
+                f"{source} on {Path(corpus).name}: tokenbeam {our_speed:.0f} MB/s, "
+                f"{our_speed / max(others):.2f} times the fastest peer"
+            )
+            for peer, speed in zip(peers, others, strict=True):
+                same = digests[peer.name].digest() == digests[ours.name].digest()
+                print(f"  {peer.name} {speed:.1f} MB/s, {'same ids' if same else 'OTHER IDS'}", flush=True)

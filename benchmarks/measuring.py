@@ -1,0 +1,89 @@
+"""Timing, and the corpora in the shapes that the benchmarks need."""
+
+import gzip
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+TOKENBEAM = [sys.executable, "-m", "beam_pipelines"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def command_cost(*command: object) -> Cost:
+    """Wall time, and the peak resident memory of the largest process."""
+    os.sync()  # so that no run pays for writing out the one before
+    # A process starts with its parent's peak, so a small one stands between.
+    report = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+    report += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    started = time.perf_counter()
+    kilobytes = subprocess.check_output([sys.executable, "-S", "-c", report, *map(str, command)])
+    return Cost(time.perf_counter() - started, int(kilobytes) * 1024 / 1e6)
+
+
+def median_cost(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+
+
+def cpu_seconds(work: Callable[[], object], rounds: int) -> float:
+    def once() -> float:
+        started = time.process_time()
+        work()
+        return time.process_time() - started
+
+    return statistics.median(once() for _ in range(rounds))
+
+
+def parts_of(corpus: str | Path) -> list[Path]:
+    return sorted(Path(corpus).glob("*.jsonl"))
+
+
+def texts_of(*parts: Path) -> Iterator[str]:
+    for part in parts:
+        with part.open("rb") as lines:
+            yield from (json.loads(line)["text"] for line in lines)
+
+
+def write_tar(path: Path, members: Iterable[tuple[str, bytes]]) -> Path:
+    with tarfile.open(path, "w") as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+            archive.members.clear()
+    return path
+
+
+def repack(corpus: str, layout: str, folder: Path) -> Path:
+    if layout == "jsonl":
+        return Path(corpus)
+    folder.mkdir()
+    for part in parts_of(corpus):
+        if layout == "gzip":
+            (folder / f"{part.name}.gz").write_bytes(gzip.compress(part.read_bytes(), 6))
+        elif layout == "parquet":
+            pq.write_table(
+                pa.table({"text": list(texts_of(part))}), folder / f"{part.stem}.parquet", row_group_size=1000
+            )
+        else:
+            write_tar(
+                folder / f"{part.stem}.tar", ((f"{n:07d}.txt", it.encode()) for n, it in enumerate(texts_of(part)))
+            )
+    return folder

@@ -1,0 +1,172 @@
+"""The package and the tokenizer reach workers that have neither."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.cluster.conftest import ROOT, TOOLS, bare_environment, free_port, serving
+from tests.support.corpora import jsonl, sentences, tar, write
+from tests.support.pipelines import data_files
+
+pytestmark = pytest.mark.cluster
+
+
+@contextlib.contextmanager
+def cluster(folder):
+    """Workers start through the boot loader of Beam's containers, which fetches the staged files and installs them."""
+    programs, job_port, pool_port = bare_environment(folder / "worker"), free_port(), free_port()
+    boot = write(
+        folder / "boot",
+        f'#!/bin/sh\necho $$ >> {folder}/boots\nexec {TOOLS}/container --semi_persist_dir={folder}/persist "$@"\n',
+    )
+    boot.chmod(0o755)
+    environment = os.environ | {
+        "PATH": f"{programs}:/usr/bin:/bin",
+        "PYTHONPATH": "",
+        "RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT": "1",
+    }
+    command = [programs / "python", ROOT / "tests/cluster/job_service.py", job_port, pool_port, boot]
+    try:
+        with serving(command, job_port, cwd=folder, env=environment):
+            yield [
+                f"--job_endpoint=localhost:{job_port}",
+                "--environment_type=EXTERNAL",
+                f"--environment_config=localhost:{pool_port}",
+            ]
+    finally:
+        for pid in (folder / "boots").read_text().split() if (folder / "boots").exists() else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGTERM)
+
+
+def submit(python, config, options, folder):
+    """Once the job is submitted, the launcher's own copies of what it staged are taken away."""
+    (scratch := folder / "launcher").mkdir()
+    command = [python, "-m", "beam_pipelines", "run", config, *options]
+    settings = {"cwd": folder, "env": os.environ | {"TMPDIR": str(scratch)}, "text": True}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, **settings) as process:
+        output = ""
+        while "Submitted" not in output and (line := process.stdout.readline()):
+            output += line
+        shutil.rmtree(scratch)
+        return output + process.communicate(timeout=600)[0], process.returncode
+
+
+@pytest.fixture(scope="module")
+def distributions(tmp_path_factory):
+    """An sdist, and a wheel built from it, made from the files that git knows."""
+    folder = tmp_path_factory.mktemp("distributions")
+    for name in subprocess.check_output(
+        ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
+    ).splitlines():
+        write(folder / "source" / name, (ROOT / name).read_bytes())
+    subprocess.run(
+        [sys.executable, "-m", "build", "--outdir", folder, folder / "source"], check=True, capture_output=True
+    )
+    return folder
+
+
+def install(folder, requirement):
+    programs = bare_environment(folder / "installed")
+    subprocess.run([programs / "python", "-m", "pip", "install", "-q", requirement], cwd=folder, check=True)
+    return programs
+
+
+def assert_tokenizes(programs, folder, gpt2):
+    command = [
+        programs / "tokenbeam",
+        "tokenize",
+        write(folder / "a.jsonl", jsonl(["Hello world"])),
+        "--tokenizer",
+        gpt2,
+        "--output",
+        "o",
+    ]
+    subprocess.run(command, cwd=folder, check=True)
+    assert (folder / "o/megatron-00000.bin").read_bytes().hex() == "883ce30350c4"
+
+
+@pytest.mark.xdist_group("distributions")
+def test_an_installed_wheel_works_and_ships_itself(distributions, tmp_path, gpt2, archives, config_for, cli):
+    programs = install(tmp_path, next(distributions.glob("*.whl")))
+    assert_tokenizes(programs, tmp_path, gpt2)
+    cli("run", config_for(archives, tmp_path / "local"))
+    with cluster(tmp_path) as options:
+        output, status = submit(
+            programs / "python", config_for(archives, tmp_path / "remote"), ["--runner=FlinkRunner", *options], tmp_path
+        )
+    assert status == 0, output
+    assert "read 180 = written 177 + filtered 0 + rejected 3" in output
+    assert list((tmp_path / "worker").glob("lib/*/site-packages/transforms/tokenization/core/_core*.so"))
+    assert data_files(tmp_path / "remote") == data_files(tmp_path / "local")
+
+
+@pytest.mark.xdist_group("distributions")
+def test_installed_from_the_sdist(distributions, tmp_path, gpt2):
+    assert_tokenizes(install(tmp_path, next(distributions.glob("*.tar.gz"))), tmp_path, gpt2)
+
+
+@pytest.mark.xdist_group("distributions")
+def test_installed_from_a_git_url(distributions, tmp_path, gpt2):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "source"]):
+        subprocess.run(["git", *command], cwd=distributions / "source", check=True)
+    assert_tokenizes(install(tmp_path, f"git+file://{distributions}/source"), tmp_path, gpt2)
+
+
+def test_without_shipping_the_same_job_fails(tmp_path, archives, config_for):
+    with cluster(tmp_path) as options:
+        options += ["--runner=FlinkRunner", "--experiments=tokenbeam_preinstalled"]
+        output, status = submit(sys.executable, config_for(archives, tmp_path / "remote"), options, tmp_path)
+    assert status == 1
+    assert "No module named 'transforms'" in output
+
+
+def test_the_flink_example_submits_and_detaches(tmp_path, cli):
+    source, port = write(tmp_path / "a.jsonl", jsonl(sentences(20))), free_port()
+    command = [sys.executable, ROOT / "tests/cluster/job_service.py", port, pool := free_port(), ""]
+    variables = {
+        "input": source,
+        "output": tmp_path / "out",
+        "master": "localhost:8081",
+        "worker_pool": f"localhost:{pool}",
+    }
+    arguments = [f"--job_endpoint=localhost:{port}", "--experiments=tokenbeam_preinstalled", "--detach"]
+    with serving(command, port, env=os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin"}):
+        output = cli(
+            "run", ROOT / "configs/flink.yaml", *(f"--var={name}={it}" for name, it in variables.items()), *arguments
+        )
+        assert output == "Submitted. Watch it: http://localhost:8081\n"
+        for _ in range(600):
+            if (tmp_path / "out/manifest.json").exists():
+                break
+            time.sleep(0.1)
+        time.sleep(1)  # lets the service stop its worker
+    assert "20 documents" in cli("verify", tmp_path / "out")
+
+
+def test_prism_runs_the_readme_s_example_with_the_same_bytes(tmp_path):
+    example = re.search(r"```python\n(import apache_beam.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    port = free_port()
+    runners = {
+        "fn_api": ["--runner=FnApiRunner"],
+        "prism": ["--runner=PrismRunner", f"--job_endpoint=localhost:{port}"],
+    }
+    with serving([TOOLS / "prism", f"--job_port={port}", "--serve_http=false"], port):
+        for name, options in runners.items():
+            for shard in range(128):
+                members = [(f"{shard}.txt", sentences(1, shard)[0]), (f"{shard}.tags", "a:1,b:2")]
+                write(tmp_path / f"data/shard-{shard:03}.tar", tar(*members)) if name == "fn_api" else None
+            subprocess.run(
+                [sys.executable, write(tmp_path / "example.py", example), *options], cwd=tmp_path, check=True
+            )
+            (tmp_path / "out").rename(tmp_path / name)
+    assert data_files(tmp_path / "prism") == data_files(tmp_path / "fn_api")
+    assert len(data_files(tmp_path / "prism")) == 4

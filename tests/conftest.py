@@ -1,0 +1,45 @@
+import os
+
+# Cloud clients would otherwise probe a metadata address.
+os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(HF_DATASETS_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", TOKENIZERS_PARALLELISM="false")
+
+import hypothesis
+import pytest
+
+from tests.support.vocabularies import hub_folder
+from transforms.inputs import splits
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return hub_folder("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def t5():
+    return hub_folder("google-t5/t5-small")
+
+
+@pytest.fixture
+def small_splits(monkeypatch):
+    """Splits and batches of 2 KB, so that a small input goes through every seam."""
+    monkeypatch.setattr(splits, "_MB", 256)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives its status, stdout and stderr."""
+    from beam_pipelines.__main__ import run
+
+    def call(*arguments, status=0):
+        capsys.readouterr()
+        found = run([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert found == status, out + err
+        return err if status else out
+
+    return call

@@ -1,0 +1,120 @@
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.dataset.test_formats import megatron_documents
+from tests.support.corpora import jsonl, sentences, write
+from tests.support.pipelines import tokenize
+from tests.support.vocabularies import loaded
+from transforms import open_dataset
+from transforms.columns import from_python
+from transforms.dataset import shuffle, splitting
+from transforms.dataset.packing import Packer
+from transforms.dataset.runs import BUCKETS, Run
+
+pytestmark = pytest.mark.usefixtures("small_splits")
+
+
+def lines_of(folder, split=None):
+    dataset = open_dataset(folder, split)
+    return np.array([dataset.source(row)["position"] for row in range(len(dataset))])
+
+
+def test_adding_data_moves_no_row_and_equal_texts_never_straddle(tmp_path, gpt2):
+    texts, split = sentences(300, longest=3), {"fractions": {"val": 0.2, "test": 0.1}}
+    tokenize(write(tmp_path / "few.jsonl", jsonl(texts)), gpt2, tmp_path / "few", split=split)
+    tokenize(write(tmp_path / "more.jsonl", jsonl(texts * 2)), gpt2, tmp_path / "more", split=split)
+    for name, expected in {"train": 210, "val": 60, "test": 30}.items():
+        few = lines_of(tmp_path / "few", name).tolist()
+        assert abs(len(few) - expected) < 20
+        assert lines_of(tmp_path / "more", name).tolist() == few + [line + 300 for line in few]
+        assert (tmp_path / "few" / name / "megatron-00000.idx").exists()
+
+
+def test_split_by_a_column(tmp_path, gpt2):
+    rows = [{"text": text, "meta": {"site": n % 10}} for n, text in enumerate(sentences(100))]
+    tokenize(
+        write(tmp_path / "a.jsonl", jsonl(rows)),
+        gpt2,
+        tmp_path / "out",
+        split={"by": "meta/site", "fractions": {"val": 0.5}},
+    )
+    assert set(lines_of(tmp_path / "out", "val") % 10).isdisjoint(lines_of(tmp_path / "out", "train") % 10)
+
+
+def test_the_split_hash_is_fixed_and_ignores_a_batch_s_types():
+    tenths = {str(n): 0.1 for n in range(9)}
+    # SHA-256 of "a" starts ca97, of "7" 7902, and of nothing e3b0.
+    assert splitting.assign(pa.array(["a", "7", None]), tenths).tolist() == [8, 5, 9]
+    assert splitting.assign(from_python(["a", 7, None]), tenths).tolist() == [8, 5, 9]
+    assert splitting.assign(pa.array([7]), tenths).tolist() == splitting.assign(pa.array([7.0]), tenths).tolist() == [5]
+
+
+def test_the_shuffle_mixes(tmp_path, gpt2, monkeypatch):
+    texts = sentences(3000, longest=3)
+    source = write(tmp_path / "a.jsonl", jsonl(texts))
+    manifest = tokenize(source, gpt2, tmp_path / "out", shuffle={"seed": 7}, shard_tokens=2500)
+    lines = lines_of(tmp_path / "out")
+    assert sorted(lines) == list(range(1, 3001))
+    assert [it.tolist() for it in open_dataset(tmp_path / "out")] == [
+        loaded(gpt2).encode(texts[n - 1], eos=True) for n in lines
+    ]
+    assert abs(np.corrcoef(lines, np.arange(3000))[0, 1]) < 0.06
+    assert abs(np.corrcoef(lines[1:], lines[:-1])[0, 1]) < 0.06
+    assert 0.47 < (np.diff(lines) > 0).mean() < 0.53
+    for shard in np.split(lines, np.cumsum([index["rows"] for index in manifest["indexes"]])[:-1]):
+        drawn = np.bincount((shard - 1) // 300, minlength=10)
+        assert ((drawn - drawn.mean()) ** 2 / drawn.mean()).sum() < 28  # chi-squared, 9 degrees of freedom, p = 0.001
+
+    tokenize(source, gpt2, tmp_path / "other", shuffle={"seed": 8})
+    assert (lines_of(tmp_path / "other") == lines).mean() < 0.01
+    monkeypatch.setattr(shuffle, "TASK_BYTES", 10_000)
+    tokenize(source, gpt2, tmp_path / "two-rounds", shuffle={"seed": 7})
+    assert lines_of(tmp_path / "two-rounds").tolist() == lines.tolist()
+
+
+def test_a_round_s_reads_grow_with_the_runs_alone():
+    runs = [shuffle.Shuffled((), n, Run(str(n), 32 << 20, "train", "", BUCKETS)) for n in range(100_000)]
+    tasks = [task for group in shuffle.plan_round(runs, is_last=False) for task in group.tasks()]
+    assert sum(len(task.group.runs) for task in tasks) == BUCKETS * len(runs)
+    assert max(sum(run.bytes for run in task.group.runs) for task in tasks[::BUCKETS]) <= BUCKETS * shuffle.TASK_BYTES
+
+
+def test_packing_keeps_every_token(tmp_path, gpt2):
+    texts, out = sentences(200), tmp_path / "out"
+    manifest = tokenize(
+        write(tmp_path / "a.jsonl", jsonl(texts)),
+        gpt2,
+        out,
+        format=["megatron", "parquet"],
+        pack={"length": 50},
+        shard_tokens=3000,
+    )
+    documents = loaded(gpt2).encode_batch(texts, eos=True).to_pylist()
+    assert manifest["counts"]["written"] == 200
+    assert [it.tolist() for it in open_dataset(out)] == documents
+    stream = []
+    for shard in range(len(manifest["indexes"])):
+        rows = pq.read_table(out / f"data-{shard:05d}.parquet")["input_ids"].to_pylist()
+        assert {len(row) for row in rows[:-1]} == {50}
+        assert megatron_documents(out / f"megatron-{shard:05d}") == rows
+        stream += [it for row in rows for it in row]
+    assert stream == [it for document in documents for it in document]
+
+
+@given(
+    chunks=st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=5), min_size=1, max_size=4),
+    length=st.integers(1, 9),
+)
+def test_seq_lengths_are_the_document_boundaries(chunks, length):
+    packer, numbers = Packer("ids", length, np.dtype("uint16")), iter(range(99))
+    documents = [[[next(numbers)] * size for size in chunk] for chunk in chunks]
+    rows = pa.concat_tables([*(packer.add(pa.table({"ids": it})) for it in documents), packer.finish()]).to_pylist()
+    assert [it for row in rows for it in row["ids"]] == [
+        it for chunk in documents for document in chunk for it in document
+    ]
+    for row in rows:
+        assert row["seq_lengths"] == np.unique(row["ids"], return_counts=True)[1].tolist()

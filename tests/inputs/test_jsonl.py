@@ -1,0 +1,185 @@
+import json
+import math
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.corpora import jsonl, read, sentences, write
+from transforms import ConfigError, DataError, ReadJsonl
+from transforms.formats.json_columns import scan_lines
+
+
+@pytest.fixture
+def reading(tmp_path):
+    return lambda content, split_bytes=None, **options: read(
+        ReadJsonl(write(tmp_path / "a.jsonl", content), **options), split_bytes
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"text":"a"}\r\n{"text":"b"}\r\n',
+        '\n{"text":"a"}\n \t\r\n\n{"text":"b"}\n\n',
+        '{"text":"a"}\n{"text":"b"}',
+        '\ufeff{"text":"a"}\n{"text":"b"}\n',
+    ],
+)
+def test_same_as_the_clean_file(reading, content):
+    assert reading(content).rows == [{"text": "a"}, {"text": "b"}]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected", "data_type"),
+    [
+        (['"a\u2028b\u0085c"'], ["a\u2028b\u0085c"], pa.string()),
+        (['"2020-01-01"'], ["2020-01-01"], pa.string()),
+        (["9007199254740993", "null"], [9007199254740993, None], pa.int64()),
+        (["9007199254740993", "0.5"], [9007199254740993, 0.5], pa.json_()),
+        (["1", "0.5", "-Infinity"], [1, 0.5, -math.inf], pa.float64()),
+        (["1", '{"a": [2]}', '"s"'], [1, {"a": [2]}, "s"], pa.json_()),
+        (["1" * 30], [int("1" * 30)], pa.json_()),
+        (["true", "false"], [True, False], pa.bool_()),
+    ],
+)
+def test_values(reading, values, expected, data_type):
+    result = reading("".join(f'{{"x": {value}}}\n' for value in values))
+    assert result.column("x") == expected
+    assert result.batches[0].table["x"].type == data_type
+
+
+def test_nan_missing_and_null(reading):
+    first, *others = reading('{"x": NaN}\n{}\n{"x": null}\n', columns=["x"]).column("x")
+    assert math.isnan(first)
+    assert others == [None, None]
+
+
+def test_a_column_in_no_row_lists_the_fields(reading):
+    with pytest.raises(DataError, match=r'column "txt".*Did you mean "text".*"id", "text"'):
+        reading('{"id": 1, "text": "a"}\n', columns=["txt"])
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b'{"text": "caf\xe9"}', "byte 14 is not UTF-8"),
+        (b'{"other": "\xed\xa0\x80"}', "not UTF-8"),
+        (b'{"text": "a" "b"}', "broken JSON at byte 14"),
+        (b'{"text": "cut', "ends before"),
+        (b'{"text": "a"}{"text": "b"}', "broken JSON"),
+        (b"[1]", "no object"),
+        (b'"text"', "no object"),
+        (b'{"a":' + b"[" * 100_000, "nested"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_line_costs_that_line(reading, line, reason):
+    content = b'{"text": "a"}\n\n' + line + b'\n{"text": "b"}\n'
+    result = reading(content, columns=["text"], on_error="reject")
+    assert (result.column("text"), result.positions) == (["a", "b"], [1, 4])
+    assert [(it["position"], it["step"]) for it in result.rejects] == [(3, "ReadJsonl")]
+    assert result.rejects[0]["content"] == line.decode() if line.isascii() else "base64" in result.rejects[0]["content"]
+    with pytest.raises(DataError, match=f"a.jsonl, line 3: .*{reason}"):
+        reading(content, columns=["text"])
+
+
+def test_half_a_surrogate_pair_is_replaced_and_counted(reading):
+    result = reading(r'{"text": "a\ud800b\ud83d\ude00"}')
+    assert (result.column("text"), result.note("replaced_surrogates")) == (["a\ufffdb😀"], 1)
+
+
+@pytest.mark.parametrize("document", [[{"text": "a"}] * 3, {"text": "a"}])
+@pytest.mark.parametrize("indent", [0, 2])
+def test_one_json_document_is_an_error(reading, document, indent):
+    for text in {json.dumps(document, indent=indent), json.dumps([document])}:
+        with pytest.raises(DataError, match="one object a line is expected"):
+            reading(text)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf16_points_to_encoding(reading, encoding):
+    content = '{"text": "é"}\n'.encode(encoding)
+    with pytest.raises(DataError, match=r"UTF-16.*encoding="):
+        reading(content)
+    assert reading(content, encoding=encoding).column("text") == ["é"]
+
+
+def test_another_encoding_spoils_only_the_line_that_is_not_in_it(reading):
+    result = reading(b'{"text": "\xe9"}\n{"text": "\x81"}\n', encoding="cp1252", on_error="reject")
+    assert (result.column("text"), [it["position"] for it in result.rejects]) == (["é"], [2])
+    with pytest.raises(ConfigError, match="not a text encoding"):
+        ReadJsonl("a", encoding="hex")
+
+
+def test_nested_columns_and_exact_names(reading):
+    rows = [{"meta": {"a": {"b": 1}, "url": "u"}, "x/y": "exact", "x": {"y": "nested"}}, {"meta": 7}]
+    found = reading(jsonl(rows), columns=["meta/url", "meta/a/b", "x/y"]).rows
+    assert found == [{"meta/url": "u", "meta/a/b": 1, "x/y": "exact"}, dict.fromkeys(found[0])]
+
+
+def test_declared_types(reading):
+    rows = [{"n": 1, "ids": [1, 2]}, {"n": "2"}, {"n": 2**40}, {"n": 1.5}, {"ids": [True]}, {"n": 3.0}]
+    result = reading(jsonl(rows), columns={"n": "int32", "ids": "list<int16>"}, on_error="reject")
+    assert result.rows == [{"n": 1, "ids": [1, 2]}, {"n": 3, "ids": None}]
+    assert [it["position"] for it in result.rejects] == [2, 3, 4, 5]
+    assert result.rejects[0]["content"]["n"] == "2"
+
+
+@pytest.mark.parametrize("split_bytes", [1, 7, 64, 500, 4000])
+def test_any_split_size_gives_the_same_rows_and_lines(reading, small_splits, split_bytes):
+    lines = jsonl(sentences(8 if split_bytes < 10 else 60, longest=8)).splitlines(keepends=True)
+    lines[2:2] = [b"\n", b"broken\r\n", jsonl(["x" * 300]), b"\n"]
+    options = {"on_error": "reject", "max_record_bytes": 200}
+    content = b"\xef\xbb\xbf" + b"".join(lines).rstrip()
+    whole, parts = reading(content, 10**9, **options), reading(content, split_bytes, **options)
+    assert [it["position"] for it in whole.rejects] == [4, 5]
+    assert parts[:3] == whole[:3]
+
+
+def test_a_failure_in_a_late_range_has_the_file_s_line_number(reading):
+    with pytest.raises(DataError, match="line 201: "):
+        reading(jsonl(sentences(200)) + b"oops\n", 1000)
+
+
+@pytest.mark.parametrize("split_bytes", [None, 100_000])
+def test_a_line_past_the_limit_is_skipped_unheld(reading, small_splits, split_bytes):
+    result = reading(jsonl(["a", "x" * 500_000, "b"]), split_bytes or 10**9, max_record_bytes=1000, on_error="reject")
+    assert (result.positions, [it["position"] for it in result.rejects]) == ([1, 3], [2])
+
+
+def test_small_files_keep_their_own_lines(tmp_path):
+    for number, content in enumerate(['{"text":"a"}\n{"text":"b"}', "", 'x\n\n{"text":"c"}\n', '\ufeff{"text":"d"}']):
+        write(tmp_path / f"{number}.jsonl", content)
+    result = read(ReadJsonl(tmp_path, on_error="reject"))
+    assert (result.column("text"), result.positions) == (list("abcd"), [1, 2, 3, 1])
+    assert [tally.read for tally in result.batches[0].files] == [2, 0, 2, 1]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=50),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(values=st.lists(VALUES, min_size=1, max_size=4), escaped=st.booleans())
+def test_what_python_writes_is_read_back(values, escaped):
+    from transforms.formats.json_columns import to_json_lines, to_python
+
+    lines = "\n".join(json.dumps({"x": value}, ensure_ascii=escaped) for value in values).encode()
+    column = scan_lines(lines, ["x"], 10**6).columns["x"]
+    assert to_python(column) == values
+    assert [json.loads(line)["x"] for line in to_json_lines(pa.table({"x": column})).to_pylist()] == values
+
+
+@given(value=VALUES, at=st.integers(0, 200), byte=st.sampled_from(b'"\\{}[],:0-.eEu \t\x00\x80\xc3\xf4'))
+def test_a_line_is_bad_exactly_when_python_refuses_it(value, at, byte):
+    line = bytearray(json.dumps({"x": value}, ensure_ascii=False).encode())
+    line[at % len(line)] = byte
+    try:
+        is_good = isinstance(json.loads(line.decode()), dict)
+    except ValueError:
+        is_good = False
+    assert (not scan_lines(bytes(line), None, 10**6).bad) == is_good

@@ -1,0 +1,75 @@
+import gzip
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.support.corpora import read, sentences, write
+from transforms import DataError, ReadParquet, ReadText
+
+
+def parquet(path, columns, **options):
+    pq.write_table(pa.table(columns), path, **options)
+    return path
+
+
+@pytest.mark.parametrize(
+    "kind", [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())]
+)
+def test_every_kind_of_string(tmp_path, kind):
+    result = read(
+        ReadParquet(parquet(tmp_path / "a.parquet", {"text": pa.array(["a", None], kind), "n": [1, 2]}), ["text"])
+    )
+    assert result.batches[0].table == pa.table({"text": ["a", None]})
+
+
+def test_nested_and_missing_columns(tmp_path):
+    parquet(tmp_path / "a.parquet", {"meta": [{"url": "u", "n": 1}]})
+    parquet(tmp_path / "b.parquet", {"other": [1]})
+    assert read(ReadParquet(tmp_path, ["meta/url"])).column("meta/url") == ["u", None]
+    with pytest.raises(DataError, match=r'column "text".*"meta", "other"'):
+        read(ReadParquet(tmp_path, ["text"]))
+
+
+@pytest.mark.parametrize("split_bytes", [100, 1000, 10**6])
+def test_any_split_size_gives_the_same_rows(tmp_path, split_bytes):
+    result = read(ReadParquet(parquet(tmp_path / "a.parquet", {"text": sentences(100)}, row_group_size=7)), split_bytes)
+    assert (result.column("text"), result.positions) == (sentences(100), list(range(1, 101)))
+
+
+def test_a_string_that_is_not_utf8_is_a_bad_row(tmp_path):
+    path = parquet(tmp_path / "a.parquet", {"text": pa.array([b"a", b"\xff", b"b"]).view(pa.string())})
+    result = read(ReadParquet(path, on_error="reject"))
+    assert result.column("text") == ["a", "b"]
+    assert [(it["position"], it["content"]) for it in result.rejects] == [(2, {"text": {"base64": "/w=="}})]
+
+
+def test_damaged_parquet(tmp_path):
+    path = parquet(tmp_path / "a.parquet", {"text": sentences(30)}, row_group_size=10, write_page_checksum=True)
+    good, at = path.read_bytes(), pq.read_metadata(path).row_group(1).column(0).dictionary_page_offset + 60
+    result = read(ReadParquet(write(path, good[:at] + b"????" + good[at + 4 :]), on_error="reject"))
+    assert result.positions == [*range(1, 11), *range(21, 31)]
+    assert "rows 11 to 20 are lost" in result.rejects[0]["reason"]
+    assert len(read(ReadParquet(write(path, good[:-9]), on_error="reject"), 500).rejects) == 1
+    with pytest.raises(DataError, match="damaged"):
+        read(ReadParquet(path))
+
+
+def test_text_by_file_and_by_line(tmp_path):
+    write(tmp_path / "a.txt", "\ufeffone\r\n\ntwo\u2028too")
+    write(tmp_path / "b.txt.gz", gzip.compress(b"three\n"))
+    write(tmp_path / "c.txt", "")
+    assert read(ReadText(tmp_path)).column("text") == ["one\r\n\ntwo\u2028too", "three\n", ""]
+    for split_bytes in (None, 3):
+        by_line = read(ReadText(tmp_path, per="line"), split_bytes)
+        assert (by_line.column("text"), by_line.positions) == (["one", "", "two\u2028too", "three"], [1, 2, 3, 1])
+
+
+@pytest.mark.parametrize(("per", "kept"), [("file", []), ("line", ["a", "b"])])
+def test_text_that_is_not_utf8(tmp_path, per, kept):
+    path = write(tmp_path / "a.txt", b"a\ncaf\xe9\nb\n")
+    result = read(ReadText(path, per, on_error="reject"))
+    assert (result.column("text"), len(result.rejects)) == (kept, 1)
+    assert "café" in "".join(read(ReadText(path, per, encoding="latin-1")).column("text"))
+    with pytest.raises(DataError, match="UTF-16"):
+        read(ReadText(write(path, "text".encode("utf-16")), per))

@@ -1,0 +1,62 @@
+"""Builds the kernels without Python: under the sanitizers, and for Arm. Set FUZZ_SCALE to fuzz for longer."""
+
+import os
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.corpora import tar, write
+from transforms.tokenization.spm_file import read_spm_file
+from transforms.tokenization.unicode_tables import character_flags
+
+pytestmark = pytest.mark.native
+
+HERE = Path(__file__).parent
+SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
+ADDRESS_AND_UNDEFINED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
+
+
+def build_and_run(folder, source, flags, arguments, compiler="g++", runner=()):
+    program = folder / "program"
+    options = ["-std=c++17", "-O1", "-g1", "-ffp-contract=off", "-pthread", "-Wall", f"-I{HERE.parents[1]}", *flags]
+    subprocess.run([compiler, *options, HERE / source, "-o", program], check=True)
+    result = subprocess.run([*runner, program, *map(str, arguments)], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.split()
+
+
+def test_parsers_under_address_and_undefined_behaviour_sanitizers(tmp_path):
+    members = [("é" * 80 + ".txt", "x"), ("b.txt", {"type": tarfile.LNKTYPE, "linkname": "l" * 200}), "c.txt"]
+    archives = [
+        write(tmp_path / f"{it}.tar", tar(*members, format=it)[:5120])
+        for it in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
+    ]
+    accepted = build_and_run(tmp_path, "fuzz_parsers.cpp", ADDRESS_AND_UNDEFINED, [100_000 * SCALE, *archives])
+    assert min(map(int, accepted)) > 10_000  # the mutations get past the first checks
+
+
+@pytest.fixture
+def tables(tmp_path, t5):
+    character_map = read_spm_file((t5 / "spiece.model").read_bytes()).character_map
+    return [write(tmp_path / "flags", character_flags("N").tobytes()), write(tmp_path / "map", character_map)]
+
+
+@pytest.mark.parametrize(
+    ("flags", "rounds"), [(ADDRESS_AND_UNDEFINED, 1500), (["-fsanitize=thread"], 100)], ids=["address", "thread"]
+)
+def test_tokenizers_under_sanitizers(tmp_path, tables, flags, rounds):
+    # ThreadSanitizer cannot start where addresses are randomised widely.
+    runner = ["setarch", "-R"] if "thread" in flags[0] else []
+    assert (
+        len(set(build_and_run(tmp_path, "fuzz_tokenizers.cpp", flags, [rounds * SCALE, *tables], runner=runner))) == 11
+    )
+
+
+def test_neon_gives_the_same_ids(tmp_path, tables):
+    _, *native = build_and_run(tmp_path, "fuzz_tokenizers.cpp", [], [600, *tables])
+    emulated = build_and_run(
+        tmp_path, "fuzz_tokenizers.cpp", ["-static"], [600, *tables], "aarch64-linux-gnu-g++", ["qemu-aarch64"]
+    )
+    assert emulated == ["neon", *native]

@@ -1,0 +1,183 @@
+import base64
+
+import pytest
+import tiktoken
+
+from tests.support.vocabularies import (
+    added,
+    all_pairs,
+    assert_same,
+    byte_level,
+    code_point_texts,
+    loaded,
+    random_texts,
+    reference,
+    split,
+    write_tokenizer,
+)
+from transforms import ConfigError
+from transforms.tokenization import load_tokenizer
+from transforms.tokenization.patterns import REGEXES, TIKTOKEN_CL100K, Pattern
+
+COMPILED = {
+    "gpt2": [byte_level()],
+    "smollm": [{"type": "Digits", "individual_digits": True}, byte_level()],
+    **{
+        it.name.lower(): [split(REGEXES[it]), byte_level(False)] for it in (Pattern.LLAMA3, Pattern.QWEN, Pattern.O200K)
+    },
+}
+BYTES = all_pairs()[:256]
+# Tells apart letters, numbers, spaces and symbols, and upper, lower and no case.
+SWEEP = "a_1_!_Aa"
+
+
+def check(path, texts, engine="compiled", special_tokens="text"):
+    expected = reference(path, special_tokens == "match")(texts)
+    for vector in (True, False):
+        assert loaded(path, vector).engine == engine
+        assert_same(texts, loaded(path, vector).encode_batch(texts, special_tokens=special_tokens), expected)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_pattern_on_awkward_text(tmp_path, name):
+    check(write_tokenizer(tmp_path, *COMPILED[name]), random_texts(4000))
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_pattern_on_every_code_point(tmp_path, name):
+    check(write_tokenizer(tmp_path, *COMPILED[name]), code_point_texts(SWEEP))
+
+
+def test_regex_path_on_every_code_point(tmp_path):
+    path = write_tokenizer(tmp_path, split(r"\p{L}+|\d|\s"), byte_level(False))
+    texts = code_point_texts("a_!")
+    assert_same(texts, loaded(path).encode_batch(texts), reference(path)(texts))
+
+
+def test_nfc_on_every_code_point(tmp_path):
+    path = write_tokenizer(tmp_path, tokens=BYTES, normalizer={"type": "NFC"})
+    # Marks of a high and a low class on either side show whether it reorders and whether it blocks.
+    texts = code_point_texts("a\u0301_\u0323") + code_point_texts("_")[:200] + random_texts(3000)
+    assert_same(texts, loaded(path).encode_batch(texts), reference(path)(texts))
+
+
+def test_nfc_composes_all_that_decomposes(tmp_path):
+    import unicodedata
+
+    texts = [unicodedata.normalize("NFD", text) for text in code_point_texts("_")[:200]]
+    check(write_tokenizer(tmp_path, tokens=BYTES, normalizer={"type": "NFC"}), texts)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        *[[split(r"\s|[!.]+", it, invert), byte_level(False)] for invert in (False, True) for it in
+          ("Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous")],
+        [split(".", kind="String"), byte_level(add_prefix_space=True)],
+        [split(r"\p{N}{1,3}"), split("[一-龥]+"), split(r"[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+|\s+$|\P{Lu}"),
+         byte_level(False)],
+        [{"type": "Digits", "individual_digits": False}, byte_level()],
+        [byte_level(False)],
+    ],
+)  # fmt: skip
+def test_other_split_sequences_run_through_regex(tmp_path, steps):
+    check(write_tokenizer(tmp_path, *steps), random_texts(400), engine="regex")
+
+
+@pytest.mark.parametrize("special_tokens", ["text", "match"])
+@pytest.mark.parametrize("add_prefix_space", [False, True])
+def test_added_tokens_with_their_flags(tmp_path, special_tokens, add_prefix_space):
+    tokens = [
+        added("<|endoftext|>", special=True),
+        added("<mask>", special=True, lstrip=True, normalized=True),
+        added("</s>", rstrip=True),
+        added("end"),
+        added("Hello", single_word=True),
+        added("e\u0301", normalized=True),
+        added("123", lstrip=True, rstrip=True),
+        added("12"),
+    ]
+    path = write_tokenizer(
+        tmp_path, byte_level(True, add_prefix_space), added_tokens=tokens, normalizer={"type": "NFC"}
+    )
+    check(path, random_texts(2000), special_tokens=special_tokens)
+
+
+@pytest.mark.parametrize("ignore_merges", [False, True])
+def test_a_token_that_merging_cannot_reach(tmp_path, ignore_merges):
+    path = write_tokenizer(tmp_path, tokens=[*BYTES, b"ab", b"abc"], model={"ignore_merges": ignore_merges})
+    check(path, ["abc", "abc abc", "abcd"])
+    assert loaded(path).encode("abc") == ([257] if ignore_merges else [256, 99])
+
+
+@pytest.mark.parametrize("unknown", [None, "?"])
+def test_a_byte_without_a_token(tmp_path, unknown):
+    tokens = [token for token in [*BYTES, b"ac"] if token != b"b"]
+    check(write_tokenizer(tmp_path, tokens=tokens, model={"unk_token": unknown}), ["abc", "b", "bb a", "b" * 300])
+
+
+def test_id_width_follows_the_highest_id_with_added_tokens(tmp_path):
+    tokens = all_pairs()[:65536]
+    assert str(loaded(write_tokenizer(tmp_path / "a", tokens=tokens)).encode_batch(["a"]).type.value_type) == "uint16"
+    wider = loaded(write_tokenizer(tmp_path / "b", tokens=tokens, added_tokens=[added("<end>")]))
+    assert wider.encode("<end>") == [65536]
+
+
+def test_stored_truncation_padding_and_post_processor_are_ignored(tmp_path):
+    parts = {"truncation": {"max_length": 1}, "padding": {"strategy": {"Fixed": 9}}, "post_processor": {"type": "X"}}
+    assert loaded(write_tokenizer(tmp_path, tokens=BYTES, **parts)).encode("abc") == [97, 98, 99]
+
+
+@pytest.mark.parametrize(
+    ("steps", "parts", "named"),
+    [
+        ([], {"normalizer": {"type": "NFKC"}}, "normalizer NFKC"),
+        ([{"type": "Whitespace"}, byte_level()], {}, "pre-tokenizer Whitespace"),
+        ([split("a")], {}, "ByteLevel"),
+        ([split(r"\bx"), byte_level()], {}, r"uses \\b"),
+        ([split(r"\p{Ogham}"), byte_level()], {}, "Ogham"),
+        ([], {"model": {"dropout": 0.1}}, "dropout"),
+        ([], {"model": {"end_of_word_suffix": "</w>"}}, "end_of_word_suffix"),
+        ([], {"model": {"type": "WordPiece"}}, "WordPiece"),
+    ],
+)
+def test_what_cannot_be_reproduced_is_refused_by_name(tmp_path, steps, parts, named):
+    with pytest.raises(ConfigError, match=named):
+        load_tokenizer(write_tokenizer(tmp_path, *steps, tokens=BYTES, **parts))
+
+
+RANKED = [*all_pairs(), b" the", b"llo", b"Hello", b"aaa", b"aaaa", b"   ", b"====", b"unreachable"]
+
+
+def rank_file(folder):
+    (folder / "tokenizer.model").write_bytes(
+        b"".join(b"%s %d\n" % (base64.b64encode(it), n) for n, it in enumerate(RANKED))
+    )
+    return folder / "tokenizer.model"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "regex"),
+    [
+        ("gpt2", REGEXES[Pattern.GPT2]),
+        ("llama3", REGEXES[Pattern.LLAMA3]),
+        ("cl100k", TIKTOKEN_CL100K),
+        ("o200k_base", REGEXES[Pattern.O200K]),
+        (r"\w+|\s+$|\p{S}",) * 2,
+    ],
+)
+def test_rank_files_equal_tiktoken(tmp_path, pattern, regex):
+    ranks = {token: rank for rank, token in enumerate(RANKED)}
+    encoding = tiktoken.Encoding("test", pat_str=regex, mergeable_ranks=ranks, special_tokens={})
+    texts = [*random_texts(3000), "unreachable", *(code_point_texts(SWEEP) if pattern == "cl100k" else ())]
+    expected = [encoding.encode_ordinary(text) for text in texts]
+    for vector in (True, False):
+        tokenizer = load_tokenizer(rank_file(tmp_path), pattern=pattern)
+        tokenizer._vector = vector
+        assert_same(texts, tokenizer.encode_batch(texts), expected)
+
+
+@pytest.mark.parametrize(("pattern", "message"), [(None, "needs pattern="), ("lama3", 'Did you mean "llama3"')])
+def test_a_rank_file_needs_a_pattern(tmp_path, pattern, message):
+    with pytest.raises(ConfigError, match=message):
+        load_tokenizer(rank_file(tmp_path), pattern=pattern)

@@ -1,0 +1,20 @@
+"""Byte-level BPE written to be read. The tests hold the compiled core to it."""
+
+import itertools
+
+from transforms.tokenization.patterns import REGEXES, Pattern
+from transforms.tokenization.regex_split import compile_pattern
+from transforms.tokenization.vocabulary import spell
+
+WORDS = compile_pattern(REGEXES[Pattern.GPT2], "tokenizers")
+
+
+def encode(text, ids, ranks):
+    return [ids[token] for word in WORDS.findall(text) for token in merge(list(spell(word.encode())), ranks)]
+
+
+def merge(tokens, ranks):
+    while ranked := [(ranks[pair], at) for at, pair in enumerate(itertools.pairwise(tokens)) if pair in ranks]:
+        _, at = min(ranked)
+        tokens[at : at + 2] = [tokens[at] + tokens[at + 1]]
+    return tokens
