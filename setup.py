@@ -45,4 +45,4 @@ class BuildWithPackagingFiles(build_py):
             shutil.copyfile(name, folder / name)
 
 
-setup(ext_modules=extensions(), cmdclass={"build_py": BuildWithPackagingFiles})
+setup(ext_modules=extensions(), cmdclass={"build_py": BuildWithPackagingFiles}, options={"build_ext": {"parallel": 4}})

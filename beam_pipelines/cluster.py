@@ -105,11 +105,12 @@ def _where_to_watch(options: PipelineOptions, result: Any) -> str:
 def run(built: beam.Pipeline, while_waiting: Callable[[], None], detach: bool) -> bool:
     """False if the job was only checked or submitted."""
     results: list[Any] = []
+    options = PipelineOptions([], **built.options.get_all_options())  # portable runners erase some as they submit
     wait_for(lambda: results.append(built.run()), Ending(), lambda: None)
-    if is_dry_run(built.options):
+    if is_dry_run(options):
         say("The dry run passed. Nothing was submitted.")
         return False
-    (say if detach else tell)(f"Submitted. Watch it: {_where_to_watch(built.options, results[0])}")
+    (say if detach else tell)(f"Submitted. Watch it: {_where_to_watch(options, results[0])}")
     if detach:
         return False
     wait_for(results[0].wait_until_finish, Ending(), while_waiting)

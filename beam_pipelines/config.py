@@ -109,7 +109,9 @@ def _render(template: str, path: str, variables: Sequence[str]) -> str:
                 f'{path} has no variable "{name}".{did_you_mean(name, used)} Its variables: {listed(sorted(used))}.'
             )
         return environment.from_string(template).render(datetime=datetime, **values)
-    except (jinja2.TemplateError, TypeError, ArithmeticError) as error:
+    except (jinja2.TemplateError, TypeError, ValueError, ArithmeticError) as error:
+        if isinstance(error, ConfigError):
+            raise
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
         line = getattr(error, "lineno", None) or (frames[-1].lineno if frames else 1)
         advice = " Give it with --var name=value." if isinstance(error, jinja2.UndefinedError) else ""

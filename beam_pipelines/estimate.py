@@ -10,7 +10,7 @@ from transforms.batch import Batch, ColumnCheck
 from transforms.columns import whole
 from transforms.dataset.job import Job
 from transforms.dataset.measure import row_bytes
-from transforms.dataset.staging import checked_tokens, token_counts
+from transforms.dataset.staging import STEP, checked_tokens, token_counts
 from transforms.errors import quoted
 from transforms.formats.json_columns import dumps, to_python
 from transforms.inputs.splits import Split, plan_splits
@@ -60,6 +60,7 @@ def _sample(steps: chain.Chain, job: Job, splits: list[Split]) -> collections.Co
     checks, started, shown = [], time.monotonic(), False
     for split in _spread(splits):
         batch = checked_tokens(job, steps.apply(next(steps.reader.read(split, look_ahead=False))))
+        batch, _ = batch.take_columns(STEP, [*(job.columns or ()), *filter(None, [job.split_by])])
         checks.append(batch.columns)
         totals.update(input=batch.origin.input_bytes, written=batch.table.num_rows)
         totals.update(tokens=int(token_counts(job, batch).sum()))

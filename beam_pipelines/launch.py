@@ -32,6 +32,7 @@ _ENGINES = {
 def launch(config: Config, settings: Settings, overwrite: bool = False) -> None:
     started = time.monotonic()
     options = settings.beam_options(config)
+    is_local = runner_kind(options) == LOCAL
     blueprint = Blueprint(config, overwrite)
     pipeline_for = check_launch(
         options, settings, [path for step in blueprint.steps for path in chain.data_paths(step)]
@@ -64,7 +65,7 @@ def launch(config: Config, settings: Settings, overwrite: bool = False) -> None:
                 resume.mark_failed(own.job())
             raise
         except KeyboardInterrupt:
-            if runner_kind(options) != LOCAL:
+            if not is_local:
                 raise Interrupted("Stopped waiting. The job goes on until it is cancelled on the cluster.") from None
             advice = "Run the same command again to resume." if own and own.job().reuse else "A new run starts over."
             raise Interrupted(f"Stopped. {advice}") from None

@@ -7,7 +7,7 @@ from typing import Any
 
 from transforms import storage
 from transforms.batch import place
-from transforms.dataset.folder import read_manifest
+from transforms.dataset.folder import read_manifest, require_present
 from transforms.errors import quoted
 
 from .terminal import counted, say
@@ -25,6 +25,7 @@ def _kind_of(reason: str) -> str:
 def report_rejects(path: str, examples: int) -> None:
     folder = storage.absolute(path)
     manifest = read_manifest(folder)
+    require_present(folder, manifest["rejects"])
     units = {file["path"]: file["unit"] for file in manifest["inputs"]}
     counts: collections.Counter[tuple[str, str]] = collections.Counter()
     shown: dict[tuple[str, str], list[dict[str, Any]]] = collections.defaultdict(list)

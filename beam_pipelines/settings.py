@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from transforms.errors import ConfigError, did_you_mean
+from transforms.errors import ConfigError, did_you_mean, listed
 
 if TYPE_CHECKING:
     from apache_beam.options.pipeline_options import PipelineOptions
@@ -97,5 +97,13 @@ class Settings(NamedTuple):
                 raise config.error(
                     ("options", name), f'"{name}" is no Beam option.{did_you_mean(name, destinations.values())}'
                 )
+        for action in parser._actions:
+            value = kept.get(action.dest)
+            is_wrong = (action.type is int and type(value) is not int) or (
+                action.choices and value not in action.choices
+            )
+            if config and value is not None and is_wrong:
+                expected = f"one of {listed(action.choices)}" if action.choices else "a whole number"
+                raise config.error(("options", action.dest), f"{action.dest} must be {expected}, not {value!r}.")
         FileSystems.set_options(options)
         return options

@@ -10,31 +10,46 @@ from transforms.inputs.listing import extension_of, list_inputs
 from transforms.inputs.parquet_reader import ParquetReader
 from transforms.inputs.reader import Reader
 from transforms.inputs.webdataset_reader import WebDatasetReader
-from transforms.storage import absolute
+from transforms.storage import FileInfo, absolute
 from transforms.tokenization.sources import resolve
+
+from .terminal import counted, tell
 
 _READERS: list[type[Reader]] = [JsonlReader, WebDatasetReader, ParquetReader, TextFileReader]
 _BY_EXTENSION = {extension: reader for reader in _READERS for extension in reader.extensions}
 
 
 def choose_reader(inputs: Sequence[str]) -> type[Reader]:
-    """By the files' names. In a folder, a README or the index beside some archives is not taken for data."""
+    """By the files' names."""
     chosen: dict[type[Reader], str] = {}
     for path in inputs:
-        files = [file.path for file in list_inputs([path], list(_BY_EXTENSION))]
+        files = list_inputs([path], list(_BY_EXTENSION))
         for file in files:
-            if extension_of(file) not in _BY_EXTENSION:
+            if extension_of(file.path) not in _BY_EXTENSION:
                 raise ConfigError(
-                    f"The name {file} does not tell its format. Expected {listed(_BY_EXTENSION)}, plain or "
+                    f"The name {file.path} does not tell its format. Expected {listed(_BY_EXTENSION)}, plain or "
                     "compressed. For other names, write a config and use tokenbeam run."
                 )
-        if all(file.startswith(f"{absolute(path)}/") for file in files):
-            for beside_data in (TextFileReader.extensions, (".json",)):
-                files = [file for file in files if extension_of(file) not in beside_data] or files
-        chosen |= {_BY_EXTENSION[extension_of(file)]: file for file in files}
+        if all(file.path.startswith(f"{absolute(path)}/") for file in files):
+            files = _data_in_folder(files)
+        chosen |= {_BY_EXTENSION[extension_of(file.path)]: file.path for file in files}
     if len(chosen) > 1:
-        raise ConfigError(f"The inputs are of different formats: {listed(chosen.values())}. Give one format to a job.")
+        raise ConfigError(f"The inputs are of different formats: {listed(chosen.values())}. Choose one with a glob.")
     return next(iter(chosen))
+
+
+def _data_in_folder(files: list[FileInfo]) -> list[FileInfo]:
+    """Notes, or the JSON beside some archives, are not taken for data unless they outweigh the rest."""
+    data = files
+    for beside_data in (TextFileReader.extensions, (".json",)):
+        data = [file for file in data if extension_of(file.path) not in beside_data] or data
+    taken = {_BY_EXTENSION[extension_of(file.path)] for file in data}
+    others = [file for file in files if _BY_EXTENSION[extension_of(file.path)] not in taken]
+    if sum(it.size for it in others if extension_of(it.path) != ".md") > sum(file.size for file in data):
+        return files
+    if others:
+        tell(f"Passing over {counted(len(others), 'file')} of another format: {listed((it.path for it in others), 3)}.")
+    return data
 
 
 def default_column(reader: type[Reader]) -> str:

@@ -107,8 +107,10 @@ class ColumnCheck:
     missing: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # with the names that were there
 
     @classmethod
-    def of(cls, found: Mapping[str, bool], existing: Sequence[str]) -> Self:
-        return cls(frozenset(n for n in found if found[n]), {n: list(existing) for n in found if not found[n]})
+    def of(cls, step: str, found: Mapping[str, bool], existing: Sequence[str]) -> Self:
+        """By step as well as by name, since a column that one step saw may be gone by the next."""
+        keyed = {f"{step}:{name}": is_there for name, is_there in found.items()}
+        return cls(frozenset(filter(keyed.get, keyed)), {key: list(existing) for key in keyed if not keyed[key]})
 
     @classmethod
     def merge(cls, checks: Iterable["ColumnCheck"]) -> Self:
@@ -122,9 +124,12 @@ class ColumnCheck:
         return cls(frozenset(found), {name: list(names) for name, names in missing.items() if name not in found})
 
     def require_all(self) -> None:
-        for name, existing in self.missing.items():
-            hint = did_you_mean(name, existing)
-            raise DataError(f"No row has the column {quoted(name)}.{hint} The columns that exist: {listed(existing)}.")
+        for key, existing in self.missing.items():
+            step, _, name = key.partition(":")
+            raise DataError(
+                f"{step}: No row has the column {quoted(name)}.{did_you_mean(name, existing)} "
+                f"The columns that exist: {listed(existing)}."
+            )
 
     def to_json(self) -> list[Any]:
         return [sorted(self.found), self.missing]
@@ -161,13 +166,13 @@ class Batch:
     def tally(self, file: int) -> FileTally:
         return next(tally for tally in self.files if tally.file == file)
 
-    def take_columns(self, names: Iterable[str]) -> tuple[Self, dict[str, pa.Array]]:
+    def take_columns(self, step: str, names: Iterable[str]) -> tuple[Self, dict[str, pa.Array]]:
         """The named columns, null where the batch lacks them, and the batch with that noted."""
         found = {name: select(self.table, name) for name in names}
         columns = {name: pa.nulls(self.table.num_rows) if it is None else it for name, it in found.items()}
-        # A batch without rows proves nothing, and a column that the reader could not find stays missing.
-        known = {name: it is not None for name, it in found.items() if name not in self.columns.missing}
-        check = ColumnCheck.of(known if self.table.num_rows else {}, self.table.column_names)
+        # A batch without rows proves nothing.
+        known = {name: it is not None for name, it in found.items()} if self.table.num_rows else {}
+        check = ColumnCheck.of(step, known, self.table.column_names)
         return self.replace(columns=ColumnCheck.merge([self.columns, check])), columns
 
     def noting(self, notes: Mapping[str, int]) -> Self:

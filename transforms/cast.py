@@ -10,7 +10,7 @@ from .casting.cells import CellFormat, Duplicates
 from .column_step import ColumnStep, ErrorHandling
 from .errors import ConfigError, quoted
 from .operation import Operation, Outcome, text_column
-from .type_names import parse_types
+from .type_names import is_json, parse_types
 
 
 @dataclasses.dataclass
@@ -33,6 +33,8 @@ class CastColumns(Operation):
             cells, not_text = text_column(name, columns[name], table)
             outcome.columns[name], bad = format.cast(cells)
             if self.on_error == "set_null":
+                # A stray number among strings is a bad cell. A whole column of another type is a mistake.
+                bad, not_text = (bad | not_text, {}) if is_json(columns[name].type) else (bad, not_text)
                 outcome.notes["cells_set_null"] = outcome.notes.get("cells_set_null", 0) + len(bad)
                 bad = {}
             named = {row: f"column {quoted(name)}: {reason}" for row, reason in bad.items()}

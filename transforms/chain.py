@@ -78,6 +78,8 @@ class Chain:
         # The inputs and the tokenizer count by what they are, not by how they were named.
         for step in described:
             step["config"] = {k: v for k, v in step["config"].items() if k not in ("path", "overwrite", "tokenizer")}
+        if "datatrove" in self._write._settings["formats"]:  # whose files hold the name
+            described[-1]["config"]["tokenizer_names"] = [about["name"] for about in tokenizers(self.steps)]
         files = input_files(self.steps)
         return {
             "version": VERSION,

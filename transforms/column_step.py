@@ -42,7 +42,9 @@ class _ApplyFn(BufferingFn):
         table = table_of(records, inputs and [root for name in inputs for root in roots(name)])
         found = {name: select(table, name) for name in inputs or ()}
         existing = list({str(name): None for record in records for name in record})
-        check = ColumnCheck.of({name: column is not None for name, column in found.items()}, existing)
+        check = ColumnCheck.of(
+            self._operation.step, {name: column is not None for name, column in found.items()}, existing
+        )
         yield beam.pvalue.TaggedOutput(CHECKS, last.with_value(check))
         outcome = self._operation.compute(
             {n: pa.nulls(len(records)) if it is None else it for n, it in found.items()}, table
@@ -76,8 +78,10 @@ class _ApplyFn(BufferingFn):
                 raise DataError(
                     f"{step}, element {str(elements[row].value)[:200]}: {reason}. To set such rows aside, use {advice}."
                 )
-        if refused or any(outcome.notes.values()):
-            yield beam.pvalue.TaggedOutput(LEDGER, elements[-1].with_value(ledger_of(step, refused, outcome.notes)))
+        dropped = 0 if outcome.rows is None else len(records) - len(outcome.rows) - len(outcome.problems)
+        if refused or dropped or any(outcome.notes.values()):
+            ledger = ledger_of(step, refused, dropped, outcome.notes)
+            yield beam.pvalue.TaggedOutput(LEDGER, elements[-1].with_value(ledger))
 
 
 def _as_error_row(bad: tuple[Any, tuple[type, str, list[str]]]) -> beam.Row:

@@ -46,7 +46,8 @@ def _reach(column: pa.Array, path: str) -> pa.Array | None:
         elif pa.types.is_struct(column.type) and column.type.get_field_index(root) >= 0:
             field = pc.struct_field(column, [column.type.get_field_index(root)])
         elif pa.types.is_map(column.type) and pa.types.is_string(column.type.key_type):
-            field = pc.map_lookup(column, root, "last")
+            has_key = pc.map_lookup(column, root, "all").null_count < len(column)
+            field = pc.map_lookup(column, root, "last") if has_key else None
         else:
             field = None
         if field is not None and (found := field if root == path else _reach(field, path[len(root) + 1 :])) is not None:
@@ -135,11 +136,17 @@ def _coerce(value: Any, wanted: pa.DataType) -> Any:
     if value is None:
         return None
     if pa.types.is_map(wanted) and isinstance(value, dict):
-        return [(_coerce(key, wanted.key_type), _coerce(item, wanted.item_type)) for key, item in value.items()]
+        keys = map(int, value) if pa.types.is_integer(wanted.key_type) else value  # JSON's keys are all strings
+        return [
+            (_coerce(key, wanted.key_type), _coerce(it, wanted.item_type))
+            for key, it in zip(keys, value.values(), strict=True)
+        ]
     if is_list(wanted) and isinstance(value, list):
         return [_coerce(item, wanted.value_type) for item in value]
     if pa.types.is_struct(wanted) and isinstance(value, dict):
         return {field.name: _coerce(value.get(field.name), field.type) for field in wanted}
+    if pa.types.is_string(wanted) and isinstance(value, str):
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if pa.types.is_floating(wanted) and type(value) in (int, float):
         if math.isfinite(value) and abs(value) >= _FLOAT_LIMITS[wanted.bit_width]:
             raise OverflowError
@@ -155,6 +162,10 @@ def _coerce(value: Any, wanted: pa.DataType) -> Any:
 def from_python(values: Sequence[Any]) -> pa.Array:
     """Values of one type get Arrow's; a mix, or objects, are carried as JSON so that 1 never turns into 1.0."""
     kinds = {type(value) for value in values} - {type(None)}
+    if kinds == {str, bytes}:
+        with contextlib.suppress(UnicodeEncodeError):
+            texts, undecodable = as_strings(as_bytes := pa.array(values, pa.binary()))
+            return as_bytes if undecodable else texts
     if kinds == {list}:
         kinds = {type(item) for value in values if value for item in value} - {type(None)}
     if len(kinds) <= 1 and not kinds & {dict, list}:
@@ -183,12 +194,18 @@ def _common(a: pa.DataType, b: pa.DataType, inexact: bool) -> pa.DataType:
         return a
     if pa.types.is_null(a):
         return b
-    if any(map(pa.types.is_integer, (a, b))) and any(map(pa.types.is_floating, (a, b))):
+    if is_list(a) and is_list(b):
+        items = _common(a.value_type, b.value_type, inexact=True)
+        return JSON if is_json(items) else pa.list_(items)
+    numbers = all(pa.types.is_integer(it) or pa.types.is_floating(it) for it in (a, b))
+    if numbers and pa.types.is_integer(a) != pa.types.is_integer(b):
         return JSON if inexact else pa.float64()
     if inexact and pa.uint64() in (a, b):
         return JSON
     try:
-        return pa.unify_schemas([pa.schema([("_", a)]), pa.schema([("_", b)])], promote_options="permissive")[0].type
+        # Arrow would also promote strings to bytes, and times and nested numbers to types that cannot hold them all.
+        schemas = [pa.schema([("_", it)]) for it in (a, b)]
+        return pa.unify_schemas(schemas, promote_options="permissive" if numbers else "default")[0].type
     except pa.ArrowException:
         return JSON
 

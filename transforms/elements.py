@@ -59,10 +59,12 @@ def batch_of(records: Sequence[Mapping[str, Any]]) -> Batch:
     return Batch(_origin(), table_of(records), sources, (FileTally(0, ROWS_PATH, unit="file", read=count),))
 
 
-def ledger_of(step: str, refused: Sequence[tuple[Mapping[str, Any], str]], notes: Mapping[str, int]) -> Batch:
-    """A batch without rows, for records that were rejected with these reasons."""
+def ledger_of(
+    step: str, refused: Sequence[tuple[Mapping[str, Any], str]], filtered: int, notes: Mapping[str, int]
+) -> Batch:
+    """A batch without rows, for the records that were filtered, and those rejected with these reasons."""
     rejects = tuple(Reject(0, None, step, reason, as_content(dict(record))) for record, reason in refused)
-    tally = FileTally(0, ROWS_PATH, unit="file", read=len(rejects), rejected=len(rejects))
+    tally = FileTally(0, ROWS_PATH, unit="file", read=len(rejects) + filtered, filtered=filtered, rejected=len(rejects))
     return Batch.empty(_origin()).replace(files=(tally,), rejects=rejects, notes=notes)
 
 

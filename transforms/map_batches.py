@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from .column_step import ColumnStep, ErrorHandling
-from .columns import Problems, conform_table, unify, whole
-from .errors import DataError
+from .columns import Problems, conform_table, inexact_as_floats, unify, whole
+from .errors import DataError, listed
+from .formats.json_columns import narrowed
 from .operation import Operation, Outcome, load_function
 from .options import OnError
+from .type_names import is_json
 
 ROW = "_row"
 
@@ -38,7 +40,7 @@ class MapTable(Operation):
         results = list(self._call(table.append_column(ROW, pa.array(np.arange(table.num_rows))), 0, problems))
         if not results:
             return Outcome({}, problems, rows=np.zeros(0, np.int64))
-        schema = unify(result.schema for result in results)
+        schema = unify((it.schema for it in results), {name for it in results for name in inexact_as_floats(it)})
         result = pa.concat_tables([conform_table(result, schema) for result in results])
         columns = {name: whole(result[name]) for name in result.column_names if name != ROW}
         return Outcome(columns, problems, rows=result[ROW].to_numpy())
@@ -54,16 +56,24 @@ class MapTable(Operation):
                 problems[first_row] = f"the function raised {type(error).__name__}: {error}"
                 return
             half = table.num_rows // 2
-            yield from self._call(table.slice(0, half), first_row, problems)
-            yield from self._call(table.slice(half), first_row + half, problems)
+            yield from self._call(_retyped(table.slice(0, half)), first_row, problems)
+            yield from self._call(_retyped(table.slice(half)), first_row + half, problems)
         else:
             yield _checked(result, table)
+
+
+def _retyped(table: pa.Table) -> pa.Table:
+    """One odd value makes its whole column JSON. The half without it must not take the blame."""
+    columns = {name: whole(table[name]) for name in table.column_names}
+    return pa.table({name: narrowed(it) if is_json(it.type) else it for name, it in columns.items()})
 
 
 def _checked(result: Any, given: pa.Table) -> pa.Table:
     if not isinstance(result, pa.Table | pa.RecordBatch):
         raise DataError(f"MapBatches: the function returned {type(result).__name__}, not an Arrow table.")
     result = pa.table(result)
+    if len(set(result.column_names)) < result.num_columns:
+        raise DataError(f"MapBatches: the function's column names repeat: {listed(result.column_names)}.")
     if ROW not in result.column_names:
         if result.num_rows != given.num_rows:
             raise DataError(

@@ -48,7 +48,7 @@ class Operation(abc.ABC):
     def apply(self, batch: Batch) -> Batch:
         if not batch.table.num_rows:
             return batch
-        batch, columns = batch.take_columns(self.inputs or ())
+        batch, columns = batch.take_columns(self.step, self.inputs or ())
         outcome = self.compute(columns, batch.table)
         if outcome.rows is not None:
             # Refusing rows renumbers those after them.
@@ -78,7 +78,7 @@ def load_function(function: Callable[..., Any] | str, option: str) -> Callable[.
         found: Any = importlib.import_module(module)
         for part in name.split("."):
             found = getattr(found, part)
-    except (ImportError, AttributeError, ValueError, TypeError) as error:
+    except Exception as error:  # importing runs the user's own code
         raise ConfigError(
             f'{option}: cannot import {quoted(function)} ({error}). Write it as "package.module:name".', option
         ) from error

@@ -99,7 +99,7 @@ class _ToRowsFn(BufferingFn):
         ]
 
     def _typed(self, batch: Batch, types: Mapping[str, pa.DataType]) -> Batch:
-        batch, columns = batch.take_columns(types)
+        batch, columns = batch.take_columns("ToRows", types)
         problems = Problems()
         for name, data_type in types.items():
             columns[name], misfits = convert(columns[name], data_type)

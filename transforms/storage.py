@@ -62,6 +62,8 @@ def _walk(folder: str, depth: int | None, name_prefix: str, ancestors: set[str])
             yield _local_info(entry.path)
         elif not entry.is_dir():
             yield FileInfo(entry.path, -1, 0)  # a broken link: an error only for whoever wants it
+        elif entry.name == "lost+found" or (entry.name.startswith(".") and not name_prefix):
+            continue  # no data, and often unreadable
         elif depth != 1 and (real := os.path.realpath(entry.path)) not in ancestors:
             yield from _walk(entry.path, depth and depth - 1, "", ancestors | {real})
 

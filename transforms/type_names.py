@@ -36,6 +36,8 @@ def parse_type(written: str | pa.DataType) -> pa.DataType:
     if name.lower() in SCALARS:
         return SCALARS[name.lower()]
     if match := _CONTAINER.fullmatch(name):
+        if re.search(r"[<:,]\s*json\s*[>,]", name, re.IGNORECASE):
+            raise ConfigError(f"{quoted(written)}: json cannot be inside another type. Make the whole column json.")
         kind, parts = match[1].lower(), _split_outermost(match[2])
         fields = [(field.strip(), type_) for field, _, type_ in (part.partition(":") for part in parts)]
         if kind == "list" and len(parts) == 1:

@@ -202,7 +202,7 @@ def _plan_first_round(receipts: Iterable[bytes], job: Job) -> Iterable[Any]:
 
 
 def _plan_shuffled(runs: Iterable[shuffle.Shuffled], job: Job) -> Iterable[Any]:
-    return planning.plan_files(job, (shuffled.run for shuffled in shuffle.in_order(runs)))
+    return planning.plan_files(job, [shuffled.run for shuffled in shuffle.in_order(runs)])
 
 
 def _tasks(planned: shuffle.Group | shuffle.Shuffled) -> Iterable[Any]:

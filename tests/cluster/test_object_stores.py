@@ -24,6 +24,11 @@ from transforms.inputs.listing import list_inputs
 pytestmark = pytest.mark.cluster
 
 
+@pytest.fixture(autouse=True)
+def fresh_clients():
+    remote_storage._clients.clear()
+
+
 @pytest.fixture
 def gcs(monkeypatch):
     from gcp_storage_emulator.server import create_server
@@ -89,7 +94,7 @@ def test_inputs_tokenizer_and_output_in_a_bucket(bucket, tmp_path, gpt2, cli, mo
 
 def test_a_brace_range_costs_a_listing_not_a_request_for_each_file(bucket, tmp_path, monkeypatch):
     for n in range(30):
-        write(tmp_path / f"in/{n:02}.tar", "")
+        write(tmp_path / f"in/{n:02}.tar", "x")
     upload(tmp_path / "in", f"{bucket}/in")
     listings, real = [], remote_storage.list_prefix
     monkeypatch.setattr(remote_storage, "list_prefix", lambda prefix: listings.append(prefix) or real(prefix))

@@ -154,6 +154,9 @@ def test_the_flink_example_submits_and_detaches(tmp_path, cli):
 
 def test_prism_runs_the_readme_s_example_with_the_same_bytes(tmp_path):
     example = re.search(r"```python\n(import apache_beam.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    for shard in range(128):
+        members = [(f"{shard}.txt", sentences(1, shard)[0]), (f"{shard}.tags", "a:1,b:2")]
+        write(tmp_path / f"data/shard-{shard:03}.tar", tar(*members))
     port = free_port()
     runners = {
         "fn_api": ["--runner=FnApiRunner"],
@@ -161,9 +164,6 @@ def test_prism_runs_the_readme_s_example_with_the_same_bytes(tmp_path):
     }
     with serving([TOOLS / "prism", f"--job_port={port}", "--serve_http=false"], port):
         for name, options in runners.items():
-            for shard in range(128):
-                members = [(f"{shard}.txt", sentences(1, shard)[0]), (f"{shard}.tags", "a:1,b:2")]
-                write(tmp_path / f"data/shard-{shard:03}.tar", tar(*members)) if name == "fn_api" else None
             subprocess.run(
                 [sys.executable, write(tmp_path / "example.py", example), *options], cwd=tmp_path, check=True
             )

@@ -66,6 +66,7 @@ def megatron_documents(prefix):
     names = ("core", "core.datasets", "core.datasets.object_storage_utils", "core.msc_utils", "core.utils")
     stand_ins = {name: mock.MagicMock() for name in ("torch", "megatron", *(f"megatron.{it}" for it in names))}
     stand_ins["megatron.core.datasets.object_storage_utils"].is_object_storage_path.return_value = False
+    stand_ins["torch"].utils.data.Dataset = object
     stand_ins["megatron.core.msc_utils"].MultiStorageClientFeature.is_enabled.return_value = False
     spec = importlib.util.spec_from_file_location("indexed_dataset", path)
     with mock.patch.dict(sys.modules, stand_ins):

@@ -242,3 +242,27 @@ def test_pieces_never_overwrites_its_input_or_leaves_a_partial_file(cli, tmp_pat
     assert "a.json, line 2: a piece holds a newline" in cli(*command, tmp_path / "out", status=1)
     assert data_files(tmp_path / "out") == {}
     assert json.loads((tmp_path / "in/b.txt").read_text().splitlines()[0]) == {"text": "fine"}
+
+
+def test_a_folder_s_data_is_never_passed_over_for_a_smaller_file(tokenize, tmp_path):
+    write(tmp_path / "in/book.txt", "a long text " * 50)
+    write(tmp_path / "in/meta.json", jsonl(["title"]))
+    assert "different formats" in tokenize(tmp_path / "in", status=2)
+
+
+def test_an_output_inside_the_input_folder_is_not_input(tokenize, source):
+    tokenize(source.parent, out="in/out")
+    assert "Nothing to do" in tokenize(source.parent, out="in/out")
+
+
+def test_plan_checks_the_writer_s_columns(tokenize, cli, source, tmp_path):
+    config = tokenize(source, "--split", "val=0.1", "--print-config").replace(
+        "fractions:", "by: urll\n        fractions:"
+    )
+    assert 'No row has the column "urll"' in cli("plan", write(tmp_path / "a.yaml", config), status=1)
+
+
+def test_show_says_when_a_file_is_cut(tokenize, cli, source, tmp_path):
+    tokenize(source)
+    os.truncate(tmp_path / "out/megatron-00000.bin", 10)
+    assert "tokenbeam verify" in cli("show", tmp_path / "out", "--row", 1, status=1)

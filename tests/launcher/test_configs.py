@@ -61,6 +61,7 @@ def test_a_config_as_people_save_it(running, tmp_path, text):
         ("        max_reject", "      max_reject", 14, 'belongs under "config"'),
         ("runner: DirectRunner", "runner: FlnkRunner", 16, 'Did you mean "FlinkRunner"'),
         ("runner:", "runer:", 16, 'Did you mean "runner"'),
+        ("runner: DirectRunner", "direct_num_workers: two", 16, "a whole number"),
         ("options:", "option:", 15, 'Did you mean "options"'),
         ("SafeCastKV", "Filter", 7, "ToRows with a schema"),
     ],

@@ -10,9 +10,31 @@
 using namespace tokenbeam;
 
 size_t fuzz_json(size_t rounds) {
-  Mutator mutator(1, {"\"", "\\", "\\u", "\\ud83d", "\\ude00", "{", "}", "[", "]", ",", ":", "\n", " ", "é", "😀", "\xF0",
-                      "null", "-", "1e", "NaN", "\"text\":", std::string(40, 'a'), std::string(300, '[')});
-  const std::string good = R"({"text": "a\n\u00e9\ud83d\ude00 and enough plain text for a vector", "n": -1.5e3, "o": {"a": [true, null]}})";
+  Mutator mutator(1, {"\"",
+                      "\\",
+                      "\\u",
+                      "\\ud83d",
+                      "\\ude00",
+                      "{",
+                      "}",
+                      "[",
+                      "]",
+                      ",",
+                      ":",
+                      "\n",
+                      " ",
+                      "é",
+                      "😀",
+                      "\xF0",
+                      "null",
+                      "-",
+                      "1e",
+                      "NaN",
+                      "\"text\":",
+                      std::string(40, 'a'),
+                      std::string(300, '[')});
+  const std::string good =
+      R"({"text": "a\n\u00e9\ud83d\ude00 and enough plain text for a vector", "n": -1.5e3, "o": {"a": [true, null]}})";
   JsonScanner scanner;
   size_t rows = 0;
   for (size_t round = 0; round < rounds; ++round) {
@@ -57,7 +79,8 @@ size_t fuzz_tar(size_t rounds, const std::vector<std::string>& archives) {
     const size_t block = mutator.below(archive.size() / kTarBlock) * kTarBlock;
     const size_t fields[] = {0, 0, 124, 156, 345, 482};
     const size_t at = block + fields[mutator.below(6)];
-    const std::string changed = round % 3 ? mutator.mutate(archive.substr(at, 24)) : std::string(1, "xgLKS1"[mutator.below(6)]);
+    const std::string changed =
+        round % 3 ? mutator.mutate(archive.substr(at, 24)) : std::string(1, "xgLKS1"[mutator.below(6)]);
     archive.replace(at, changed.size(), changed);
     mend_checksums(archive);
     const Column bytes({archive.substr(0, round % 4 ? archive.size() : mutator.below(archive.size()))});
@@ -73,8 +96,10 @@ size_t fuzz_tar(size_t rounds, const std::vector<std::string>& archives) {
 }
 
 size_t fuzz_cells(size_t rounds) {
-  Mutator mutator(3, {";", ":", "1", "a", "-", "+", ".", "e", " ", "1:1;", "a:0;", "nan", "true", "99999999999999999999", "1e999"});
-  const std::pair<int, int> scalars[] = {{kSigned, 1}, {kSigned, 8}, {kUnsigned, 8}, {kFloat, 2}, {kFloat, 4}, {kBool, 1}, {kText, 1}};
+  Mutator mutator(
+      3, {";", ":", "1", "a", "-", "+", ".", "e", " ", "1:1;", "a:0;", "nan", "true", "99999999999999999999", "1e999"});
+  const std::pair<int, int> scalars[] = {{kSigned, 1}, {kSigned, 8}, {kUnsigned, 8}, {kFloat, 2},
+                                         {kFloat, 4},  {kBool, 1},   {kText, 1}};
   size_t good = 0;
   for (size_t round = 0; round < rounds; ++round) {
     CellCaster caster;
@@ -83,7 +108,8 @@ size_t fuzz_cells(size_t rounds) {
     caster.duplicates = Duplicates(mutator.below(caster.shape == kStruct ? 3 : 4));
     caster.trim = mutator.below(2);
     caster.field_names = {"a", "1"};
-    for (int i = 0; i < (caster.shape >= kMap ? 2 : 1); ++i) std::apply([&](int kind, int width) { caster.add_column(kind, width); }, scalars[mutator.below(7)]);
+    for (int i = 0; i < (caster.shape >= kMap ? 2 : 1); ++i)
+      std::apply([&](int kind, int width) { caster.add_column(kind, width); }, scalars[mutator.below(7)]);
     caster.cast(Column({mutator.text(5), mutator.mutate("1:1;0:1"), mutator.text(60)}).strings());
     for (const ScalarColumn& column : caster.columns) CHECK(column.size() == size_t(caster.offsets.back()));
     CHECK(caster.valid[0] + caster.valid[1] + caster.valid[2] + caster.problems.size() == 3);

@@ -12,9 +12,36 @@
 
 using namespace tokenbeam;
 
-const std::vector<std::string> kFragments = {
-    " ", "\n", "\r", "\t", "'", "/", "!", "a", "s", "A", "ll", "7", "é", "Я", "中", "ʰ", "ſ", "٣", "\u0301", "\u0323", "\u1100",
-    "\u1161", "\u00a0", "\u3000", "😀", "▁", "<x>", std::string(37, ' '), std::string(70, 'a'), std::string(25, '7')};
+const std::vector<std::string> kFragments = {" ",
+                                             "\n",
+                                             "\r",
+                                             "\t",
+                                             "'",
+                                             "/",
+                                             "!",
+                                             "a",
+                                             "s",
+                                             "A",
+                                             "ll",
+                                             "7",
+                                             "é",
+                                             "Я",
+                                             "中",
+                                             "ʰ",
+                                             "ſ",
+                                             "٣",
+                                             "\u0301",
+                                             "\u0323",
+                                             "\u1100",
+                                             "\u1161",
+                                             "\u00a0",
+                                             "\u3000",
+                                             "😀",
+                                             "▁",
+                                             "<x>",
+                                             std::string(37, ' '),
+                                             std::string(70, 'a'),
+                                             std::string(25, '7')};
 
 std::string read_file(const char* path) {
   std::ifstream file(path, std::ios::binary);
@@ -45,7 +72,8 @@ std::unique_ptr<Model> byte_bpe(Pattern pattern, const std::string& flags) {
   spec.nfc.set_combining_class(0x301, 230), spec.nfc.set_combining_class(0x323, 220);
   spec.nfc.add_decomposition(0xE9, {'e', 0x301}), spec.nfc.add_composition('a', 0x301, 0xE1);
   spec.raw_added = {{"<x>", 1, false, true, true, true}};
-  if (spec.normalize) spec.normalized_added = {{"!", 2, false, false, true, false}, {"  ", 3, true, false, false, true}};
+  if (spec.normalize)
+    spec.normalized_added = {{"!", 2, false, false, true, false}, {"  ", 3, true, false, false, true}};
   return std::make_unique<ByteBpe>(Column(make_tokens(true)).strings(), std::move(spec));
 }
 
@@ -64,7 +92,8 @@ std::unique_ptr<Model> sentencepiece(int variant, const std::string& character_m
 
 uint64_t exercise(const Model& model, size_t rounds, uint64_t seed) {
   Mutator mutator(seed, kFragments);
-  const std::unique_ptr<Encoder> vector(model.new_encoder(seed % 2, true)), portable(model.new_encoder(seed % 2, false));
+  const std::unique_ptr<Encoder> vector(model.new_encoder(seed % 2, true)),
+      portable(model.new_encoder(seed % 2, false));
   uint64_t hash = 0;
   for (size_t round = 0; round < rounds; ++round) {
     // Text that is not UTF-8 has no right ids, but must not be read or written out of bounds.

@@ -10,7 +10,8 @@
 
 #include "transforms/native/bytes.h"
 
-#define CHECK(condition) ((condition) ? void() : (std::fprintf(stderr, "line %d: %s\n", __LINE__, #condition), std::abort()))
+#define CHECK(condition) \
+  ((condition) ? void() : (std::fprintf(stderr, "line %d: %s\n", __LINE__, #condition), std::abort()))
 
 class Mutator {
  public:
@@ -22,19 +23,21 @@ class Mutator {
   std::string text(size_t most) {
     const size_t first = below(fragments_.size()), step = 1 + below(7), kinds = 2 + below(12);
     std::string text;
-    for (size_t count = below(most); count; --count) text += fragments_[(first + step * below(kinds)) % fragments_.size()];
+    for (size_t count = below(most); count; --count)
+      text += fragments_[(first + step * below(kinds)) % fragments_.size()];
     return text;
   }
 
   std::string mutate(std::string text) {
     for (size_t edits = below(4); edits && !text.empty(); --edits) {
-      const size_t at = below(text.size());
+      // Drawn one by one: the order in which arguments are evaluated differs between processors.
+      const size_t at = below(text.size()), other = below(text.size()), count = below(40);
       switch (below(5)) {
         case 0: text[at] = char(below(256)); break;
         case 1: text.resize(at); break;
         case 2: text.erase(at, below(9)); break;
-        case 3: text.replace(at, below(9), fragments_[below(fragments_.size())]); break;
-        default: text.insert(at, text.substr(below(text.size()), below(40)));
+        case 3: text.replace(at, count % 9, fragments_[below(fragments_.size())]); break;
+        default: text.insert(at, text.substr(other, count));
       }
     }
     return text;

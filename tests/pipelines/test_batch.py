@@ -10,7 +10,7 @@ from transforms.step import BatchCoder
 def test_a_batch_survives_its_coder_and_pickle(tmp_path):
     path = write(tmp_path / "a.jsonl", jsonl([{"text": "a", "meta": {"k": 1}}]) + b"\xff\n")
     (batch,) = read(ReadJsonl(path, on_error="reject")).batches
-    batch = batch.take_columns(["text", "absent"])[0].noting({"changed": 2})
+    batch = batch.take_columns("step", ["text", "absent"])[0].noting({"changed": 2})
     for copy in (BatchCoder().decode(BatchCoder().encode(batch)), pickle.loads(pickle.dumps(batch))):
         assert vars(copy) == vars(batch)
 

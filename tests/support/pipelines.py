@@ -51,7 +51,7 @@ def fails(*fragments):
             yield
         last = [line for line in str(caught.value).splitlines() if line.strip()][-1]
         for fragment in fragments:
-            assert fragment in last
+            assert fragment in last, last
 
     return expecting()
 

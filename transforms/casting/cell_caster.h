@@ -56,7 +56,8 @@ class CellCaster {
   // A separator may itself be white space, so the cell of a container is not trimmed of it.
   std::string_view trimmed(std::string_view text) const {
     const auto is_space = [&](char c) {
-      const bool separates = shape != kScalar && (item_separator.find(c) != text.npos || kv_separator.find(c) != text.npos);
+      const bool separates =
+          shape != kScalar && (item_separator.find(c) != text.npos || kv_separator.find(c) != text.npos);
       return (c == ' ' || (c >= '\t' && c <= '\r')) && !separates;
     };
     return strip(text, is_space);
@@ -97,7 +98,8 @@ class CellCaster {
     return for_each_item(cell, [&](std::string_view item) {
       const size_t cut = find(item, kv_separator);
       if (cut == item.npos) return trimmed_part(item).empty() || refuse(kNoSeparator, 0, item, item);
-      return visit(Entry{item, trimmed_part(item.substr(0, cut)), trimmed_part(item.substr(cut + kv_separator.size()))});
+      return visit(
+          Entry{item, trimmed_part(item.substr(0, cut)), trimmed_part(item.substr(cut + kv_separator.size()))});
     });
   }
 
@@ -110,11 +112,14 @@ class CellCaster {
     }
   }
 
-  bool push_entry(const Entry& entry) { return push(0, entry.whole, entry.key, kBadKey) && push(1, entry.whole, entry.value); }
+  bool push_entry(const Entry& entry) {
+    return push(0, entry.whole, entry.key, kBadKey) && push(1, entry.whole, entry.value);
+  }
 
   bool cast_map(std::string_view cell) {
     entries_.clear();
-    if (!for_each_entry(cell, [&](const Entry& entry) { return entries_.push_back(entry), push_entry(entry); })) return false;
+    if (!for_each_entry(cell, [&](const Entry& entry) { return entries_.push_back(entry), push_entry(entry); }))
+      return false;
     return duplicates == kKeep || !may_repeat_a_key() || resolve_duplicates();
   }
 
@@ -122,7 +127,8 @@ class CellCaster {
     const size_t count = entries_.size();
     uint64_t* const prints = fingerprints_.room(count);
     for (size_t i = 0; i < count; ++i) prints[i] = columns[0].fingerprint(offsets.back() + i);
-    if (count > 32) return std::sort(prints, prints + count), std::adjacent_find(prints, prints + count) != prints + count;
+    if (count > 32)
+      return std::sort(prints, prints + count), std::adjacent_find(prints, prints + count) != prints + count;
     bool repeated = false;
     for (size_t i = 1; i < count; ++i) {
       for (size_t earlier = 0; earlier < i; ++earlier) repeated |= prints[earlier] == prints[i];

@@ -15,7 +15,8 @@ enum ScalarKind : int { kSigned, kUnsigned, kFloat, kBool, kText };
 class ScalarColumn {
  public:
   // `width` is in bytes. Half floats are checked for their range, and stored as doubles.
-  ScalarColumn(ScalarKind kind, int width) : kind_(kind), width_(width), stored_(kind == kFloat && width == 2 ? 8 : width) {
+  ScalarColumn(ScalarKind kind, int width)
+      : kind_(kind), width_(width), stored_(kind == kFloat && width == 2 ? 8 : width) {
     offsets.push(0);
   }
 
@@ -40,7 +41,8 @@ class ScalarColumn {
   }
 
   std::string_view item(size_t index) const {
-    return is_text() ? view(&values[offsets[index]], offsets[index + 1] - offsets[index]) : view(&values[index * stored_], stored_);
+    return is_text() ? view(&values[offsets[index]], offsets[index + 1] - offsets[index])
+                     : view(&values[index * stored_], stored_);
   }
 
   // Equal items have equal fingerprints.
@@ -79,7 +81,8 @@ class ScalarColumn {
 
   static bool parse_bool(std::string_view text, uint64_t& bits) {
     const auto spells = [&](std::string_view word) {
-      return std::equal(text.begin(), text.end(), word.begin(), word.end(), [](char a, char b) { return (a | 0x20) == b; });
+      return std::equal(text.begin(), text.end(), word.begin(), word.end(),
+                        [](char a, char b) { return (a | 0x20) == b; });
     };
     bits = text == "1" || spells("true");
     return bits || text == "0" || spells("false");

@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 STAGING = "_tokenbeam_staging"
 FILE_LISTS = ("files", "indexes", "rejects")
+_MANIFEST_KEYS = {*FILE_LISTS, "run", "counts", "inputs", "id_type", "token_column", "pack_length", "tokenizer"}
 
 Json = dict[str, Any]
 
@@ -36,6 +37,8 @@ def find_manifest(folder: str) -> Json | None:
         raise ConfigError(f"{path} is damaged, or was not written by tokenbeam. It is left as it is.")
     if manifest.get("format_version") != FORMAT_VERSION:
         raise ConfigError(f"{path} has format version {manifest.get('format_version')}. Upgrade tokenbeam to open it.")
+    if missing := sorted(_MANIFEST_KEYS - manifest.keys()):
+        raise ConfigError(f"{path} is damaged: it lacks {listed(missing)}.")
     for name in listed_files(manifest):
         if name.startswith("/") or ".." in name.split("/"):
             raise ConfigError(f"{path} lists {name}, which is outside its folder.")
@@ -138,6 +141,12 @@ class Folder:
 
 def all_present(root: str, entries: Iterable[Json]) -> bool:
     return all((file := storage.stat(f"{root}/{it['path']}")) and file.size == it["bytes"] for it in entries)
+
+
+def require_present(root: str, entries: Iterable[Json]) -> None:
+    for entry in entries:
+        if not all_present(root, [entry]):
+            raise DataError(f"{root}/{entry['path']} is missing or has the wrong size. Run tokenbeam verify.")
 
 
 def remove_staging(folder: str) -> None:

@@ -29,6 +29,8 @@ def settle_accounts(job: Job, receipts: Iterable[bytes]) -> list[Run]:
     """Checks and saves the totals, and gives the runs in input order."""
     accounts = Accounts(job, receipts)
     accounts.check()
+    if not accounts.schema().names:
+        raise DataError("There is nothing to write: the rows have no columns.")
     placed, rejects = accounts.placed()
     hidden = zip(
         runs.HIDDEN, [*SOURCES.types, pa.int64(), pa.int64(), *[pa.uint64()] * (job.seed is not None)], strict=False

@@ -14,7 +14,7 @@ from .. import storage
 from ..batch import position_of
 from ..errors import ConfigError, DataError, listed
 from ..formats.token_files import TOKEN_LAYOUTS
-from .folder import Json, read_manifest
+from .folder import Json, read_manifest, require_present
 
 
 class Shard:
@@ -25,6 +25,7 @@ class Shard:
 
     def index(self) -> pa.Table:
         """File, position, key and length of each document."""
+        require_present(self.folder, [self.entry])
         return pa.ipc.open_file(storage.read_bytes(f"{self.folder}/{self.entry['path']}")).read_all()
 
     def data_files(self) -> list[Json]:
@@ -36,6 +37,7 @@ class Shard:
     def ids(self, file: Json | None = None) -> np.ndarray:
         """All ids end to end. A local token file is mapped, not read."""
         file = file or self.data_files()[0]
+        require_present(self.folder, [file])
         path = f"{self.folder}/{file['path']}"
         if file["format"] in TOKEN_LAYOUTS:
             header = len(TOKEN_LAYOUTS[file["format"]].header(0, 2))
@@ -86,8 +88,6 @@ class Dataset:
         opened = self._open_ids
         if opened is None or opened[0] != shard:
             opened = self._open_ids = shard, self._shards[shard].ids()
-        if len(opened[1]) != starts[-1]:
-            raise DataError(f"{self._shards[shard].data_files()[0]['path']} is not as long as the manifest says.")
         return opened[1][starts[within] : starts[within + 1]]
 
     def __iter__(self) -> Iterator[np.ndarray]:

@@ -19,7 +19,10 @@ from .folder import Folder, Json, all_present
 from .job import TRAIN, Job
 from .measure import list_lengths, row_bytes
 
+STEP = "WriteDataset"
+
 _BLOCKS_IN_JOB = 2_000_000
+_PACKED_ROW_BYTES = 40  # of JSON around a packed row's ids, its name aside
 _MAX_ID = 2**31 - 1
 
 
@@ -63,7 +66,7 @@ def stage(job: Job, batch: Batch) -> Iterator[bytes]:
         "rejects": _stage_rejects(folder, name, batch),
         "first_reject": batch.rejects[0]._replace(content=None) if batch.rejects else None,
     }
-    batch, split_key = batch.take_columns([job.split_by] if job.split_by else [])
+    batch, split_key = batch.take_columns(STEP, [job.split_by] if job.split_by else [])
     splits = splitting.assign(split_key[job.split_by], job.fractions) if job.split_by else None
     staged = _stage_rows(folder, name, origin, _with_hidden(job, batch, table, tokens), splits) if len(tokens) else []
     receipt |= {"runs": staged, "files": batch.files, "notes": batch.notes, "columns": batch.columns.to_json()}
@@ -80,11 +83,11 @@ def checked_tokens(job: Job, batch: Batch) -> Batch:
     has_column = select(batch.table, job.token_column) is not None
     if not (job.needs_tokens or (job.tokenizer and has_column)):
         return batch
-    batch, columns = batch.take_columns([job.token_column])
+    batch, columns = batch.take_columns(STEP, [job.token_column])
     ids, problems = _as_ids(job, columns[job.token_column])
     named = {row: f"column {quoted(job.token_column)}: {reason}" for row, reason in problems.items()}
     changed = batch.replace(table=with_column(batch.table, job.token_column, ids))
-    batch = changed.refusing(named, "WriteDataset", job.on_error, batch.table)
+    batch = changed.refusing(named, STEP, job.on_error, batch.table)
     return batch.keeping(np.flatnonzero(list_lengths(batch.table[job.token_column]))) if job.needs_tokens else batch
 
 
@@ -103,7 +106,7 @@ def _data_columns(job: Job, batch: Batch) -> tuple[Batch, pa.Table]:
     """What any of the formats will need."""
     names = list(job.columns or batch.table.column_names) if job.keeps_columns else []
     names += [job.token_column] if job.needs_tokens and job.token_column not in names else []
-    batch, columns = batch.take_columns(names)
+    batch, columns = batch.take_columns(STEP, names)
     return batch, make_table({name: plain(column) for name, column in columns.items()}, batch.table.num_rows)
 
 
@@ -125,7 +128,9 @@ def _weights(job: Job, table: pa.Table, tokens: np.ndarray) -> np.ndarray:
     if "parquet" in job.formats:
         weights = np.maximum(weights, sum(row_bytes(whole(column)) for column in table.columns))
     if "jsonl" in job.formats:
-        weights = np.maximum(weights, pc.binary_length(to_json_lines(table)).to_numpy())
+        packed_rows = -(-tokens // job.pack_length) if job.pack_length else 0
+        overhead = packed_rows * (len(job.token_column) + _PACKED_ROW_BYTES)
+        weights = np.maximum(weights, pc.binary_length(to_json_lines(table)).to_numpy() + overhead)
     return weights.astype(np.int64)
 
 

@@ -126,6 +126,11 @@ def field_of(column: pa.Array, name: str) -> pa.Array | None:
     return _typed(*_raw(columns[0])) if columns else None
 
 
+def narrowed(column: pa.Array) -> pa.Array:
+    """A JSON column as the type that these of its rows would have had by themselves."""
+    return _typed(*_scan_whole(column.storage))
+
+
 def strings_in(column: pa.Array) -> tuple[pa.Array, dict[int, str]]:
     """The rows of a JSON column that are strings, and what each other row is."""
     kinds, texts = _scan_whole(column.storage)
@@ -157,14 +162,24 @@ def dumps(value: Any) -> str:
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
+def _loads(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:  # Python refuses an integer of more than 4,300 digits
+        return json.loads(text, parse_int=lambda digits: digits if len(digits) > 4000 else int(digits))
+
+
 def to_python(column: pa.Array) -> list[Any]:
     """JSON becomes Python objects, and a map a dict unless it repeats a key."""
     if is_json(column.type):
-        return [None if text is None else json.loads(text) for text in column.storage.to_pylist()]
-    if pa.types.is_map(column.type):
+        return [None if text is None else _loads(text) for text in column.storage.to_pylist()]
+    if pa.types.is_map(column.type) and not pa.types.is_binary(column.type.key_type):
         cells = column.to_pylist()
         return [cell if cell is None or len(dict(cell)) < len(cell) else dict(cell) for cell in cells]
-    return column.to_pylist()
+    try:
+        return column.to_pylist()
+    except OverflowError:  # a time outside Python's years
+        return column.cast(pa.string()).to_pylist()
 
 
 def to_json_texts(column: pa.Array) -> pa.Array:

@@ -12,7 +12,17 @@
 namespace tokenbeam {
 
 enum JsonKind : uint8_t { kJsonNull, kJsonString, kJsonInteger, kJsonFloat, kJsonBool, kJsonNested };
-enum JsonFault : int { kJsonFine, kJsonSyntax, kJsonCut, kJsonNotUtf8, kJsonControl, kJsonTooDeep, kJsonNotObject, kJsonTooLong, kJsonTooWide };
+enum JsonFault : int {
+  kJsonFine,
+  kJsonSyntax,
+  kJsonCut,
+  kJsonNotUtf8,
+  kJsonControl,
+  kJsonTooDeep,
+  kJsonNotObject,
+  kJsonTooLong,
+  kJsonTooWide
+};
 
 class JsonParser {
  public:
@@ -116,7 +126,8 @@ class JsonParser {
 #if defined(__SSE2__)
     const auto special = [](const uint8_t* sixteen) -> uint64_t {
       const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(sixteen));
-      const __m128i marks = _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
+      const __m128i marks =
+          _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
       return _mm_movemask_epi8(_mm_or_si128(marks, _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '))));  // signed: also >= 0x80
     };
     return __builtin_ctzll(special(from) | special(from + 16) << 16 | uint64_t{1} << 32);
@@ -132,7 +143,8 @@ class JsonParser {
   struct Escapes {
     uint8_t of[256] = {};
     constexpr Escapes() {
-      of['"'] = '"', of['\\'] = '\\', of['/'] = '/', of['b'] = '\b', of['f'] = '\f', of['n'] = '\n', of['r'] = '\r', of['t'] = '\t';
+      of['"'] = '"', of['\\'] = '\\', of['/'] = '/', of['b'] = '\b', of['f'] = '\f', of['n'] = '\n', of['r'] = '\r',
+      of['t'] = '\t';
     }
   };
 

@@ -161,7 +161,11 @@ inline void quote_json(const Strings& texts, Buffer<uint8_t>& out, int64_t* offs
     *to++ = '"';
     while (at < end) {
       const auto [code, size] = decode(at, end);
-      const char letter = code == '\n' ? 'n' : code == '\t' ? 't' : code == '\r' ? 'r' : code == '"' || code == '\\' ? code : 0;
+      const char letter = code == '\n'                  ? 'n'
+                          : code == '\t'                ? 't'
+                          : code == '\r'                ? 'r'
+                          : code == '"' || code == '\\' ? code
+                                                        : 0;
       if (letter) {
         *to++ = '\\', *to++ = letter;
       } else if (code < ' ' || code == 0x85 || code == 0x2028 || code == 0x2029) {

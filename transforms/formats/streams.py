@@ -35,7 +35,7 @@ def is_utf8(encoding: str) -> bool:
 
 
 def looks_like_utf16(start: bytes) -> bool:
-    return start[:2] in (b"\xff\xfe", b"\xfe\xff") or (len(start) >= 4 and b"\0\0" in (start[0:4:2], start[1:4:2]))
+    return start[:2] in (b"\xff\xfe", b"\xfe\xff") or (start[0:4:2] == b"\0\0") != (start[1:4:2] == b"\0\0")
 
 
 def is_damage(error: Exception) -> bool:

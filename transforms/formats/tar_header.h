@@ -70,7 +70,9 @@ class TarHeaderParser {
     return sums;
   }
 
-  static std::string_view text(const uint8_t* field, size_t size) { return view(field, size).substr(0, view(field, size).find('\0')); }
+  static std::string_view text(const uint8_t* field, size_t size) {
+    return view(field, size).substr(0, view(field, size).find('\0'));
+  }
 
   // Octal, or big-endian binary after a first byte of 0x80.
   static bool number(const uint8_t* field, size_t size, uint64_t& value) {
@@ -111,7 +113,8 @@ class TarHeaderParser {
     return true;
   }
 
-  static TarStatus finish(const uint8_t* data, size_t available, uint64_t size, const Overrides& overrides, TarMember& member) {
+  static TarStatus finish(const uint8_t* data, size_t available, uint64_t size, const Overrides& overrides,
+                          TarMember& member) {
     size_t& at = member.header_bytes;
     const uint8_t* const header = data + at;
     if (member.name.empty()) {

@@ -19,6 +19,7 @@ from .splits import FileRange
 
 # An array that is the only line or runs on after it, or an object that opens on a line of its own.
 _WHOLE_DOCUMENT = re.compile(rb'\s*(\[[^\n]*\s*\Z|\[([^\n]*[,{\[])?[ \t\r]*\n|\{[ \t\r]*\n\s*")')
+_OBJECTS_FOLLOW = re.compile(rb"\s*[^\n]*\n\{[^\n]*\}\s*(\n\{|\Z)")  # then only the first line is bad
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -103,7 +104,7 @@ class JsonlReader(_ByLine):
     extensions = (".jsonl", ".ndjson", ".json")
 
     def _fault_of_start(self, start: bytes) -> str | None:
-        if _WHOLE_DOCUMENT.match(start.removeprefix(codecs.BOM_UTF8)):
+        if _WHOLE_DOCUMENT.match(start.removeprefix(codecs.BOM_UTF8)) and not _OBJECTS_FOLLOW.match(start):
             return "it is one JSON array or pretty-printed, and one object a line is expected (jq -c writes that)"
         return super()._fault_of_start(start)
 

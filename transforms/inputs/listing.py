@@ -17,6 +17,7 @@ from ..storage import FileInfo
 MAX_EXPANSION = 5_000_000
 
 _WILDCARD = re.compile(r"[*?\[]")
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NAMES_WORTH_A_LISTING = 8
 
 
@@ -33,6 +34,8 @@ def list_inputs(paths: Sequence[str], extensions: Sequence[str]) -> list[FileInf
     """Each file once. A folder gives its files with one of the extensions; a name or glob gives whatever it matches."""
     found = {file.path: file for path in paths for file in _expand(storage.absolute(path), extensions)}
     for file in found.values():
+        if _NOT_UTF8.search(file.path):
+            raise ConfigError(f"The name of the input {file.path} is not UTF-8. Rename it.")
         if file.size < 0:
             raise ConfigError(f"The input {file.path} is a broken link, or no regular file.")
     return [found[path] for path in sorted(found)]
@@ -41,7 +44,7 @@ def list_inputs(paths: Sequence[str], extensions: Sequence[str]) -> list[FileInf
 def fingerprint(files: Iterable[FileInfo]) -> str:
     digest = hashlib.sha256()
     for file in files:
-        digest.update(f"{file.path}\0{file.size}\0{file.modified!r}\0".encode(errors="surrogateescape"))
+        digest.update(f"{file.path}\0{file.size}\0{file.modified!r}\0".encode())
     return digest.hexdigest()
 
 
@@ -98,8 +101,9 @@ def _literal(path: str, extensions: Sequence[str], stat: Callable[[str], FileInf
         return [file]
     below = {file.path[len(path) + 1 :]: file for file in storage.list_tree(path)}
     # A dataset's own manifest and rejects are not its data.
-    is_dataset = any(name.startswith("_index/") for name in below)
-    data = [name for name in below if not (is_dataset and (name == "manifest.json" or name.startswith("rejects/")))]
+    datasets = {f"/{name}".partition("/_index/")[0] for name in below if "/_index/" in f"/{name}"}
+    beside_data = tuple(f"{dataset}/{name}" for dataset in datasets for name in ("manifest.json", "rejects/"))
+    data = [name for name in below if not f"/{name}".startswith(beside_data)]
     wanted = [below[name] for name in data if _is_wanted(name.split("/"), extensions)]
     if below and not wanted:
         raise ConfigError(
@@ -119,9 +123,15 @@ def _glob(pattern: str, extensions: Sequence[str]) -> Iterator[FileInfo]:
     ):
         fixed += 1
     folder, wanted = "/".join(parts[:fixed]), tuple(parts[fixed:])
-    for file in storage.list_tree(folder, name_prefix=_WILDCARD.split(wanted[0])[0]):
+    for file in _below(folder, wanted):
         if _matches(wanted, file.path[len(folder) + 1 :].split("/"), extensions):
             yield file
+
+
+def _below(folder: str, wanted: Sequence[str]) -> Iterator[FileInfo]:
+    """A pattern that ends in an extension names files, so deeper folders need not be walked."""
+    depth = len(wanted) if "**" not in wanted and "." in wanted[-1] else None
+    return storage.list_tree(folder, depth, _WILDCARD.split(wanted[0])[0])
 
 
 @functools.lru_cache(maxsize=64)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import storage
-from ..columns import Problems, as_strings, conform_table, inexact_as_floats, make_table, plain, roots, unify, whole
+from ..columns import Problems, as_strings, make_table, plain, roots, whole
 from ..errors import quoted
 from ..formats.json_columns import to_python
 from ..formats.streams import Damaged, is_damage
@@ -64,13 +64,9 @@ class ParquetReader(Reader):
         try:
             for batch in file.iter_batches(rows, [index], wanted, use_threads=False):
                 columns = {name: plain(batch[name]) for name in wanted}
-                content = (make_table(columns, batch.num_rows), first_row, file.schema_arrow.names)
-                yield Piece(
-                    content,
-                    batch.nbytes + batch.num_rows,
-                    stored * batch.num_rows // group.num_rows,
-                    batch.nbytes > target_bytes // 2,
-                )
+                table, share = make_table(columns, batch.num_rows), stored * batch.num_rows // group.num_rows
+                content, is_large = (table, first_row, file.schema_arrow.names), batch.nbytes > target_bytes // 2
+                yield Piece(content, batch.nbytes + batch.num_rows, share, is_large, shape=table.schema)
                 first_row += batch.num_rows
         except (pa.ArrowException, OSError) as error:
             if not is_damage(error):
@@ -91,9 +87,8 @@ class ParquetReader(Reader):
             files.append(np.full(len(good), file, np.int32))
             positions.append(good + first_row)
             names |= dict.fromkeys(all_names)
-        schema = unify((it.schema for it in tables), {name for it in tables for name in inexact_as_floats(it)})
-        joined = pa.concat_tables([conform_table(table, schema) for table in tables] or [schema.empty_table()])
-        columns = {name: joined[name] for name in schema.names}
+        joined = pa.concat_tables(tables or [make_table({}, 0)])
+        columns = {name: joined[name] for name in joined.column_names}
         return Rows(columns, np.concatenate(files), np.concatenate(positions), other_names=list(names))
 
     def _problems(self, table: pa.Table) -> Problems:

@@ -66,6 +66,7 @@ class Piece(NamedTuple):
     size: int
     input_bytes: int  # its share of the file as stored
     ends_batch: bool = False  # the content is bad, or must be used before the reader goes on
+    shape: Any = None  # pieces of different shapes never share a batch
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -117,11 +118,14 @@ class Reader(abc.ABC):
 
     def _batches(self, split: Split) -> Iterator[Batch]:
         target = batch_bytes(split.job_bytes)
-        ledger = Ledger(self)
+        ledger, shape = Ledger(self), None
         lines_before: collections.Counter[int] = collections.Counter()
         for part in split.ranges:
             ledger.open(part)
             for piece in self._pieces_then_damage(part, target):
+                if isinstance(piece, Piece) and ledger.pieces and piece.shape != shape:
+                    yield self._finish(ledger, lines_before)
+                    ledger = Ledger(self)
                 ledger.open(part)
                 if isinstance(piece, Damaged):
                     ledger.damage(part.file, str(piece))
@@ -129,6 +133,7 @@ class Reader(abc.ABC):
                 else:
                     ledger.pieces.append((part.file, piece.content))
                     ledger.size += piece.size
+                    shape = piece.shape
                     ledger.input_bytes += piece.input_bytes
                     full = piece.ends_batch or ledger.size >= target
                 if full:
@@ -177,6 +182,6 @@ class Reader(abc.ABC):
                 columns[name], misfits = convert(columns[name], declared)
                 problems = {row: f"column {quoted(name)}: {reason}" for row, reason in misfits.items()} | problems
         present = {name: column is not None for name, column in found.items()} if batch.table.num_rows else {}
-        check = ColumnCheck.of(present, [*batch.table.column_names, *other_names])
+        check = ColumnCheck.of(self.step, present, [*batch.table.column_names, *other_names])
         projected = batch.replace(table=make_table(columns, batch.table.num_rows), columns=check)
         return projected.refusing(problems, self.step, self.on_error, batch.table)

@@ -47,7 +47,8 @@ class AddedTokens {
       if (!match.size) continue;
       const AddedToken& token = tokens_[match.value];
       if (token.special && !match_special) continue;
-      if (token.single_word && ((start > begin && has(step_back(begin, start), kWord)) || (at < end && has(at, kWord)))) continue;
+      if (token.single_word && ((start > begin && has(step_back(begin, start), kWord)) || (at < end && has(at, kWord))))
+        continue;
       while (token.lstrip && start > passed && has(step_back(passed, start), kSpace)) start = step_back(passed, start);
       if (passed < start) on_text(view(passed, start - passed));
       on_token(token.id);

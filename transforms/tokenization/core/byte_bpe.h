@@ -12,7 +12,8 @@
 namespace tokenbeam {
 
 // Splits a text by a pattern that is not compiled: appends the words to `words` and where each ends to `ends`.
-using SplitHook = bool (*)(void* context, const uint8_t* text, size_t size, std::string& words, std::vector<uint32_t>& ends);
+using SplitHook = bool (*)(void* context, const uint8_t* text, size_t size, std::string& words,
+                           std::vector<uint32_t>& ends);
 
 struct ByteBpeSpec {
   const uint8_t* flags = nullptr;  // kCodePoints CharFlag bytes that outlive the model
@@ -34,7 +35,8 @@ class ByteBpe final : public Model {
   ByteBpe(const Strings& tokens, ByteBpeSpec given)
       : spec(std::move(given)),
         index_(tokens),
-        pairs_(spec.implied_rules ? index_.implied_rules([](uint32_t id) { return id; }) : std::exchange(spec.rules, {})),
+        pairs_(spec.implied_rules ? index_.implied_rules([](uint32_t id) { return id; })
+                                  : std::exchange(spec.rules, {})),
         byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
     for (int byte = 0; byte < 256; ++byte) {
       const uint32_t id = index_.find(std::string(1, char(byte)));

@@ -12,7 +12,7 @@ namespace tokenbeam {
 template <class Id>
 class CachedMerger {
  public:
-  explicit CachedMerger(bool vector) : merger_(vector) {}
+  explicit CachedMerger(bool vector) : cache_(vector), merger_(vector) {}
 
   // `model.merge(jobs, count, merger)` gives the ids of the misses.
   template <class Model>
@@ -76,7 +76,8 @@ class CachedMerger {
                                 (lanes(c->key) ^ lanes(cache_.key(i + 2))) | (lanes(d->key) ^ lanes(cache_.key(i + 3)));
       if (differences[0] | differences[1]) break;
       const Lanes values[] = {lanes(a->value), lanes(b->value), lanes(c->value), lanes(d->value)};
-      const size_t counts[] = {a->value.direct.count, b->value.direct.count, c->value.direct.count, d->value.direct.count};
+      const size_t counts[] = {a->value.direct.count, b->value.direct.count, c->value.direct.count,
+                               d->value.direct.count};
       for (int n = 0; n < 4; out += counts[n++]) std::memcpy(out, &values[n], sizeof(Lanes));
     }
     for (; i < count && hit(i); ++i) out = copy_inline(cache_.bucket(i)->value, out);
@@ -84,7 +85,6 @@ class CachedMerger {
     return out;
   }
 
-  using Lanes [[gnu::vector_size(16)]] = uint64_t;
   template <class T>
   static Lanes lanes(const T& sixteen_bytes) {
     return load<Lanes>(&sixteen_bytes);
@@ -99,7 +99,8 @@ class CachedMerger {
     if (slot && !slot->key.is_indirect()) return copy_inline(slot->value, out);
     if (slot) {
       const Indirect& stored = slot->value.indirect;
-      const void* known = stored.pending ? static_cast<const void*>(jobs_[stored.offset].text) : stored_ids(stored) + stored.count;
+      const void* known =
+          stored.pending ? static_cast<const void*>(jobs_[stored.offset].text) : stored_ids(stored) + stored.count;
       if (size < 16 || std::memcmp(known, text, size) == 0) {
         if (stored.pending) return leave_hole(jobs_[stored.offset], out);
         constexpr uint32_t kStep = 32 / sizeof(Id);
@@ -125,7 +126,8 @@ class CachedMerger {
   void remember(size_t index) {
     const MergeJob& job = jobs_[index];
     Slot* const slot = cache_.find(job_words_[index]);
-    if (!slot || !slot->key.is_indirect() || !slot->value.indirect.pending || slot->value.indirect.offset != index) return;
+    if (!slot || !slot->key.is_indirect() || !slot->value.indirect.pending || slot->value.indirect.offset != index)
+      return;
     if (!slot->key.is_long() && job.count <= kInlineIds) {
       slot->key.high &= ~WordKey::kIndirect;
       std::copy_n(job.ids, kInlineIds, slot->value.direct.ids);

@@ -21,7 +21,8 @@ struct MergeJob {
   uint32_t* ids;
 };
 
-// A word of fewer than N symbols, as a linked list. Position N - 1 is the neighbour of both ends and merges with nothing.
+// A word of fewer than N symbols, as a linked list. Position N - 1 is the neighbour of both ends and merges with
+// nothing.
 template <int N>
 struct alignas(32) ShortWord {
   uint32_t order[N];  // rank << 8 | position, of the pair that starts here: the minimum is the next merge

@@ -15,7 +15,9 @@ class Nfc {
  public:
   void set_combining_class(uint32_t code, uint8_t value) { combining_[code] = value; }
   void add_decomposition(uint32_t code, const std::vector<uint32_t>& parts) { decompositions_[code] = parts; }
-  void add_composition(uint32_t first, uint32_t second, uint32_t result) { compositions_[pair(first, second)] = result; }
+  void add_composition(uint32_t first, uint32_t second, uint32_t result) {
+    compositions_[pair(first, second)] = result;
+  }
 
   // Returns the text itself if it is already stable, else a view of `scratch` with `padding` readable bytes behind it.
   std::string_view apply(std::string_view text, const uint8_t* flags, Buffer<uint8_t>& scratch, size_t padding) const {

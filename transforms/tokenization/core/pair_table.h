@@ -47,7 +47,8 @@ class PairTable {
     std::sort(order.begin(), order.end(),
               [&](uint32_t a, uint32_t b) { return starts[a + 1] - starts[a] > starts[b + 1] - starts[b]; });
     std::vector<bool> taken(slot_count_);
-    for (uint32_t bucket : order) place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
+    for (uint32_t bucket : order)
+      place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
   }
 
   Merge find(uint32_t left, uint32_t right) const {
@@ -80,7 +81,8 @@ class PairTable {
       const MergeRule* rule = first;
       for (; rule < last && !taken[slot(rule)]; ++rule) taken[slot(rule)] = true;
       if (rule == last) {
-        for (rule = first; rule < last; ++rule) slots_[slot(rule)] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
+        for (rule = first; rule < last; ++rule)
+          slots_[slot(rule)] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
         pilots_[bucket] = pilot;
         return;
       }

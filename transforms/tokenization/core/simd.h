@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -27,7 +28,19 @@
 
 namespace tokenbeam {
 
+// A 16-byte key hashes to the sum of its four 32-bit parts, each folded onto its low bits and times one of these.
+constexpr uint32_t kKeyFactors[4] = {0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F};
+
 struct PortableOps {
+  // Writes hash >> shift & mask for each key. The vector form rounds the count up to a multiple of eight.
+  static void hash_keys(const void* keys, size_t count, int shift, uint32_t mask, uint32_t* out) {
+    for (size_t i = 0; i < count; ++i) {
+      uint32_t parts[4], hash = 0;
+      std::memcpy(parts, static_cast<const char*>(keys) + 16 * i, 16);
+      for (int n = 0; n < 4; ++n) hash += (parts[n] ^ parts[n] >> 15) * kKeyFactors[n];
+      out[i] = hash >> shift & mask;
+    }
+  }
   template <int N>
   static uint32_t minimum(const uint32_t* values) {
     uint32_t least = values[0];
@@ -71,6 +84,21 @@ class Bytes64 {
 };
 
 struct VectorOps {
+  static void hash_keys(const void* keys, size_t count, int shift, uint32_t mask, uint32_t* out) {
+    const __m256i* pairs = static_cast<const __m256i*>(keys);
+    const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    for (size_t i = 0; i < count; i += 8, pairs += 4) {
+      const __m256i sums = _mm256_hadd_epi32(_mm256_hadd_epi32(products(pairs), products(pairs + 1)),
+                                             _mm256_hadd_epi32(products(pairs + 2), products(pairs + 3)));
+      const __m256i kept = _mm256_and_si256(_mm256_srli_epi32(sums, shift), _mm256_set1_epi32(mask));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i), _mm256_permutevar8x32_epi32(kept, in_order));
+    }
+  }
+  static __m256i products(const __m256i* two_keys) {
+    const __m256i parts = _mm256_loadu_si256(two_keys);
+    const __m256i factors = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(kKeyFactors)));
+    return _mm256_mullo_epi32(_mm256_xor_si256(parts, _mm256_srli_epi32(parts, 15)), factors);
+  }
   template <int N>
   static uint32_t minimum(const uint32_t* values) {
     const __m256i* vectors = reinterpret_cast<const __m256i*>(values);
@@ -116,7 +144,7 @@ class Bytes64 {
   uint8x16_t lanes_[4];
 };
 
-struct VectorOps {
+struct VectorOps : PortableOps {
   template <int N>
   static uint32_t minimum(const uint32_t* values) {
     uint32x4_t least = vld1q_u32(values);

@@ -64,9 +64,10 @@ class SpmBpe final : public SpmModel {
       orders[id] = order_of(id);
     }
     std::sort(orders.begin(), orders.end());
-    return TokenIndex(Strings{pieces.offsets, pieces.data, merging.data(), pieces.count}).implied_rules([&](uint32_t id) {
-      return uint32_t(std::lower_bound(orders.begin(), orders.end(), order_of(id)) - orders.begin());
-    });
+    return TokenIndex(Strings{pieces.offsets, pieces.data, merging.data(), pieces.count})
+        .implied_rules([&](uint32_t id) {
+          return uint32_t(std::lower_bound(orders.begin(), orders.end(), order_of(id)) - orders.begin());
+        });
   }
 
   PairTable pairs_;
@@ -77,7 +78,8 @@ class SpmBpe final : public SpmModel {
 template <class Id>
 class SpmBpeEncoder final : public SpmEncoder<Id> {
  public:
-  SpmBpeEncoder(const SpmBpe& model, bool vector) : SpmEncoder<Id>(model, vector), model_(model), merger_(this->starts_.vector()) {}
+  SpmBpeEncoder(const SpmBpe& model, bool vector)
+      : SpmEncoder<Id>(model, vector), model_(model), merger_(this->starts_.vector()) {}
 
  private:
   void encode_document(std::string_view text, bool) override {

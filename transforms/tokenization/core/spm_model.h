@@ -58,7 +58,9 @@ class PieceBoundaries {
  private:
   // Two pairs may share a slot: that loses a cut, never a token.
   static constexpr int kSlotBits = 21;
-  static size_t slot_of(uint32_t left, uint32_t right) { return (uint64_t{left} << 21 | right) * kOddA >> (64 - kSlotBits); }
+  static size_t slot_of(uint32_t left, uint32_t right) {
+    return (uint64_t{left} << 21 | right) * kOddA >> (64 - kSlotBits);
+  }
 
   uint8_t ascii_cuts_[1 << 15];
   std::bitset<1 << kSlotBits> joined_;
@@ -67,8 +69,10 @@ class PieceBoundaries {
 class SpmModel : public Model {
  public:
   // A piece's id is its row; only pieces that can be matched are valid.
-  SpmModel(const Strings& pieces, SpmSpec given) : spec(std::move(given)), normalizer(spec.normalizer), boundaries(pieces) {
-    if (spec.scores.size() != pieces.count || spec.user_defined.size() != pieces.count || spec.unknown >= pieces.count) {
+  SpmModel(const Strings& pieces, SpmSpec given)
+      : spec(std::move(given)), normalizer(spec.normalizer), boundaries(pieces) {
+    if (spec.scores.size() != pieces.count || spec.user_defined.size() != pieces.count ||
+        spec.unknown >= pieces.count) {
       throw std::invalid_argument("the pieces and their scores do not match");
     }
   }
@@ -100,7 +104,8 @@ class SpmEncoder : public EncoderOf<Id> {
     starts_.for_each_group(bytes_of(text), encode_words);
     // A run of unknown characters is one token.
     const auto both_unknown = [unknown = model_.spec.unknown](Id a, Id b) { return a == unknown && b == unknown; };
-    if (model_.spec.byte_ids.empty()) this->ids_.end_at(std::unique(&this->ids_[first], this->ids_.end(), both_unknown));
+    if (model_.spec.byte_ids.empty())
+      this->ids_.end_at(std::unique(&this->ids_[first], this->ids_.end(), both_unknown));
   }
 
   WordStarts starts_;

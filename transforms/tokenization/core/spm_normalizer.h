@@ -41,7 +41,9 @@ class CharacterMap {
     return size;
   }
 
-  bool has_key_starting(const uint8_t* text, const uint8_t* end) const { return walk(text, end, [](size_t, size_t) {}); }
+  bool has_key_starting(const uint8_t* text, const uint8_t* end) const {
+    return walk(text, end, [](size_t, size_t) {});
+  }
 
  private:
   static uint32_t children(uint32_t unit) { return unit >> 10 << (unit >> 6 & 8); }
@@ -81,7 +83,8 @@ class SpmNormalizer {
   std::string_view apply(std::string_view text, Buffer<uint8_t>& scratch) const {
     const uint8_t *at = bytes_of(text), *const end = at + text.size();
     std::string_view piece;
-    for (size_t size; spec_.remove_extra_spaces && at < end && (size = next_piece(at, end, piece), piece == " ");) at += size;
+    for (size_t size; spec_.remove_extra_spaces && at < end && (size = next_piece(at, end, piece), piece == " ");)
+      at += size;
     if (at == end) return {};
 
     scratch.clear();

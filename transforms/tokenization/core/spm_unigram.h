@@ -26,7 +26,8 @@ class SpmUnigram final : public SpmModel {
 
   Encoder* new_encoder(bool wide, bool vector) const override;
 
-  // Calls `visit(size, id)` for each piece that can start at `at`, in the library's order. Returns the character's size.
+  // Calls `visit(size, id)` for each piece that can start at `at`, in the library's order. Returns the character's
+  // size.
   template <class Visit>
   uint32_t candidates(const uint8_t* at, const uint8_t* end, Visit visit) const {
     const uint32_t character = decode(at, end).size;
@@ -46,7 +47,8 @@ class SpmUnigram final : public SpmModel {
 template <class Id>
 class SpmUnigramEncoder final : public SpmEncoder<Id> {
  public:
-  SpmUnigramEncoder(const SpmUnigram& model, bool vector) : SpmEncoder<Id>(model, vector), model_(model) {}
+  SpmUnigramEncoder(const SpmUnigram& model, bool vector)
+      : SpmEncoder<Id>(model, vector), model_(model), cache_(this->starts_.vector()) {}
 
  private:
   static constexpr float kResetAbove = 100000.0f;
@@ -97,7 +99,8 @@ class SpmUnigramEncoder final : public SpmEncoder<Id> {
   }
 
   Id* ids_of(Slot& slot) const {
-    return slot.key.is_indirect() ? reinterpret_cast<Id*>(cache_.arena(load<uint32_t>(slot.value.ids))) : slot.value.ids;
+    return slot.key.is_indirect() ? reinterpret_cast<Id*>(cache_.arena(load<uint32_t>(slot.value.ids)))
+                                  : slot.value.ids;
   }
 
   [[gnu::noinline]] Id* encode_rare(const uint8_t* text, uint32_t size, size_t word, Id* out) {

@@ -13,7 +13,8 @@ class TokenIndex {
  public:
   // A token's id is its row. Rows that are not valid are left out.
   explicit TokenIndex(const Strings& tokens) : text_(view(tokens.data, tokens.offsets[tokens.count])) {
-    if (tokens.count >= kNoSymbol || text_.size() > UINT32_MAX) throw std::invalid_argument("the vocabulary is too large");
+    if (tokens.count >= kNoSymbol || text_.size() > UINT32_MAX)
+      throw std::invalid_argument("the vocabulary is too large");
     offsets_.assign(tokens.offsets, tokens.offsets + tokens.count + 1);
     size_t capacity = 16;
     while (capacity < 3 * tokens.count) capacity *= 2;
@@ -28,7 +29,9 @@ class TokenIndex {
     }
   }
 
-  std::string_view token(uint32_t id) const { return std::string_view(text_).substr(offsets_[id], offsets_[id + 1] - offsets_[id]); }
+  std::string_view token(uint32_t id) const {
+    return std::string_view(text_).substr(offsets_[id], offsets_[id + 1] - offsets_[id]);
+  }
 
   // kNoSymbol if there is none.
   uint32_t find(std::string_view text) const {

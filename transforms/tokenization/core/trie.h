@@ -64,7 +64,8 @@ class Trie {
 
   void grow(Branch branch, const std::vector<Entry>& entries, std::vector<Branch>& open) {
     size_t at = branch.first;
-    for (; at < branch.last && entries[at].first.size() == branch.depth; ++at) nodes_[branch.node].value = entries[at].second;
+    for (; at < branch.last && entries[at].first.size() == branch.depth; ++at)
+      nodes_[branch.node].value = entries[at].second;
     const size_t first_child = open.size();
     while (at < branch.last) {
       const uint8_t label = entries[at].first[branch.depth];
@@ -83,7 +84,8 @@ class Trie {
     while (first_free_ < nodes_.size() && nodes_[first_free_].parent != kFree) ++first_free_;
     for (size_t base = std::max<size_t>(first_free_, first->node) - first->node;; ++base) {
       if (nodes_.size() < base + kFanOut) nodes_.resize(base + kFanOut);
-      if (std::all_of(first, last, [&](const Branch& child) { return nodes_[base + child.node].parent == kFree; })) return base;
+      if (std::all_of(first, last, [&](const Branch& child) { return nodes_[base + child.node].parent == kFree; }))
+        return base;
     }
   }
 

@@ -108,7 +108,7 @@ class VectorSplitter {
     last_wide_flags_ = repeated;
   }
 
-  static uint64_t last_space_before(uint64_t Block::*kind, const Block& here, const Block& after) {
+  static uint64_t last_space_before(uint64_t Block::* kind, const Block& here, const Block& after) {
     return here.space & ahead(here.*kind, after.*kind);
   }
 
@@ -135,8 +135,7 @@ class VectorSplitter {
     const uint64_t symbol_starts = here.symbol & ~after_symbol & ~behind(here.blank, before.blank);
 
     // A symbol that starts a word takes the letters after it, as does any space but a line end.
-    const uint64_t first_symbol =
-        symbol_starts | fill_forward(behind(symbol_starts, first_symbol_), here.continuation);
+    const uint64_t first_symbol = symbol_starts | fill_forward(behind(symbol_starts, first_symbol_), here.continuation);
     const uint64_t led = behind(first_symbol | here.inline_space(), first_symbol_ | before.inline_space());
     first_symbol_ = first_symbol;
     uint64_t starts = symbol_starts | (here.letter & ~after_letter & ~led) | number_starts(before, here);
@@ -147,8 +146,8 @@ class VectorSplitter {
     taken_newlines_ = taken;
     const uint64_t indents = here.inline_space() & behind(here.newline, before.newline);
     starts |= (here.space & ~taken & ~behind(here.space, before.space)) | indents |
-              (here.inline_space() & ahead(here.letter | here.number | here.symbol,
-                                           after.letter | after.number | after.symbol));
+              (here.inline_space() &
+               ahead(here.letter | here.number | here.symbol, after.letter | after.number | after.symbol));
     doubt |= indents & spaces_before_newline(here, after);
 
     const uint64_t before_letter = ahead(here.letter, after.letter);
@@ -172,7 +171,8 @@ class VectorSplitter {
   uint64_t number_starts(const Block& before, const Block& here) {
     if (P == Pattern::kQwen) return here.number;
     const uint64_t second = here.number & behind(here.number, before.number);
-    const uint64_t fourth = second & (here.number << 2 | before.number >> 62) & (here.number << 3 | before.number >> 61);
+    const uint64_t fourth =
+        second & (here.number << 2 | before.number >> 62) & (here.number << 3 | before.number >> 61);
     uint64_t starts = (here.number & ~second) | (number_starts_ >> 61 & fourth);
     for (uint64_t next = starts << 3 & fourth; next; next = next << 3 & fourth) starts |= next;
     return number_starts_ = starts;

@@ -1,8 +1,9 @@
 // Remembers what each word encoded to. Its contents never change a result.
 //
 // Nearly all words are at most 15 bytes long, so a word and its length are the 16-byte key, and the value lies beside
-// it. Two slots share a bucket, and so a cache line; the one used last comes first. Longer words are keyed by their hash,
-// and their text, like any value too large for a slot, goes to the arena. When the arena is full, all is forgotten.
+// it. Two slots share a bucket, and so a cache line; the one used last comes first. Longer words are keyed by their
+// hash, and their text, like any value too large for a slot, goes to the arena. When the arena is full, all is
+// forgotten.
 #pragma once
 
 #include <array>
@@ -11,6 +12,8 @@
 #include "word_starts.h"
 
 namespace tokenbeam {
+
+using Lanes [[gnu::vector_size(16)]] = uint64_t;
 
 struct alignas(16) WordKey {
   uint64_t low, high;
@@ -34,33 +37,34 @@ class WordCache {
     Value value;
   };
 
-  WordCache() : slots_(2 * kBuckets), arena_(kArenaWords + kGroupArenaWords) {}
+  explicit WordCache(bool vector) : slots_(2 * kBuckets), arena_(kArenaWords + kGroupArenaWords), vector_(vector) {}
 
-  // Computes the key of each word and its bucket.
+  // Computes the key and the bucket of each word.
   void prepare(const Words& words) {
     if (arena_used_ > kArenaWords) forget();
     const Words local = words;
-    Slot* const slots = slots_.data();
-    for (size_t i = 0; i < local.count; ++i) {
-      const uint64_t size = local.size(i);
-      const uint8_t* const start = local.start(i);
+    for (size_t i = 0, start = local.bounds[0], end; i < local.count; ++i, start = end) {
+      end = local.bounds[i + 1];
+      const size_t size = end - start;
       if (__builtin_expect(size < 16, true)) {
-        set_key(i, {load<uint64_t>(start) & kMasks[size].low, (load<uint64_t>(start + 8) & kMasks[size].high) | size << 56}, slots);
+        const Lanes key =
+            (load<Lanes>(local.text + start) & load<Lanes>(&kShapes[size].kept)) | load<Lanes>(&kShapes[size].length);
+        std::memcpy(&keys_[i], &key, sizeof key);
       } else {
-        set_key(i, {hash_bytes(start, size), WordKey::kLong | size}, slots);
+        keys_[i] = {hash_bytes(local.text + start, size), WordKey::kLong | size};
       }
     }
-    for (size_t i = 0; i < kFetchAhead; ++i) {
-      buckets_[local.count + i] = slots;
-      __builtin_prefetch(buckets_[i]);
-    }
+    hash_keys(local.count);
+    for (size_t i = 0; i < kFetchAhead; ++i) __builtin_prefetch(bucket(i));
   }
 
   // Call it for each word in turn. Fetches that are spread over the probing overlap it; a burst of them stalls.
-  void fetch_ahead(size_t word) const { __builtin_prefetch(buckets_[word + kFetchAhead]); }
+  void fetch_ahead(size_t word) const { __builtin_prefetch(bucket(word + kFetchAhead)); }
 
   const WordKey& key(size_t word) const { return keys_[word]; }
-  Slot* bucket(size_t word) const { return buckets_[word]; }
+  Slot* bucket(size_t word) const {
+    return reinterpret_cast<Slot*>(reinterpret_cast<char*>(slots_.data()) + offsets_[word]);
+  }
 
   // The word's slot, moved to the front, or null. The caller compares a long word's text.
   Slot* find(size_t word) {
@@ -89,19 +93,26 @@ class WordCache {
   // More than one group can add: a few words of header for each word, and its text and an id for each byte.
   static constexpr size_t kGroupArenaWords = 16 * (WordStarts::kMaxGroup + kMaxWordBytes);
 
-  static constexpr std::array<WordKey, 16> kMasks = [] {
-    std::array<WordKey, 16> masks{};
-    for (int size = 1; size < 16; ++size) {
-      masks[size] = masks[size - 1];
-      (size <= 8 ? masks[size].low : masks[size].high) |= uint64_t{0xFF} << (size - 1) % 8 * 8;
+  // For each size, the bytes of a key that are the word's, and the byte that is its length.
+  struct Shape {
+    WordKey kept, length;
+  };
+  static constexpr std::array<Shape, 16> kShapes = [] {
+    std::array<Shape, 16> shapes{};
+    for (uint64_t size = 1; size < 16; ++size) {
+      shapes[size] = {shapes[size - 1].kept, {0, size << 56}};
+      (size <= 8 ? shapes[size].kept.low : shapes[size].kept.high) |= uint64_t{0xFF} << (size - 1) % 8 * 8;
     }
-    return masks;
+    return shapes;
   }();
 
-  void set_key(size_t word, WordKey key, Slot* slots) {
-    Slot* const bucket = slots + 2 * ((key.low * kOddA + key.high * kOddB) >> (64 - __builtin_ctzll(kBuckets)));
-    keys_[word] = key;
-    buckets_[word] = bucket;
+  void hash_keys(size_t count) {
+    constexpr uint32_t kOffsets = (kBuckets - 1) * 2 * sizeof(Slot);
+    constexpr int kShift = 32 - __builtin_ctzll(kTableBytes);
+#ifdef TOKENBEAM_VECTOR
+    if (vector_) return VectorOps::hash_keys(keys_, count, kShift, kOffsets, offsets_);
+#endif
+    PortableOps::hash_keys(keys_, count, kShift, kOffsets, offsets_);
   }
 
   void forget() {
@@ -112,8 +123,9 @@ class WordCache {
   Pages<Slot> slots_;
   Pages<uint32_t> arena_;
   uint32_t arena_used_ = 0;
-  WordKey keys_[WordStarts::kMaxGroup];
-  Slot* buckets_[WordStarts::kMaxGroup + kFetchAhead];
+  bool vector_;
+  WordKey keys_[WordStarts::kMaxGroup] = {};
+  uint32_t offsets_[WordStarts::kMaxGroup + kFetchAhead] = {};  // of buckets, in bytes
 };
 
 }  // namespace tokenbeam
