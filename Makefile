@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
 test-native: .venv/installed-dev

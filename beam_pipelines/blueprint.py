@@ -129,9 +129,13 @@ class Blueprint:
         return getattr(transforms, name)(**arguments | forced)
 
     def _check_foreign(self, place: Place, name: str) -> None:
+        try:
+            from apache_beam.yaml.yaml_provider import standard_providers
+        except ImportError:
+            advice = did_you_mean(name, OUR_TYPES) or ' For Beam\'s own, pip install "apache-beam[yaml]".'
+            raise self._config.error((*place, "type"), f'tokenbeam has no transform "{name}".{advice}') from None
         if self._config.document.get("providers"):
             return
-        from apache_beam.yaml.yaml_provider import standard_providers
 
         # Filter is listed once for each language, as Filter-python and so on.
         known = {listed_as.partition("-")[0] for listed_as in standard_providers()}
@@ -159,7 +163,10 @@ class Blueprint:
                 flowing = "rows" if name == "ToRows" and step and step._arguments["schema"] else "dicts"
 
     def _apply_with_beam_yaml(self, pipeline: beam.Pipeline) -> None:
-        from apache_beam.yaml import yaml_provider, yaml_transform
+        try:
+            from apache_beam.yaml import yaml_provider, yaml_transform
+        except ImportError:
+            raise ConfigError('This config needs Beam YAML: pip install "apache-beam[yaml]".') from None
 
         self.steps = []
 

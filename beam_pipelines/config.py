@@ -70,6 +70,9 @@ def read_config(path: str, variables: Sequence[str] = ()) -> Config:
     except UnicodeDecodeError as error:
         raise ConfigError(f"The config {path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
     config = Config({}, path, _render(template, path, variables))
+    if found := re.search(r"^\s*(- +)?(\w+:)?[ ]*\u00a0", config.text, re.MULTILINE):
+        line = config.text.count("\n", 0, found.end()) + 1
+        raise ConfigError(f"{path}, line {line}: this is a no-break space, and YAML needs an ordinary one.")
     try:
         if root := yaml.compose(config.text, _Loader):
             _index_lines(root, (), config)

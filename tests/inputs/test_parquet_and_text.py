@@ -73,3 +73,8 @@ def test_text_that_is_not_utf8(tmp_path, per, kept):
     assert "café" in "".join(read(ReadText(path, per, encoding="latin-1")).column("text"))
     with pytest.raises(DataError, match="UTF-16"):
         read(ReadText(write(path, "text".encode("utf-16")), per))
+
+
+def test_lines_that_end_in_cr_alone_are_not_read_as_one(tmp_path):
+    with pytest.raises(DataError, match="CR alone"):
+        read(ReadText(write(tmp_path / "a.txt", "one\rtwo\r"), per="line"))

@@ -62,6 +62,7 @@ def test_a_config_as_people_save_it(running, tmp_path, text):
         ("runner: DirectRunner", "runner: FlnkRunner", 16, 'Did you mean "FlinkRunner"'),
         ("runner:", "runer:", 16, 'Did you mean "runner"'),
         ("runner: DirectRunner", "direct_num_workers: two", 16, "a whole number"),
+        ("format: jsonl", "format:\u00a0jsonl", 13, "no-break space"),
         ("options:", "option:", 15, 'Did you mean "options"'),
         ("SafeCastKV", "Filter", 7, "ToRows with a schema"),
     ],

@@ -5,6 +5,7 @@ import json
 import random
 from pathlib import Path
 
+import pyarrow as pa
 import tokenizers
 from huggingface_hub import snapshot_download
 from hypothesis import strategies as st
@@ -70,6 +71,8 @@ def reference(path, match_special=False):
 
 
 def assert_same(texts, found, expected):
+    if found.equals(pa.array(expected, found.type)):
+        return
     for text, ours, theirs in zip(texts, found.to_pylist(), expected, strict=True):
         assert ours == theirs, ascii(text[:300])
 

@@ -55,7 +55,13 @@ class _ByLine(Reader):
         return Piece(bytes(block), len(block), stored)
 
     def _fault_of_start(self, start: bytes) -> str | None:
-        return UTF16 if looks_like_utf16(start) else None
+        if looks_like_utf16(start):
+            return UTF16
+        return (
+            "its lines end in CR alone, and LF or CRLF is expected"
+            if b"\r" in start.strip() and b"\n" not in start
+            else None
+        )
 
     def _joined(self, ledger: Ledger, lines_before: Mapping[int, int]) -> "_Joined":
         """Many small files are parsed in one go."""
