@@ -1,5 +1,6 @@
 import json
 import math
+import threading
 
 import pyarrow as pa
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support.corpora import jsonl, read, sentences, write
 from transforms import ConfigError, DataError, ReadJsonl
+from transforms.formats import lines as line_blocks
 from transforms.formats.json_columns import scan_lines
+from transforms.inputs import splits
 
 
 @pytest.fixture
@@ -183,3 +186,17 @@ def test_a_line_is_bad_exactly_when_python_refuses_it(value, at, byte):
     except ValueError:
         is_good = False
     assert (not scan_lines(bytes(line), None, 10**6).bad) == is_good
+
+
+def test_batches_do_not_depend_on_what_was_read_before(tmp_path, monkeypatch):
+    def batch_sizes():
+        return [batch.table.num_rows for batch in read(ReadJsonl(path), 10**9).batches]
+
+    path, megabyte = write(tmp_path / "a.jsonl", jsonl(sentences(4000))), splits._MB
+    monkeypatch.setattr(line_blocks, "_per_thread", threading.local())
+    monkeypatch.setattr(splits, "_MB", 256)
+    first = batch_sizes()
+    monkeypatch.setattr(splits, "_MB", megabyte)
+    assert batch_sizes() == [4000]
+    monkeypatch.setattr(splits, "_MB", 256)
+    assert batch_sizes() == first != [4000]

@@ -1,5 +1,6 @@
 """Cuts a stream, or a byte range of one, into blocks of whole lines."""
 
+import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from .streams import Source
 
 _PEEK_BYTES = 1 << 16
 _KEPT_OF_LONG_LINE = 1000
+
+_per_thread = threading.local()
 
 
 class LongLine(NamedTuple):
@@ -19,19 +22,28 @@ class LineReader:
     def __init__(self, source: Source, block_bytes: int, max_line_bytes: int) -> None:
         self._source, self._block_bytes, self._max_line_bytes = source, block_bytes, max_line_bytes
         self._buffer = bytearray()
+        self._capacity = 0  # not the buffer's length: where blocks end must not depend on what the thread read before
         self._held = 0
         self._left = 0
 
     def blocks(self, start: int, end: int | None, expected_bytes: int) -> Iterator[memoryview | LongLine]:
         """The lines that start in [start, end). A block is valid until the next is asked for."""
-        self._buffer = bytearray(min(self._block_bytes, expected_bytes) + _PEEK_BYTES)
+        self._capacity = size = min(self._block_bytes, expected_bytes) + _PEEK_BYTES
+        # Zeroing a new buffer for each split would be a large part of the time that holds the GIL.
+        spare = vars(_per_thread).pop("buffer", b"")
+        self._buffer = first = spare if len(spare) >= size else bytearray(size + _PEEK_BYTES)
+        yield from self._blocks(start, end)
+        _per_thread.buffer = first
+
+    def _blocks(self, start: int, end: int | None) -> Iterator[memoryview | LongLine]:
         self._left = 2**63 if end is None else end - start
         if start:
             self._source.skip(start - 1)
             self._left += 1
             self._skip_line()
         while self._left > 0:
-            more = self._fill()
+            # Past the range, read little at first, and more the longer its last line turns out to be.
+            more = self._fill(min(abs(self._left - self._held), self._block_bytes) + _PEEK_BYTES)
             # The line that holds the range's last byte is the range's last.
             cut = self._buffer.find(b"\n", self._left - 1, self._held) + 1 if self._left <= self._held else 0
             cut = cut or (self._buffer.rfind(b"\n", 0, self._held) + 1 if more else self._held)
@@ -44,14 +56,14 @@ class LineReader:
                 yield LongLine(bytes(self._buffer[:_KEPT_OF_LONG_LINE]))
                 self._skip_line()
 
-    def _fill(self) -> bool:
+    def _fill(self, wanted: int) -> bool:
         """False at the end of the data."""
-        if self._held == len(self._buffer):
-            larger = bytearray(min(4 * self._held, self._max_line_bytes + _PEEK_BYTES))
-            larger[: self._held] = self._buffer
+        if self._held == self._capacity:
+            self._capacity = min(4 * self._held, self._max_line_bytes + _PEEK_BYTES)
+            larger = bytearray(self._capacity)
+            larger[: self._held] = memoryview(self._buffer)[: self._held]
             self._buffer = larger
-        wanted = min(max(self._left - self._held, 0), self._block_bytes) + _PEEK_BYTES
-        count = self._source.read_into(memoryview(self._buffer)[self._held : self._held + wanted])
+        count = self._source.read_into(memoryview(self._buffer)[self._held : min(self._held + wanted, self._capacity)])
         self._held += count
         return count > 0
 
@@ -65,6 +77,6 @@ class LineReader:
             if cut := self._buffer.find(b"\n", 0, self._held) + 1:
                 return self._drop(cut)
             self._drop(self._held)
-            if not self._fill():
+            if not self._fill(_PEEK_BYTES):
                 break
         return None
