@@ -16,9 +16,9 @@ from .folder import Folder, Json
 from .runs import BUCKETS, ORDER, Run, read_run, write_run
 from .staging import blocks_per_run
 
-#: Enough for two petabytes; the last round finishes whatever is left.
+#: Enough for 500 TB of staged rows; the last round finishes whatever is left.
 ROUNDS = 4
-TASK_BYTES = 96 << 20
+TASK_BYTES = 32 << 20  # sorting takes about six times this in memory
 
 
 class Shuffled(NamedTuple):

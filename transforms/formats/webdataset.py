@@ -21,9 +21,11 @@ _MAX_LINKED_BYTES = 256 << 20
 @dataclasses.dataclass(slots=True)
 class Sample:
     key: str
+    number: int  # in the file, from 1
     fields: dict[str, bytes]
     size: int = 0
     problem: str | None = None
+    unzipped: dict[str, bytes] | None = None
 
 
 class _LinkTargets:
@@ -63,12 +65,14 @@ class SampleReader:
     ) -> None:
         self._fields, self._max_sample_bytes, self._stop_at_problem = fields, max_sample_bytes, stop_at_problem
         self._links = _LinkTargets(open_archive)
+        self._known_fields: dict[bytes, str] = {}
         self.skipped_members = 0
         self.other_fields: dict[str, None] = {}
 
     def samples(self, walker: TarWalker) -> Iterator[Sample]:
         """On damage, the sample in hand is withheld: it may have had more members."""
-        sample, current_key, seen_keys, number = None, None, KeySet(), -1
+        sample, current_key, seen_keys, number, count = None, None, KeySet(), -1, 0
+        known_fields, limit = self._known_fields, self._max_sample_bytes
         for member in walker.members():
             if member is None:
                 if sample:
@@ -76,21 +80,29 @@ class SampleReader:
                 sample, current_key, seen_keys = None, None, KeySet()
                 continue
             number += 1
-            name = _LEADING_DOTS.sub(b"", member[0]) if member[0][:1] == b"." else member[0]
+            name, kind, _, start, size = member
+            if name[:1] in b"._":
+                name = b"" if _METADATA.match(name := _LEADING_DOTS.sub(b"", name)) else name
             base = name.rfind(b"/") + 1
             dot = name.find(b".", base)
-            if dot <= base or dot == len(name) - 1 or member[1] in WITHOUT_CONTENT or _METADATA.match(name):
-                self.skipped_members += member[1] != "g"
+            if dot <= base or not (extension := name[dot + 1 :]) or kind in WITHOUT_CONTENT:
+                self.skipped_members += kind != "g"
                 continue
             if sample is None or name[:dot] != current_key:
                 if sample:
                     yield sample
-                current_key = name[:dot]
-                sample = Sample(current_key.decode(errors="backslashreplace"), {})
+                current_key, count = name[:dot], count + 1
+                sample = Sample(current_key.decode("utf-8", "backslashreplace"), count, {})
                 if not seen_keys.add(current_key):
                     sample.problem = "its members are not next to each other. Repack the archive with tar --sort=name"
-            problem = self._add(sample, name, dot, member, number, walker)
-            sample.problem = sample.problem or problem
+            # Nearly every member is a plain file of a field that `_add` has already accepted.
+            field = known_fields.get(extension)
+            if field and kind == FILE and field not in sample.fields and sample.size + size <= limit and name.isascii():
+                sample.fields[field] = walker.content(start, size)
+                sample.size += size
+            else:
+                problem = self._add(sample, name, dot, member, number, walker)
+                sample.problem = sample.problem or problem
             if sample.problem and self._stop_at_problem:
                 yield sample
                 return
@@ -114,6 +126,8 @@ class SampleReader:
             if len(self.other_fields) < 100:
                 self.other_fields[field] = None
             return None
+        if len(self._known_fields) < 1000:
+            self._known_fields[name[dot + 1 :]] = field
         if kind not in (FILE, HARD_LINK):
             return f"field {quoted(field)} is {_UNREADABLE.get(kind, f'a member of type {kind!r}')}"
         content = self._links.content(number) if kind == HARD_LINK else b""

@@ -30,7 +30,7 @@ class Rows(NamedTuple):
     columns: Mapping[str, pa.Array]
     files: Sequence[int] | np.ndarray
     positions: Sequence[int] | np.ndarray
-    keys: Sequence[str] | None = None
+    keys: pa.Array | None = None
     other_names: Sequence[str] = ()  # fields that the input has and that were not asked for
 
 

@@ -5,13 +5,15 @@ import contextlib
 import dataclasses
 import functools
 import io
+import itertools
+import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from ..columns import roots
+from ..columns import Problems, roots
 from ..errors import quoted
 from ..formats.json_columns import check_documents
 from ..formats.streams import Damaged, Source, is_utf8, looks_like_utf16
@@ -58,9 +60,9 @@ class WebDatasetReader(Reader):
         metadata = {self.key_column, self.path_column}
         fields = self.columns and {root for name in self.columns if name not in metadata for root in roots(name)}
         reader = SampleReader(reopen, fields if self.columns else None, self.max_record_bytes, self.on_error == "fail")
-        group: list[tuple[int, Sample, dict[str, Any]]] = []
+        group: list[Sample] = []
         names: set[str] = set()
-        size = 0
+        size, zipped = 0, False
 
         def piece(ends_batch: bool) -> Piece:
             skipped, reader.skipped_members = reader.skipped_members, 0
@@ -68,12 +70,19 @@ class WebDatasetReader(Reader):
 
         with self._archive(part) as (walker, source):
             try:
-                for number, sample in enumerate(reader.samples(walker), 1):
-                    group.append((number, sample, self._values(sample, metadata)))
-                    names.update(sample.fields)
-                    size += min(sample.size, self.max_record_bytes) + _SAMPLE_OVERHEAD
+                for sample in reader.samples(walker):
+                    group.append(sample)
+                    if not names.issuperset(sample.fields):
+                        names.update(sample.fields)
+                        zipped = zipped or (self.decode and any(name.endswith(".gz") for name in sample.fields))
+                    if zipped and not sample.problem:
+                        self._unzip_fields(sample)
+                    size += (
+                        self.max_record_bytes if sample.size > self.max_record_bytes else sample.size
+                    ) + _SAMPLE_OVERHEAD
                     # Fields that differ from sample to sample cost a null in every other row.
-                    if size >= target_bytes or len(names) * len(group) > _MAX_CELLS:
+                    is_fatal = sample.problem and self.on_error == "fail"
+                    if size >= target_bytes or len(names) * len(group) > _MAX_CELLS or is_fatal:
                         yield piece(True)
                         group, names, size = [], set(), 0
             except Damaged:
@@ -81,20 +90,15 @@ class WebDatasetReader(Reader):
                 raise
             yield piece(False)
 
-    def _values(self, sample: Sample, metadata: set[str | None]) -> dict[str, Any]:
-        """Decodes all but JSON, which is checked a column at a time. Marks the sample if that fails."""
-        values: dict[str, Any] = {}
-        for field, content in () if sample.problem else sample.fields.items():
+    def _unzip_fields(self, sample: Sample) -> None:
+        """As each sample arrives, since its size decides where the batch ends."""
+        sample.unzipped = {}
+        for field in (field for field in sample.fields if field.endswith(".gz")):
             try:
-                if field in metadata:
-                    raise ValueError("it has the name of a metadata column. Set key_column or path_column")
-                if self.decode and field.endswith(".gz"):
-                    content = self._unzip(content, sample)
-                values[field] = self._decoder(field)(content)
+                sample.unzipped[field] = self._unzip(sample.fields[field], sample)
             except (ValueError, Damaged) as error:
                 sample.problem = f"field {quoted(field)}: {error}"
-                break
-        return values
+                return
 
     def _unzip(self, content: bytes, sample: Sample) -> bytes:
         source = Source(io.BytesIO(content), len(content), "gz")
@@ -104,17 +108,12 @@ class WebDatasetReader(Reader):
         sample.size += len(plain) - len(content)
         return plain
 
-    @functools.cached_property
-    def _decoders(self) -> dict[str, Callable[[bytes], Any]]:
-        json = (
-            (lambda it: it.removeprefix(codecs.BOM_UTF8))
-            if is_utf8(self.encoding)
-            else lambda it: self._text(it).encode()
-        )
-        return {"txt": self._text, "text": self._text, "cls": self._integer, "json": json} if self.decode else {}
+    def _json(self, content: bytes) -> bytes:
+        return content.removeprefix(codecs.BOM_UTF8) if self._is_utf8 else self._text(content).encode()
 
-    def _decoder(self, field: str) -> Callable[[bytes], Any]:
-        return self._decoders.get(field) or self._decoders.get(_kind(field), bytes)
+    @functools.cached_property
+    def _is_utf8(self) -> bool:
+        return is_utf8(self.encoding)
 
     def _text(self, content: bytes) -> str:
         try:
@@ -131,35 +130,63 @@ class WebDatasetReader(Reader):
         return int(text)
 
     def rows(self, ledger: Ledger, lines_before: Mapping[int, int]) -> Rows:
-        every = []
+        samples: list[Sample] = []
+        files: list[int] = []
         others: dict[str, None] = {}
         for file, (group, skipped, other_fields) in ledger.pieces:
-            every += [(file, *entry) for entry in group]
+            samples += group
+            files += [file] * len(group)
             ledger.notes["skipped_members"] += skipped
             others |= dict.fromkeys(other_fields)
-        good = [entry for entry in every if not entry[2].problem]
-        columns = self._columns(good)
-        kept = [row for row, entry in enumerate(good) if not entry[2].problem]
-        if len(kept) < len(good):
-            good = [good[row] for row in kept]
-            columns = self._columns(good)
-        for file, _, sample, _ in every:
-            if sample.problem:
-                ledger.refuse(file, sample.key, sample.problem, sample.fields)
-        files, keys = [entry[0] for entry in good], [entry[2].key for entry in good]
+        columns = self._columns([sample for sample in samples if not sample.problem] if _any_bad(samples) else samples)
+        if _any_bad(samples):
+            for file, sample in zip(files, samples, strict=True):
+                if sample.problem:
+                    ledger.refuse(file, sample.key, sample.problem, sample.fields)
+            files = [file for file, sample in zip(files, samples, strict=True) if not sample.problem]
+            samples = [sample for sample in samples if not sample.problem]
+            columns = self._columns(samples)  # again, so that a field of bad samples alone is no column
+        keys = pa.array([sample.key for sample in samples], pa.string())
         if self.key_column:
-            columns[self.key_column] = pa.array(keys, pa.string())
+            columns[self.key_column] = keys
         if self.path_column:
-            columns[self.path_column] = pa.array([ledger.tallies[file].path for file in files], pa.string())
-        return Rows(columns, files, [entry[1] for entry in good], keys, list(others))
+            paths = {file: tally.path for file, tally in ledger.tallies.items()}
+            columns[self.path_column] = pa.array(map(paths.get, files), pa.string())
+        return Rows(columns, files, [sample.number for sample in samples], keys, list(others))
 
-    def _columns(self, entries: list[tuple[int, int, Sample, dict[str, Any]]]) -> dict[str, pa.Array]:
+    def _columns(self, samples: list[Sample]) -> dict[str, pa.Array]:
+        """Marks each sample that has a field which does not decode."""
         columns = {}
-        for field in {field: None for entry in entries for field in entry[3]}:
-            kind = _kind(field) if self.decode else ""
-            columns[field] = pa.array([entry[3].get(field) for entry in entries], _TYPES.get(kind, pa.binary()))
-            if kind == "json":
-                columns[field], problems = check_documents(columns[field])
-                for row, reason in problems.items():
-                    entries[row][2].problem = f"field {quoted(field)}: {reason}"
+        for field in dict.fromkeys(itertools.chain.from_iterable([sample.fields for sample in samples])):
+            if self.decode and field.endswith(".gz"):
+                contents = [(sample.unzipped or {}).get(field) for sample in samples]
+            else:
+                contents = [sample.fields.get(field) for sample in samples]
+            columns[field], problems = self._decoded(_kind(field) if self.decode else "", contents)
+            if field in (self.key_column, self.path_column):
+                clash = "it has the name of a metadata column. Set key_column or path_column"
+                problems = {row: clash for row, content in enumerate(contents) if content is not None}
+            for row, reason in problems.items():
+                samples[row].problem = samples[row].problem or f"field {quoted(field)}: {reason}"
         return columns
+
+    def _decoded(self, kind: str, contents: list[Any]) -> tuple[pa.Array, Problems]:
+        decoders: dict[str, Callable[[bytes], Any]] = {
+            "txt": self._text,
+            "text": self._text,
+            "cls": self._integer,
+            "json": self._json,
+        }
+        problems, decode = Problems(), decoders.get(kind)
+        for row, content in enumerate(contents):
+            try:
+                contents[row] = decode(content) if decode and content is not None else content
+            except ValueError as error:
+                contents[row], problems[row] = None, str(error)
+        column = pa.array(contents, _TYPES.get(kind, pa.binary()))
+        column, not_json = check_documents(column) if kind == "json" else (column, {})
+        return column, problems | not_json
+
+
+def _any_bad(samples: list[Sample]) -> bool:
+    return any(map(operator.attrgetter("problem"), samples))
