@@ -118,3 +118,11 @@ def test_seq_lengths_are_the_document_boundaries(chunks, length):
     ]
     for row in rows:
         assert row["seq_lengths"] == np.unique(row["ids"], return_counts=True)[1].tolist()
+
+
+def test_long_documents_are_shuffled_whole(tmp_path, gpt2):
+    texts = [f"{n} word " * 5000 for n in range(12)]
+    tokenize(write(tmp_path / "a.jsonl", jsonl(texts)), gpt2, tmp_path / "out", shuffle={"seed": 1})
+    lines = lines_of(tmp_path / "out").tolist()
+    assert sorted(lines) == list(range(1, 13)) != lines
+    assert [loaded(gpt2).decode(it[:-1]) for it in open_dataset(tmp_path / "out")] == [texts[n - 1] for n in lines]

@@ -20,6 +20,8 @@ FILE, POSITION, KEY, TOKENS, BYTES, ORDER = (
 )
 HIDDEN = (FILE, POSITION, KEY, TOKENS, BYTES, ORDER)
 
+_LONG_ROW_BYTES = 8 << 10
+
 BUCKET_BITS = 6
 BUCKETS = 1 << BUCKET_BITS
 
@@ -53,6 +55,13 @@ def _blocks(tokens: np.ndarray, weights: np.ndarray, wanted: int, limits: tuple[
         target = max(min(int(sizes.sum()) // wanted, limit // 32), 1)
         starts[1:] |= (np.diff((np.cumsum(sizes) - sizes) // target) > 0) | (sizes[1:] > target)
     return np.add.reduceat(np.stack([np.ones_like(tokens), tokens, weights], axis=1), np.flatnonzero(starts))
+
+
+def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """Arrow's `take` builds an index for every id of a list, several times the data. Long rows are copied whole."""
+    if table.nbytes < _LONG_ROW_BYTES * table.num_rows:
+        return table.take(rows)
+    return pa.concat_tables([table.slice(row, 1) for row in rows.tolist()]).combine_chunks()
 
 
 def write_run(folder: Folder, path: str, split: str, table: pa.Table, blocks: int, level: int | None = None) -> Run:

@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from .folder import Folder, Json
-from .runs import BUCKETS, ORDER, Run, read_run, write_run
+from .runs import BUCKETS, ORDER, Run, read_run, take_rows, write_run
 from .staging import blocks_per_run
 
 #: Enough for 500 TB of staged rows; the last round finishes whatever is left.
 ROUNDS = 4
-TASK_BYTES = 32 << 20  # sorting takes about six times this in memory
+TASK_BYTES = 32 << 20  # sorting takes up to six times this in memory
 
 
 class Shuffled(NamedTuple):
@@ -61,7 +61,7 @@ class ShuffleTask(NamedTuple):
                 return []
             table = pa.concat_tables(tables).combine_chunks()
             del tables
-            table = table.take(np.argsort(table[ORDER].to_numpy(), kind="stable"))
+            table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
             level = None if self.group.blocks else len(pile)
             return [write_run(folder, f"shuffled/{name}", split, table, self.group.blocks or 1, level)._asdict()]
 

@@ -155,7 +155,9 @@ def _stage_rows(folder: Folder, name: str, origin: Origin, table: pa.Table, spli
     for number, split in enumerate(job.splits):
         if len(rows := order if splits is None else order[splits[order] == number]):
             level, wanted = (None, blocks) if job.seed is None else (0, 1)
-            staged.append(runs.write_run(folder, f"parts/{name}-{split}", split, table.take(rows), wanted, level))
+            staged.append(
+                runs.write_run(folder, f"parts/{name}-{split}", split, runs.take_rows(table, rows), wanted, level)
+            )
     return [run._asdict() for run in staged]
 
 
