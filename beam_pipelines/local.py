@@ -23,7 +23,7 @@ from .terminal import JobFailed
 
 THREADS, PROCESSES = "multi_threading", "multi_processing"
 
-# Threads start at once, and scale until the part of the work that holds the GIL fills a core (docs/performance.md).
+# Threads start at once, and scale until the part of the work that holds the GIL fills a core.
 # Processes take seconds to start, which only a large input repays.
 _MAX_THREADS = 8
 _BYTES_WORTH_PROCESSES = {False: 8 << 30, True: 256 << 20}  # by whether Python code does the work
