@@ -8,6 +8,7 @@
 #include "encoder.h"
 #include "nfc.h"
 #include "token_index.h"
+#include "whole_characters.h"
 
 namespace tokenbeam {
 
@@ -33,19 +34,19 @@ struct ByteBpeSpec {
 class ByteBpe final : public Model {
  public:
   ByteBpe(const Strings& tokens, ByteBpeSpec given)
-      : spec(std::move(given)),
-        index_(tokens),
-        pairs_(spec.implied_rules ? index_.implied_rules([](uint32_t id) { return id; })
-                                  : std::exchange(spec.rules, {})),
-        byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
+      : spec(std::move(given)), index_(tokens), pairs_(complete_rules()), byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
+    bool every_byte_known = true;
     for (int byte = 0; byte < 256; ++byte) {
       const uint32_t id = index_.find(std::string(1, char(byte)));
       byte_ids_[byte] = id == kNoSymbol ? spec.unknown : id;
+      every_byte_known &= id != kNoSymbol;
     }
     for (int pair = 0; pair < 1 << 16; ++pair) {
-      const uint32_t left = byte_ids_[pair >> 8], right = byte_ids_[pair & 0xFF];
+      const uint32_t left = byte_ids_[pair & 0xFF], right = byte_ids_[pair >> 8];
       if (left != kNoSymbol && right != kNoSymbol) byte_pairs_[pair] = pairs_.find(left, right);
     }
+    const std::vector<MergeRule> rules = std::move(spec.rules);
+    if (every_byte_known) characters_.assign(index_, rules, pairs_, byte_ids_);
     Buffer<uint8_t> scratch;
     for (AddedToken& token : spec.normalized_added) token.content = std::string(normalize(token.content, scratch));
     raw_added.assign(spec.raw_added);
@@ -60,9 +61,11 @@ class ByteBpe final : public Model {
 
   // For `CachedMerger`.
   void merge(MergeJob* jobs, size_t count, Merger& merger) const {
+    for (size_t i = 0; spec.whole_words_first && i < count; ++i) index_.prefetch(view(jobs[i].text, jobs[i].size));
     for (MergeJob* job = jobs; job < jobs + count; ++job) {
       const uint32_t whole = spec.whole_words_first ? index_.find(view(job->text, job->size)) : kNoSymbol;
       if (whole == kNoSymbol) {
+        spell(*job);
         merger.add(job);
       } else {
         job->ids[job->count++] = whole;
@@ -71,26 +74,51 @@ class ByteBpe final : public Model {
     merger.run(pairs_, *this);
   }
 
-  // For `Merger`: a symbol for each byte.
+  // For `Merger`.
   template <class SetPair>
-  uint32_t spell(const MergeJob& job, uint32_t* symbols, SetPair set_pair) const {
-    uint32_t count = 0, previous = 0;
-    for (const uint8_t *at = job.text, *end = at + job.size; at < end; ++at) {
-      const uint32_t byte = *at, id = byte_ids_[byte];
-      if (id == kNoSymbol) continue;
-      if (count) set_pair(count - 1, byte_pairs_[previous << 8 | byte]);
-      symbols[count++] = id;
-      previous = byte;
+  void first_merges(const MergeJob& job, SetPair set_pair) const {
+    const uint32_t count = job.count;
+    if (count == job.size) {
+      for (uint32_t i = 0; i + 1 < count; ++i) set_pair(i, byte_pairs_[load<uint16_t>(job.text + i)]);
+    } else {
+      for (uint32_t i = 0; i + 1 < count; ++i) set_pair(i, pairs_.find(job.ids[i], job.ids[i + 1]));
     }
-    return count;
   }
 
   ByteBpeSpec spec;
   AddedTokens raw_added, normalized_added;
 
  private:
+  const std::vector<MergeRule>& complete_rules() {
+    if (spec.implied_rules) spec.rules = index_.implied_rules([](uint32_t id) { return id; });
+    return spec.rules;
+  }
+
+  // A symbol for each byte, or for a whole character where merging is sure to make it one.
+  void spell(MergeJob& job) const {
+    uint32_t* out = job.ids;
+    for (const uint8_t *const begin = job.text, *const end = begin + job.size, *at = begin; at < end;) {
+      const uint8_t* stop = at + 1;
+      if (*at >= 0x80) {
+        const Char next = decode(at, end);
+        stop = at + next.size;
+        if (const uint32_t id = characters_.symbol_of(next.code, begin, at, stop, end); id != kNoSymbol) {
+          *out++ = id;
+          at = stop;
+          continue;
+        }
+      }
+      do {
+        const uint32_t id = *out = byte_ids_[*at];
+        if (id != kNoSymbol) ++out;
+      } while (++at < stop);
+    }
+    job.count = out - job.ids;
+  }
+
   TokenIndex index_;
   PairTable pairs_;
+  WholeCharacters characters_;
   uint32_t byte_ids_[256];
   std::vector<Merge> byte_pairs_;  // the first round of merges, by the two bytes
 };

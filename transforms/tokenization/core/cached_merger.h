@@ -12,7 +12,7 @@ namespace tokenbeam {
 template <class Id>
 class CachedMerger {
  public:
-  explicit CachedMerger(bool vector) : cache_(vector), merger_(vector) {}
+  explicit CachedMerger(bool vector) : vector_(vector), cache_(vector), merger_(vector) {}
 
   // `model.merge(jobs, count, merger)` gives the ids of the misses.
   template <class Model>
@@ -22,10 +22,13 @@ class CachedMerger {
     next_job_ids_ = job_ids_.room(bytes + kSlack);
     job_count_ = hole_count_ = 0;
     cache_.prepare(words);
-    for (size_t i = 0, count = words.count; i < count; ++i) {
-      out = copy_hits(i, count, out);
-      if (i < count) out = encode_rare(words, i, out);
-    }
+    out = with_ops(vector_, [&, out](auto) mutable {
+      for (size_t i = 0, count = words.count; i < count; ++i) {
+        out = copy_hits(i, count, out);
+        if (i < count) out = encode_rare(words, i, out);
+      }
+      return out;
+    });
     if (job_count_) {
       model.merge(jobs_, job_count_, merger_);
       for (size_t job = 0; job < job_count_; ++job) remember(job);
@@ -35,7 +38,7 @@ class CachedMerger {
   }
 
  private:
-  static constexpr uint32_t kInlineIds = 16 / sizeof(Id) - 1, kSlack = 32;
+  static constexpr uint32_t kInlineIds = 16 / sizeof(Id) - 1, kSlack = 32, kAtOnce = 4;
 
   struct Inline {
     Id ids[kInlineIds];
@@ -64,21 +67,28 @@ class CachedMerger {
     return out + value.direct.count;
   }
 
-  // Advances `word` to the first that is not a plain hit. Four values are read before any is written: where each goes
+  // Advances `word` to the first that is not a plain hit. A few values are read before any is written: where each goes
   // depends on the one before, and many servers do not let a load overtake a store whose address is still unknown.
   Id* copy_hits(size_t& word, size_t count, Id* out) const {
     const auto hit = [&](size_t i) { return __builtin_expect(cache_.bucket(i)->key == cache_.key(i), true); };
     size_t i = word;
-    for (; i + 4 <= count; i += 4) {
-      for (int n = 0; n < 4; ++n) cache_.fetch_ahead(i + n);
-      const Slot *a = cache_.bucket(i), *b = cache_.bucket(i + 1), *c = cache_.bucket(i + 2), *d = cache_.bucket(i + 3);
-      const Lanes differences = (lanes(a->key) ^ lanes(cache_.key(i))) | (lanes(b->key) ^ lanes(cache_.key(i + 1))) |
-                                (lanes(c->key) ^ lanes(cache_.key(i + 2))) | (lanes(d->key) ^ lanes(cache_.key(i + 3)));
+    for (; i + kAtOnce <= count; i += kAtOnce) {
+      Lanes differences{}, values[kAtOnce];
+      size_t counts[kAtOnce];
+#pragma GCC unroll 4
+      for (size_t n = 0; n < kAtOnce; ++n) {
+        cache_.fetch_ahead(i + n);
+        const Slot& slot = *cache_.bucket(i + n);
+        differences |= lanes(slot.key) ^ lanes(cache_.key(i + n));
+        values[n] = lanes(slot.value);
+        counts[n] = slot.value.direct.count;
+      }
       if (differences[0] | differences[1]) break;
-      const Lanes values[] = {lanes(a->value), lanes(b->value), lanes(c->value), lanes(d->value)};
-      const size_t counts[] = {a->value.direct.count, b->value.direct.count, c->value.direct.count,
-                               d->value.direct.count};
-      for (int n = 0; n < 4; out += counts[n++]) std::memcpy(out, &values[n], sizeof(Lanes));
+#pragma GCC unroll 4
+      for (size_t n = 0; n < kAtOnce; ++n) {
+        std::memcpy(out, &values[n], sizeof(Lanes));
+        out += counts[n];
+      }
     }
     for (; i < count && hit(i); ++i) out = copy_inline(cache_.bucket(i)->value, out);
     word = i;
@@ -152,6 +162,7 @@ class CachedMerger {
     return out;
   }
 
+  bool vector_;
   Cache cache_;
   Merger merger_;
   MergeJob jobs_[WordStarts::kMaxGroup];

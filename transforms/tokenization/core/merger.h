@@ -1,7 +1,7 @@
 // Merging: join the adjacent pair of lowest rank, leftmost first, until no pair has a rank.
 //
 // One merge is a chain of dependent cache misses. So short words are merged side by side, one step each in turn and
-// without branches, which lets the processor overlap their chains. Long words use a heap and stay near-linear.
+// without branches, and all their look-ups are asked before any is read. Long words use a heap and stay near-linear.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,7 @@
 
 namespace tokenbeam {
 
-// A word to merge. `ids` has room for an id for each of its bytes.
+// A word to merge. `ids` has room for an id for each of its bytes, and 16 can always be read.
 struct MergeJob {
   const uint8_t* text;
   uint32_t size;
@@ -30,36 +30,49 @@ struct alignas(32) ShortWord {
   uint8_t next[N], previous[N];
   MergeJob* job;
 
-  static constexpr uint32_t kEdge = N - 1, kFinished = kNoRank << 8;
+  static constexpr uint32_t kEdge = N - 1, kFinished = kNoRank << 8, kShortCopy = 16;
 
   void set_pair(uint32_t at, Merge merge) {
     order[at] = merge.rank << 8 | at;
     result[at] = merge.result;
   }
 
-  // `alphabet` turns the job's bytes into symbols and knows their first merges. False if there are none.
   template <class Alphabet>
-  bool start(MergeJob* new_job, const Alphabet& alphabet) {
+  void start(MergeJob* new_job, const Alphabet& alphabet) {
     job = new_job;
+    const uint32_t count = job->count;
     std::fill_n(order, N, kFinished);
     for (int i = 0; i < N; ++i) next[i] = i + 1, previous[i] = i - 1;
-    const uint32_t count = alphabet.spell(*job, symbol, [&](uint32_t at, Merge merge) { set_pair(at, merge); });
-    job->count = count;
-    if (count) next[count - 1] = previous[0] = kEdge;
+    std::memcpy(symbol, job->ids, std::min<size_t>(sizeof symbol, 4 * kShortCopy));
+    if (N > kShortCopy) std::copy_n(job->ids + kShortCopy, count - kShortCopy, symbol + kShortCopy);
+    alphabet.first_merges(*job, [&](uint32_t at, Merge merge) { set_pair(at, merge); });
+    next[count - 1] = previous[0] = kEdge;
     symbol[kEdge] = kNoSymbol;
-    return count;
   }
 
-  void merge_at(uint32_t at, const PairTable& pairs) {
+  // The two pairs that a merge has made, whose ranks are not known yet.
+  struct NewPairs {
+    uint32_t left, at;
+    PairTable::Query with_left, with_right;
+  };
+
+  void merge_at(uint32_t at, const PairTable& pairs, NewPairs& made) {
     const uint32_t gone = next[at], right = next[gone], left = previous[at], merged = result[at];
-    const Merge with_left = pairs.find(symbol[left], merged), with_right = pairs.find(merged, symbol[right]);
+    const NewPairs asked{left, at, {pairs, symbol[left], merged}, {pairs, merged, symbol[right]}};
+    asked.with_left.prefetch();
+    asked.with_right.prefetch();
+    made = asked;
     symbol[at] = merged;
     next[at] = right;
     previous[right] = at;
     order[gone] = kFinished;
-    set_pair(left, with_left);
-    set_pair(at, with_right);
     --job->count;
+  }
+
+  void rank(const NewPairs made) {
+    const Merge with_left = made.with_left.answer(), with_right = made.with_right.answer();
+    set_pair(made.left, with_left);
+    set_pair(made.at, with_right);
   }
 
   void finish() const {
@@ -71,31 +84,21 @@ class Merger {
  public:
   explicit Merger(bool vector) : vector_(vector) {}
 
+  // The job's ids are its first symbols.
   void add(MergeJob* job) {
-    by_size_[(job->size >= 16) + (job->size >= 32) + (job->size >= 64) + (job->size >= 256)].push(job);
+    const uint32_t count = job->count;
+    if (count > 1) by_size_[(count >= 16) + (count >= 32) + (count >= 64) + (count >= 256)].push(job);
   }
 
-  // Merges every job that was added.
+  // Merges every job that was added. `alphabet.first_merges(job, set_pair)` ranks the pairs that a job starts with.
   template <class Alphabet>
   void run(const PairTable& pairs, const Alphabet& alphabet) {
-#ifdef TOKENBEAM_VECTOR
-    if (vector_) merge_short_vector(pairs, alphabet);
-#endif
-    if (!vector_) merge_short<PortableOps>(pairs, alphabet);
+    with_ops(vector_, [&](auto ops) { merge_short<decltype(ops)>(pairs, alphabet); });
     for (size_t i = 0; i < by_size_[4].size(); ++i) merge_long(*by_size_[4][i], pairs, alphabet);
     for (auto& jobs : by_size_) jobs.clear();
   }
 
  private:
-#ifdef TOKENBEAM_VECTOR
-  BEGIN_VECTOR_CODE
-  template <class Alphabet>
-  [[gnu::flatten]] void merge_short_vector(const PairTable& pairs, const Alphabet& alphabet) {
-    merge_short<VectorOps>(pairs, alphabet);
-  }
-  END_VECTOR_CODE
-#endif
-
   template <class Ops, class Alphabet>
   void merge_short(const PairTable& pairs, const Alphabet& alphabet) {
     merge_side_by_side<Ops, 16>(by_size_[0], pairs, alphabet);
@@ -110,14 +113,11 @@ class Merger {
     ShortWord<N> words[kLanes];
     ShortWord<N>* active[kLanes];
     uint32_t positions[kLanes];
+    typename ShortWord<N>::NewPairs made[kLanes];
     for (size_t first = 0; first < jobs.size(); first += kLanes) {
       const size_t lanes = std::min(kLanes, jobs.size() - first);
-      size_t live = 0;
-      for (size_t i = 0; i < lanes; ++i) {
-        active[live] = &words[i];
-        live += words[i].start(jobs[first + i], alphabet);
-      }
-      while (live) {
+      for (size_t i = 0; i < lanes; ++i) (active[i] = &words[i])->start(jobs[first + i], alphabet);
+      for (size_t live = lanes; live;) {
         size_t kept = 0;
         for (size_t i = 0; i < live; ++i) {
           const uint32_t least = Ops::template minimum<N>(active[i]->order);
@@ -126,7 +126,8 @@ class Merger {
           kept += least < ShortWord<N>::kFinished;
         }
         live = kept;
-        for (size_t i = 0; i < live; ++i) active[i]->merge_at(positions[i], pairs);
+        for (size_t i = 0; i < live; ++i) active[i]->merge_at(positions[i], pairs, made[i]);
+        for (size_t i = 0; i < live; ++i) active[i]->rank(made[i]);
       }
       for (size_t i = 0; i < lanes; ++i) words[i].finish();
     }
@@ -135,13 +136,14 @@ class Merger {
   template <class Alphabet>
   static void merge_long(MergeJob& job, const PairTable& pairs, const Alphabet& alphabet) {
     std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> queue;  // rank << 32 | position
-    std::vector<Merge> pending(job.size, Merge{kNoRank, 0});
+    std::vector<Merge> pending(job.count, Merge{kNoRank, 0});
     const auto set_pair = [&](uint32_t at, Merge merge) {
       pending[at] = merge;
       if (merge.rank != kNoRank) queue.push(uint64_t{merge.rank} << 32 | at);
     };
     uint32_t* const symbol = job.ids;
-    const uint32_t count = alphabet.spell(job, symbol, set_pair);
+    const uint32_t count = job.count;
+    alphabet.first_merges(job, set_pair);
     std::vector<uint32_t> next(count), previous(count + 1);
     std::iota(next.begin(), next.end(), 1);
     std::iota(previous.begin() + 1, previous.end(), 0);

@@ -25,6 +25,11 @@ struct Merge {
 
 // A perfect hash table: a look-up reads one small `pilot` and exactly one slot, and never branches.
 class PairTable {
+  struct [[gnu::packed]] Slot {
+    uint64_t key_and_rank;
+    uint32_t result;
+  };
+
  public:
   // Of two rules for one pair, the later holds.
   explicit PairTable(const std::vector<MergeRule>& rules)
@@ -51,19 +56,28 @@ class PairTable {
       place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
   }
 
-  Merge find(uint32_t left, uint32_t right) const {
-    const uint64_t key = key_of(left, right), hash = hash_of(key);
-    const Slot& slot = slots_[slot_of(hash, pilots_[bucket_of(hash)])];
-    const uint64_t rank = slot.key_and_rank ^ key << kRankBits;  // larger than any rank if the keys differ
-    return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot.result};
-  }
+  // A look-up in two steps, so that other work can fill the wait for its slot.
+  class Query {
+   public:
+    Query() = default;
+    Query(const PairTable& table, uint32_t left, uint32_t right) : key_(key_of(left, right)) {
+      const uint64_t hash = hash_of(key_);
+      slot_ = &table.slots_[table.slot_of(hash, table.pilots_[table.bucket_of(hash)])];
+    }
+    void prefetch() const { __builtin_prefetch(slot_); }
+    Merge answer() const {
+      const uint64_t rank = slot_->key_and_rank ^ key_ << kRankBits;  // larger than any rank if the keys differ
+      return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot_->result};
+    }
 
- private:
-  struct [[gnu::packed]] Slot {
-    uint64_t key_and_rank;
-    uint32_t result;
+   private:
+    uint64_t key_;
+    const Slot* slot_;
   };
 
+  Merge find(uint32_t left, uint32_t right) const { return Query(*this, left, right).answer(); }
+
+ private:
   static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << kSymbolBits | right; }
   static uint64_t key_of(const MergeRule& rule) { return key_of(rule.left, rule.right); }
   static uint64_t hash_of(uint64_t key) { return key * kOddA; }

@@ -5,8 +5,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdint>
-#include <cstring>
+#include <array>
+
+#include "../../native/bytes.h"
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -28,19 +29,53 @@
 
 namespace tokenbeam {
 
-// A 16-byte key hashes to the sum of its four 32-bit parts, each folded onto its low bits and times one of these.
+// A word's key is its first 15 bytes, filled up to 16 with its size. Sizes above 15 count as 16.
+// It hashes to the sum of its four 32-bit parts, each folded onto its low bits and times one of these.
 constexpr uint32_t kKeyFactors[4] = {0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F};
+constexpr int kWeakHashBits = 7;
+constexpr uint8_t kKeyPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16};
 
-struct PortableOps {
-  // Writes hash >> shift & mask for each key. The vector form rounds the count up to a multiple of eight.
-  static void hash_keys(const void* keys, size_t count, int shift, uint32_t mask, uint32_t* out) {
-    for (size_t i = 0; i < count; ++i) {
-      uint32_t parts[4], hash = 0;
-      std::memcpy(parts, static_cast<const char*>(keys) + 16 * i, 16);
-      for (int n = 0; n < 4; ++n) hash += (parts[n] ^ parts[n] >> 15) * kKeyFactors[n];
-      out[i] = hash >> shift & mask;
+// For each byte, the positions of its set bits.
+inline constexpr auto kSetBits = [] {
+  std::array<std::array<uint8_t, 8>, 256> positions{};
+  for (int byte = 0; byte < 256; ++byte) {
+    for (int bit = 0, count = 0; bit < 8; ++bit) {
+      if (byte >> bit & 1) positions[byte][count++] = bit;
     }
   }
+  return positions;
+}();
+
+struct PortableOps {
+  // Writes `base` plus the position of each set bit, and may spoil the 8 items that follow.
+  static uint32_t* list_bits(uint64_t bits, uint32_t base, uint32_t* out) {
+    for (; bits; bits &= bits - 1) *out++ = base + __builtin_ctzll(bits);
+    return out;
+  }
+
+  // The table slot of a key, given the mask of the slots' byte offsets.
+  static uint32_t key_offset(const void* key, uint32_t mask) {
+    uint32_t parts[4], hash = 0;
+    std::memcpy(parts, key, 16);
+    for (int n = 0; n < 4; ++n) hash += (parts[n] ^ parts[n] >> 15) * kKeyFactors[n];
+    return hash >> kWeakHashBits & mask;
+  }
+
+  // The keys and offsets of eight words. Returns a bit for each that is longer than its key.
+  static uint8_t make_keys(const uint8_t* text, const uint32_t* bounds, uint32_t mask, void* keys, uint32_t* offsets) {
+    using Bytes [[gnu::vector_size(16)]] = uint8_t;
+    uint8_t long_words = 0;
+    for (int n = 0; n < 8; ++n) {
+      const uint8_t size = std::min(bounds[n + 1] - bounds[n], 16u);
+      const Bytes sizes = Bytes{} + size, kept = Bytes(load<Bytes>(kKeyPlaces) < sizes);
+      const Bytes key = (load<Bytes>(text + bounds[n]) & kept) | (sizes & ~kept);
+      std::memcpy(static_cast<char*>(keys) + 16 * n, &key, 16);
+      offsets[n] = key_offset(&key, mask);
+      long_words |= size >> 4 << n;
+    }
+    return long_words;
+  }
+
   template <int N>
   static uint32_t minimum(const uint32_t* values) {
     uint32_t least = values[0];
@@ -84,21 +119,42 @@ class Bytes64 {
 };
 
 struct VectorOps {
-  static void hash_keys(const void* keys, size_t count, int shift, uint32_t mask, uint32_t* out) {
-    const __m256i* pairs = static_cast<const __m256i*>(keys);
-    const __m256i in_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    for (size_t i = 0; i < count; i += 8, pairs += 4) {
-      const __m256i sums = _mm256_hadd_epi32(_mm256_hadd_epi32(products(pairs), products(pairs + 1)),
-                                             _mm256_hadd_epi32(products(pairs + 2), products(pairs + 3)));
-      const __m256i kept = _mm256_and_si256(_mm256_srli_epi32(sums, shift), _mm256_set1_epi32(mask));
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + i), _mm256_permutevar8x32_epi32(kept, in_order));
+  static uint32_t* list_bits(uint64_t bits, uint32_t base, uint32_t* out) {
+    __m256i bases = _mm256_set1_epi32(base);
+#pragma GCC unroll 8
+    for (int n = 0; n < 8; ++n, bits >>= 8) {
+      const __m256i positions = _mm256_cvtepu8_epi32(_mm_loadu_si64(&kSetBits[bits & 0xFF]));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_add_epi32(bases, positions));
+      out += __builtin_popcountll(bits & 0xFF);
+      bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
     }
+    return out;
   }
-  static __m256i products(const __m256i* two_keys) {
-    const __m256i parts = _mm256_loadu_si256(two_keys);
-    const __m256i factors = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(kKeyFactors)));
-    return _mm256_mullo_epi32(_mm256_xor_si256(parts, _mm256_srli_epi32(parts, 15)), factors);
+
+  // Words n and n + 4 share a vector, which leaves the sums in order.
+  static uint8_t make_keys(const uint8_t* text, const uint32_t* bounds, uint32_t mask, void* keys, uint32_t* offsets) {
+    const auto sixteen = [](const void* at) { return static_cast<const __m128i*>(at); };
+    const __m256i places = _mm256_broadcastsi128_si256(_mm_loadu_si128(sixteen(kKeyPlaces)));
+    const __m256i factors = _mm256_broadcastsi128_si256(_mm_loadu_si128(sixteen(kKeyFactors)));
+    const __m256i sizes = _mm256_min_epu32(_mm256_sub_epi32(eight(bounds + 1), eight(bounds)), _mm256_set1_epi32(16));
+    __m256i made[4], products[4];
+    for (int n = 0; n < 4; ++n) {
+      const __m256i size = _mm256_shuffle_epi8(sizes, _mm256_set1_epi8(4 * n));
+      const __m256i bytes = _mm256_loadu2_m128i(sixteen(text + bounds[n + 4]), sixteen(text + bounds[n]));
+      made[n] = _mm256_blendv_epi8(size, bytes, _mm256_cmpgt_epi8(size, places));
+      products[n] = _mm256_mullo_epi32(_mm256_xor_si256(made[n], _mm256_srli_epi32(made[n], 15)), factors);
+    }
+    for (int n = 0; n < 4; ++n) {
+      _mm256_storeu2_m128i(static_cast<__m128i*>(keys) + n + 4, static_cast<__m128i*>(keys) + n, made[n]);
+    }
+    const __m256i sums =
+        _mm256_hadd_epi32(_mm256_hadd_epi32(products[0], products[1]), _mm256_hadd_epi32(products[2], products[3]));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(offsets),
+                        _mm256_and_si256(_mm256_srli_epi32(sums, kWeakHashBits), _mm256_set1_epi32(mask)));
+    return _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(sizes, 27)));
   }
+  static __m256i eight(const uint32_t* at) { return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at)); }
+
   template <int N>
   static uint32_t minimum(const uint32_t* values) {
     const __m256i* vectors = reinterpret_cast<const __m256i*>(values);
@@ -160,6 +216,24 @@ struct VectorOps : PortableOps {
 inline bool has_vector_unit() { return false; }
 
 #endif
+
+#ifdef TOKENBEAM_VECTOR
+BEGIN_VECTOR_CODE
+template <class Work>
+[[gnu::flatten, gnu::noinline]] auto with_vector_ops(Work work) {
+  return work(VectorOps{});
+}
+END_VECTOR_CODE
+#endif
+
+// Calls `work` with the vector operations or the portable ones. All that it calls is compiled for the chosen unit.
+template <class Work>
+auto with_ops([[maybe_unused]] bool vector, Work work) {
+#ifdef TOKENBEAM_VECTOR
+  if (vector) return with_vector_ops(work);
+#endif
+  return work(PortableOps{});
+}
 
 inline const char* vector_unit_name() {
 #ifdef TOKENBEAM_VECTOR

@@ -26,14 +26,23 @@ class SpmBpe final : public SpmModel {
 
   // For `CachedMerger`.
   void merge(MergeJob* jobs, size_t count, Merger& merger) const {
-    for (size_t i = 0; i < count; ++i) merger.add(jobs + i);
+    for (MergeJob* job = jobs; job < jobs + count; ++job) {
+      spell(*job);
+      merger.add(job);
+    }
     merger.run(pairs_, *this);
   }
 
-  // For `Merger`. User-defined pieces, bytes and the unknown piece are in no rule, so they stay as they are.
+  // For `Merger`.
   template <class SetPair>
-  uint32_t spell(const MergeJob& job, uint32_t* symbols, SetPair set_pair) const {
-    uint32_t* out = symbols;
+  void first_merges(const MergeJob& job, SetPair set_pair) const {
+    for (uint32_t i = 0; i + 1 < job.count; ++i) set_pair(i, pairs_.find(job.ids[i], job.ids[i + 1]));
+  }
+
+ private:
+  // User-defined pieces, bytes and the unknown piece are in no rule, so they stay as they are.
+  void spell(MergeJob& job) const {
+    uint32_t* out = job.ids;
     for (const uint8_t *at = job.text, *end = at + job.size; at < end;) {
       const Char next = decode(at, end);
       Trie::Match match = user_defined_.longest(at, end);
@@ -45,12 +54,9 @@ class SpmBpe final : public SpmModel {
       }
       at += match.size;
     }
-    const uint32_t count = out - symbols;
-    for (uint32_t i = 1; i < count; ++i) set_pair(i - 1, pairs_.find(symbols[i - 1], symbols[i]));
-    return count;
+    job.count = out - job.ids;
   }
 
- private:
   // Equal scores share a rank, so that the leftmost wins. The library orders by bits, which puts -0 below +0.
   std::vector<MergeRule> merge_rules(const Strings& pieces) const {
     const auto order_of = [&](uint32_t id) {

@@ -80,15 +80,32 @@ class SpmUnigramEncoder final : public SpmEncoder<Id> {
     Id* out = this->ids_.room(words.bounds[words.count] - words.bounds[0] + kInlineIds);
     cache_.prepare(words);
     for (size_t i = 0; i < words.count; ++i) {
-      cache_.fetch_ahead(i);
-      const Slot& slot = *cache_.bucket(i);
-      if (slot.key == cache_.key(i) && std::fabs(sum_) < slot.value.safe_sum) {
-        out = copy_cached(slot.value.ids, slot.value.count, out);
-      } else {
-        out = encode_rare(words.start(i), words.size(i), i, out);
-      }
+      out = copy_hits(i, words.count, out);
+      if (i < words.count) out = encode_rare(words.start(i), words.size(i), i, out);
     }
     this->ids_.end_at(out);
+  }
+
+  // Advances `word` to the first that is not a plain hit. Most words have one id or two, and no branch tells which.
+  Id* copy_hits(size_t& word, size_t count, Id* out) {
+    const float* const scores = model_.spec.scores.data();
+    float sum = sum_;
+    size_t i = word;
+    for (; i < count; ++i) {
+      cache_.fetch_ahead(i);
+      const Slot& slot = *cache_.bucket(i);
+      const Value& value = slot.value;
+      if (!(slot.key == cache_.key(i) && std::fabs(sum) < value.safe_sum)) break;
+      const uint32_t ids = value.count, has_second = ids > 1;
+      const uint32_t second = load<uint32_t>(scores + value.ids[has_second]) & -has_second;
+      sum = sum + scores[value.ids[0]] + load<float>(&second);
+      for (uint32_t n = 2; n < ids; ++n) sum += scores[value.ids[n]];
+      std::memcpy(out, value.ids, sizeof value.ids);
+      out += ids;
+    }
+    word = i;
+    sum_ = sum;
+    return out;
   }
 
   Id* copy_cached(const Id* ids, uint32_t count, Id* out) {

@@ -33,6 +33,8 @@ class TokenIndex {
     return std::string_view(text_).substr(offsets_[id], offsets_[id + 1] - offsets_[id]);
   }
 
+  void prefetch(std::string_view text) const { __builtin_prefetch(&slots_[hash_of(text) & (slots_.size() - 1)]); }
+
   // kNoSymbol if there is none.
   uint32_t find(std::string_view text) const {
     if (text.size() > longest_) return kNoSymbol;

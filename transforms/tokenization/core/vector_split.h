@@ -213,21 +213,6 @@ class VectorSplitter {
   uint64_t first_symbol_ = 0, taken_newlines_ = 0, number_starts_ = 0;
 };
 
-// Writes the positions of the set bits. May write up to 8 items past the returned end.
-inline uint32_t* list_bits_vector(const uint64_t* masks, size_t first, size_t last, uint32_t* out) {
-  for (size_t block = first; block < last; ++block) {
-    uint64_t bits = masks[block];
-    uint32_t* const end = out + __builtin_popcountll(bits);
-    do {
-#pragma GCC unroll 8
-      for (int i = 0; i < 8; ++i, bits &= bits - 1) out[i] = block * 64 + VectorOps::lowest_bit(bits);
-      out += 8;
-    } while (bits);
-    out = end;
-  }
-  return out;
-}
-
 }  // namespace tokenbeam
 END_VECTOR_CODE
 #endif

@@ -3,10 +3,8 @@
 // Nearly all words are at most 15 bytes long, so a word and its length are the 16-byte key, and the value lies beside
 // it. Two slots share a bucket, and so a cache line; the one used last comes first. Longer words are keyed by their
 // hash, and their text, like any value too large for a slot, goes to the arena. When the arena is full, all is
-// forgotten.
+// forgotten. The table grows with the words seen, since the fewer pages it spans, the fewer probes miss the TLB.
 #pragma once
-
-#include <array>
 
 #include "pages.h"
 #include "word_starts.h"
@@ -37,24 +35,26 @@ class WordCache {
     Value value;
   };
 
-  explicit WordCache(bool vector) : slots_(2 * kBuckets), arena_(kArenaWords + kGroupArenaWords), vector_(vector) {}
+  explicit WordCache(bool vector) : slots_(2 * kMaxBuckets), arena_(kArenaWords + kGroupArenaWords), vector_(vector) {}
 
   // Computes the key and the bucket of each word.
   void prepare(const Words& words) {
     if (arena_used_ > kArenaWords) forget();
-    const Words local = words;
-    for (size_t i = 0, start = local.bounds[0], end; i < local.count; ++i, start = end) {
-      end = local.bounds[i + 1];
-      const size_t size = end - start;
-      if (__builtin_expect(size < 16, true)) {
-        const Lanes key =
-            (load<Lanes>(local.text + start) & load<Lanes>(&kShapes[size].kept)) | load<Lanes>(&kShapes[size].length);
-        std::memcpy(&keys_[i], &key, sizeof key);
-      } else {
-        keys_[i] = {hash_bytes(local.text + start, size), WordKey::kLong | size};
+    if (claims_ > buckets_ / 2 && buckets_ < kMaxBuckets) grow();
+    const uint32_t mask = offset_mask();
+    uint64_t long_words[WordStarts::kGroupBlocks] = {};
+    with_ops(vector_, [words, mask, this, flags = reinterpret_cast<uint8_t*>(long_words)](auto ops) {
+      for (size_t i = 0; i < words.count; i += 8) {
+        flags[i / 8] = ops.make_keys(words.text, words.bounds + i, mask, keys_ + i, offsets_ + i);
+      }
+    });
+    for (size_t first = 0; first < words.count; first += 64) {
+      for (uint64_t bits = long_words[first / 64]; bits; bits &= bits - 1) {
+        const size_t i = first + __builtin_ctzll(bits);
+        keys_[i] = {hash_bytes(words.start(i), words.size(i)), WordKey::kLong | words.size(i)};
+        offsets_[i] = PortableOps::key_offset(&keys_[i], mask);
       }
     }
-    hash_keys(local.count);
     for (size_t i = 0; i < kFetchAhead; ++i) __builtin_prefetch(bucket(i));
   }
 
@@ -78,6 +78,7 @@ class WordCache {
   // A slot for a word that `find` did not find.
   Slot* claim(size_t word) {
     Slot* const slots = bucket(word);
+    ++claims_;
     slots[1] = slots[0];
     slots[0].key = key(word);
     return slots;
@@ -88,40 +89,37 @@ class WordCache {
 
  private:
   static constexpr size_t kFetchAhead = 48;
-  static constexpr size_t kTableBytes = 32 << 20, kBuckets = kTableBytes / (2 * sizeof(Slot));
+  static constexpr size_t kFirstBuckets = (2 << 20) / (2 * sizeof(Slot)), kMaxBuckets = 16 * kFirstBuckets;
   static constexpr size_t kArenaWords = (24 << 20) / 4;
   // More than one group can add: a few words of header for each word, and its text and an id for each byte.
   static constexpr size_t kGroupArenaWords = 16 * (WordStarts::kMaxGroup + kMaxWordBytes);
 
-  // For each size, the bytes of a key that are the word's, and the byte that is its length.
-  struct Shape {
-    WordKey kept, length;
-  };
-  static constexpr std::array<Shape, 16> kShapes = [] {
-    std::array<Shape, 16> shapes{};
-    for (uint64_t size = 1; size < 16; ++size) {
-      shapes[size] = {shapes[size - 1].kept, {0, size << 56}};
-      (size <= 8 ? shapes[size].kept.low : shapes[size].kept.high) |= uint64_t{0xFF} << (size - 1) % 8 * 8;
-    }
-    return shapes;
-  }();
+  uint32_t offset_mask() const { return (buckets_ - 1) * 2 * sizeof(Slot); }
 
-  void hash_keys(size_t count) {
-    constexpr uint32_t kOffsets = (kBuckets - 1) * 2 * sizeof(Slot);
-    constexpr int kShift = 32 - __builtin_ctzll(kTableBytes);
-#ifdef TOKENBEAM_VECTOR
-    if (vector_) return VectorOps::hash_keys(keys_, count, kShift, kOffsets, offsets_);
-#endif
-    PortableOps::hash_keys(keys_, count, kShift, kOffsets, offsets_);
+  // Doubles the table in place: each word stays in its bucket, or moves to the same one of the new half.
+  [[gnu::noinline]] void grow() {
+    const size_t half = 2 * buckets_;
+    for (Slot* slots = slots_.data(); slots < slots_.data() + half; slots += 2) {
+      const Slot before[] = {slots[0], slots[1]};
+      slots[0] = slots[1] = {};
+      size_t filled[2] = {};
+      for (const Slot& slot : before) {
+        const WordKey key{slot.key.low, slot.key.high & ~WordKey::kIndirect};
+        const bool moves = PortableOps::key_offset(&key, half * sizeof(Slot));
+        slots[moves * half + filled[moves]++] = slot;
+      }
+    }
+    buckets_ *= 2;
   }
 
   void forget() {
-    std::memset(static_cast<void*>(slots_.data()), 0, kTableBytes);
+    std::fill_n(slots_.data(), 2 * buckets_, Slot{});
     arena_used_ = 0;
   }
 
   Pages<Slot> slots_;
   Pages<uint32_t> arena_;
+  size_t buckets_ = kFirstBuckets, claims_ = 0;
   uint32_t arena_used_ = 0;
   bool vector_;
   WordKey keys_[WordStarts::kMaxGroup] = {};

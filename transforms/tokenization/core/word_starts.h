@@ -9,7 +9,7 @@ namespace tokenbeam {
 // Kernels read this far past the end of a text.
 constexpr size_t kTextPadding = 80;
 
-// Consecutive words: word i is text[bounds[i], bounds[i + 1]).
+// Consecutive words: word i is text[bounds[i], bounds[i + 1]). Eight empty words follow the last.
 struct Words {
   const uint8_t* text;
   const uint32_t* bounds;
@@ -21,8 +21,8 @@ struct Words {
 
 class WordStarts {
  public:
-  // A group is large enough to hide the latency of its cache probes, and small enough to stay in the L1 and L2 caches.
-  static constexpr size_t kGroupBlocks = 64;
+  // A group is large enough to hide the latency of its cache probes, and small enough to stay in the L2 cache.
+  static constexpr size_t kGroupBlocks = 256;
   static constexpr size_t kMaxGroup = kGroupBlocks * 64;
 
   explicit WordStarts(bool vector) : vector_(vector && has_vector_unit()) {}
@@ -55,6 +55,7 @@ class WordStarts {
     for (size_t first = 0; first < blocks_; first += kGroupBlocks) {
       end = list_bits(first, std::min(blocks_, first + kGroupBlocks), end);
       if (end - bounds_ < 2) continue;
+      std::fill_n(end, 8, end[-1]);
       consume(Words{text, bounds_, size_t(end - bounds_ - 1)});
       bounds_[0] = end[-1];
       end = bounds_ + 1;
@@ -94,13 +95,10 @@ class WordStarts {
   }
 
   uint32_t* list_bits(size_t first, size_t last, uint32_t* out) const {
-#ifdef TOKENBEAM_VECTOR
-    if (vector_) return list_bits_vector(masks_.data(), first, last, out);
-#endif
-    for (size_t block = first; block < last; ++block) {
-      for (uint64_t bits = masks_[block]; bits; bits &= bits - 1) *out++ = block * 64 + __builtin_ctzll(bits);
-    }
-    return out;
+    return with_ops(vector_, [=, masks = masks_.data()](auto ops) mutable {
+      for (size_t block = first; block < last; ++block) out = ops.list_bits(masks[block], block * 64, out);
+      return out;
+    });
   }
 
   bool vector_;
