@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import gc
+import logging
 import os
 import sys
 import traceback
@@ -20,6 +21,8 @@ DONE, FAILED, MISUSED, INTERRUPTED = 0, 1, 2, 130
 
 
 def run(arguments: Sequence[str]) -> int:
+    # Before Beam is imported: without its cloud extras, it logs a warning then, and so sets the level itself.
+    logging.basicConfig(level=logging.INFO if "--verbose" in arguments else logging.ERROR)
     try:
         return tokenbeam.main(arguments, "tokenbeam", standalone_mode=False) or DONE
     except click.ClickException as error:

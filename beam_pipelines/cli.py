@@ -106,19 +106,22 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @_launch_options
 def tokenize(print_config: bool, overwrite: bool, **flags: Any) -> None:
     """Tokenize JSONL, WebDataset tars, Parquet or text files."""
-    from .config import Config
+    from .lean_start import without_unused_libraries
     from .settings import Settings
-    from .tokenize_config import TokenizeFlags
 
     settings = Settings(**{name: flags.pop(name) for name in Settings._fields})
-    settings.connect_storage()
-    config = Config(TokenizeFlags(**flags).document(overwrite))
-    if print_config:
-        click.echo(config.as_yaml(), nl=False)
-        return
-    from .launch import launch
+    settings.connect_storage()  # with any Beam option, this imports all of Beam
+    with without_unused_libraries([*flags["inputs"], flags["tokenizer"], flags["output"]]):
+        from .config import Config
+        from .tokenize_config import TokenizeFlags
 
-    launch(config, settings)
+        config = Config(TokenizeFlags(**flags).document(overwrite))
+        if print_config:
+            click.echo(config.as_yaml(), nl=False)
+            return
+        from .launch import launch
+
+        launch(config, settings)
 
 
 @tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)

@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -77,7 +76,6 @@ def check_launch(
     options: PipelineOptions, settings: Settings, paths: Sequence[str]
 ) -> Callable[[int, bool], beam.Pipeline]:
     """Refuses what cannot work. The result makes the pipeline from the input's size and whether it runs Python."""
-    logging.basicConfig(level=logging.INFO if settings.verbose else logging.ERROR)
     if runner_kind(options) == LOCAL:
         if settings.detach:
             raise ConfigError("--detach is for clusters. A local job ends with its command.")

@@ -1,5 +1,6 @@
 """A local worker process. It ends when its launcher does, however that ends."""
 
+import logging
 import os
 import signal
 import sys
@@ -16,6 +17,7 @@ def _follow(launcher: int) -> None:
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
+    logging.getLogger().addHandler(logging.NullHandler())  # the log goes to the launcher, not to stderr as well
     from apache_beam.runners.worker import sdk_worker_main
 
     from .local import keep_tracebacks_off_stderr

@@ -188,6 +188,43 @@ def test_a_line_is_bad_exactly_when_python_refuses_it(value, at, byte):
     assert (not scan_lines(bytes(line), None, 10**6).bad) == is_good
 
 
+GOOD_TEXT = [b"\\n", b"\\\\", b'\\\\\\"', b"\\/", b"\\u00E9", b"\\ud83d\\ude00", b"\x7f"]
+GOOD_TEXT += [chr(code).encode() for code in (0x80, 0x7FF, 0x800, 0xD7FF, 0xE000, 0xFFFF, 0x10000, 0x10FFFF)]
+BAD_TEXT = [
+    b'"',
+    b"\\x",
+    b"\\u00g0",
+    b"\\\xc3\xa9",
+    b"\t",
+    b"\x1f",
+    b"\x80",
+    b"\xc3",
+    b"\xe4\xb8",
+    b"\xf0\x9f\x98",
+    b"\xff",
+]
+BAD_TEXT += [
+    b"\xc1\xbf",
+    b"\xe0\x9f\xbf",
+    b"\xed\xa0\x80",
+    b"\xf0\x8f\xbf\xbf",
+    b"\xf4\x90\x80\x80",
+    b"\xf5\x80\x80\x80",
+]
+
+
+@pytest.mark.parametrize("filler", ["a", "\u00e9", "\u4e2d", "\U0001f600", "\\t"])
+def test_each_kind_of_text_at_each_place_in_a_long_string(filler):
+    def lines(middles):
+        starts = [("a" * shift + filler * count).encode() for shift in range(4) for count in range(70)]
+        return [b'{"x":"%s"}' % (start + middle + filler.encode() * 200) for start in starts for middle in middles]
+
+    good, bad = lines(GOOD_TEXT), lines(BAD_TEXT)
+    assert scan_lines(b"\n".join(good), ["x"], 10**6).columns["x"].to_pylist() == [json.loads(it)["x"] for it in good]
+    for names in (["x"], ["other"]):
+        assert [it.content for it in scan_lines(b"\n".join(good + bad), names, 10**6).bad] == bad
+
+
 def test_batches_do_not_depend_on_what_was_read_before(tmp_path, monkeypatch):
     def batch_sizes():
         return [batch.table.num_rows for batch in read(ReadJsonl(path), 10**9).batches]

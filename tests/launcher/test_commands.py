@@ -46,6 +46,16 @@ def test_help_does_not_import_beam():
         assert "apache_beam" not in imports.stderr
 
 
+def test_a_local_job_imports_no_cloud_library_and_logs_nothing_about_that(source, gpt2, tmp_path):
+    arguments = ["tokenize", str(source), "--tokenizer", str(gpt2), "--output", str(tmp_path / "out")]
+    code = f"import sys; from beam_pipelines.__main__ import run; print(run({arguments}), *sys.modules); import pandas"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    status, *modules = result.stdout.splitlines()[-1].split()
+    assert status == "0"
+    assert {"apache_beam", "pandas", "boto3", "google.cloud.storage"}.intersection(modules) == {"apache_beam"}
+    assert re.fullmatch(r"Reading 1 file, .*\n", result.stderr)
+
+
 def test_the_reader_follows_from_the_file_name(tokenize, tmp_path, gpt2):
     write(tmp_path / "jsonl/a.json.gz", gzip.compress(jsonl(TEXTS)))
     write(tmp_path / "tar/a.tar", tar(*[(f"{n}.txt", text) for n, text in enumerate(TEXTS)]))

@@ -1,4 +1,5 @@
-// Fuzzes the JSON, tar and cell parsers. Usage: fuzz_parsers ROUNDS SEED_ARCHIVE...
+// Fuzzes the JSON, tar and cell parsers, and prints how many inputs each accepted and a hash of the JSON texts.
+// Usage: fuzz_parsers ROUNDS SEED_ARCHIVE...
 #include <fstream>
 #include <iterator>
 
@@ -9,7 +10,7 @@
 
 using namespace tokenbeam;
 
-size_t fuzz_json(size_t rounds) {
+size_t fuzz_json(size_t rounds, uint64_t& hash) {
   Mutator mutator(1, {"\"",
                       "\\",
                       "\\u",
@@ -33,8 +34,9 @@ size_t fuzz_json(size_t rounds) {
                       "\"text\":",
                       std::string(40, 'a'),
                       std::string(300, '[')});
-  const std::string good =
-      R"({"text": "a\n\u00e9\ud83d\ude00 and enough plain text for a vector", "n": -1.5e3, "o": {"a": [true, null]}})";
+  std::string text;
+  while (text.size() < 250) text += R"(a\n\u00e9\ud83d\ude00 é中😀 and enough \"plain\" text\\ for vectors)";
+  const std::string good = R"({"text": ")" + text + R"(", "n": -1.5e3, "o": {"a": [true, null]}})";
   JsonScanner scanner;
   size_t rows = 0;
   for (size_t round = 0; round < rounds; ++round) {
@@ -48,6 +50,7 @@ size_t fuzz_json(size_t rounds) {
       CHECK(size_t(scanner.columns[i].offsets.back()) == scanner.columns[i].bytes.size());
     }
     rows += scanner.lines.size() - 1;
+    hash = hash * kOddA + hash_bytes(scanner.columns[0].bytes.data(), scanner.columns[0].bytes.size());
     const Column texts({line, mutator.mutate(good)});
     scanner.reset({"o"}, false);
     scanner.scan_texts(texts.strings(), round % 2);
@@ -125,5 +128,7 @@ int main(int count, char** arguments) {
     std::ifstream file(arguments[i], std::ios::binary);
     archives.emplace_back(std::istreambuf_iterator<char>(file), std::istreambuf_iterator<char>());
   }
-  std::printf("%zu %zu %zu\n", fuzz_json(rounds), fuzz_tar(rounds, archives), fuzz_cells(rounds));
+  uint64_t hash = 0;
+  std::printf("%zu %zu %zu\n", fuzz_json(rounds, hash), fuzz_tar(rounds, archives), fuzz_cells(rounds));
+  std::printf("%016llx\n", static_cast<unsigned long long>(hash));
 }

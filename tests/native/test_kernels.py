@@ -16,6 +16,7 @@ pytestmark = pytest.mark.native
 HERE = Path(__file__).parent
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 ADDRESS_AND_UNDEFINED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
+ARM = {"flags": ["-static"], "compiler": "aarch64-linux-gnu-g++", "runner": ["qemu-aarch64"]}
 
 
 def build_and_run(folder, source, flags, arguments, compiler="g++", runner=()):
@@ -27,14 +28,25 @@ def build_and_run(folder, source, flags, arguments, compiler="g++", runner=()):
     return result.stdout.split()
 
 
-def test_parsers_under_address_and_undefined_behaviour_sanitizers(tmp_path):
+@pytest.fixture
+def archives(tmp_path):
     members = [("é" * 80 + ".txt", "x"), ("b.txt", {"type": tarfile.LNKTYPE, "linkname": "l" * 200}), "c.txt"]
-    archives = [
+    return [
         write(tmp_path / f"{it}.tar", tar(*members, format=it)[:5120])
         for it in (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
     ]
-    accepted = build_and_run(tmp_path, "fuzz_parsers.cpp", ADDRESS_AND_UNDEFINED, [100_000 * SCALE, *archives])
+
+
+def test_parsers_under_address_and_undefined_behaviour_sanitizers(tmp_path, archives):
+    *accepted, _ = build_and_run(tmp_path, "fuzz_parsers.cpp", ADDRESS_AND_UNDEFINED, [100_000 * SCALE, *archives])
     assert min(map(int, accepted)) > 10_000  # the mutations get past the first checks
+
+
+def test_neon_reads_the_same_json(tmp_path, archives):
+    native, emulated = (
+        build_and_run(tmp_path, "fuzz_parsers.cpp", arguments=[20_000, *archives], **it) for it in ({"flags": []}, ARM)
+    )
+    assert (emulated[0], emulated[-1]) == (native[0], native[-1])
 
 
 @pytest.fixture
@@ -56,7 +68,5 @@ def test_tokenizers_under_sanitizers(tmp_path, tables, flags, rounds):
 
 def test_neon_gives_the_same_ids(tmp_path, tables):
     _, *native = build_and_run(tmp_path, "fuzz_tokenizers.cpp", [], [600, *tables])
-    emulated = build_and_run(
-        tmp_path, "fuzz_tokenizers.cpp", ["-static"], [600, *tables], "aarch64-linux-gnu-g++", ["qemu-aarch64"]
-    )
+    emulated = build_and_run(tmp_path, "fuzz_tokenizers.cpp", arguments=[600, *tables], **ARM)
     assert emulated == ["neon", *native]

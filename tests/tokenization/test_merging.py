@@ -26,6 +26,8 @@ def contested_rules(rng, texts):
             at = rng.randrange(len(parts) - 1)
             rules.insert(rng.randrange(len(rules) // rng.choice([1, 8]) + 1), (parts[at], parts[at + 1]))
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
+    for _ in range(20):
+        rules.insert(rng.randrange(len(rules)), tuple(it.encode() for it in rng.choices(CHARACTERS, k=2)))
     return list(dict.fromkeys(rules))
 
 

@@ -96,7 +96,7 @@ def _as_ids(job: Job, column: pa.Array) -> tuple[pa.Array, Problems]:
     ids, problems = convert(column, wanted)
     flat = ids.flatten()
     highest = job.tokenizer["vocab_size"] - 1 if job.tokenizer else _MAX_ID
-    if flat.null_count or (pc.max(flat).as_py() or 0) > highest:
+    if flat.null_count or flat.to_numpy().max(initial=0) > highest:
         bad = pc.list_parent_indices(ids).filter(pc.greater(flat, highest).fill_null(True))
         problems |= dict.fromkeys(bad.to_pylist(), f"an id is null, or above {highest}")
     return ids, problems

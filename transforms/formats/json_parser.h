@@ -4,10 +4,7 @@
 
 #include "../native/buffer.h"
 #include "../native/bytes.h"
-
-#if defined(__SSE2__)
-#include <emmintrin.h>
-#endif
+#include "json_text.h"
 
 namespace tokenbeam {
 
@@ -119,64 +116,34 @@ class JsonParser {
     return true;
   }
 
-  // Copies 32 bytes, and returns how many of them are plain ASCII before the first that is not.
-  template <bool Keep>
-  static int plain_prefix(const uint8_t* from, uint8_t* to) {
-    if (Keep) std::memcpy(to, from, 32);
-#if defined(__SSE2__)
-    const auto special = [](const uint8_t* sixteen) -> uint64_t {
-      const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(sixteen));
-      const __m128i marks =
-          _mm_or_si128(_mm_cmpeq_epi8(bytes, _mm_set1_epi8('"')), _mm_cmpeq_epi8(bytes, _mm_set1_epi8('\\')));
-      return _mm_movemask_epi8(_mm_or_si128(marks, _mm_cmplt_epi8(bytes, _mm_set1_epi8(' '))));  // signed: also >= 0x80
-    };
-    return __builtin_ctzll(special(from) | special(from + 16) << 16 | uint64_t{1} << 32);
-#else
-    int count = 0;
-    while (count < 32 && is_plain(from[count])) ++count;
-    return count;
-#endif
-  }
-  static bool is_plain(uint8_t byte) { return byte >= ' ' && byte < 0x80 && byte != '"' && byte != '\\'; }
-
-  // What a backslash and this byte stand for, or 0.
-  struct Escapes {
-    uint8_t of[256] = {};
-    constexpr Escapes() {
-      of['"'] = '"', of['\\'] = '\\', of['/'] = '/', of['b'] = '\b', of['f'] = '\f', of['n'] = '\n', of['r'] = '\r',
-      of['t'] = '\t';
-    }
-  };
-
   // Works in stretches, so that room in `out` is checked once for each.
   template <bool Keep>
   bool string(Buffer<uint8_t>* out) {
-    static constexpr Escapes kEscapes;
-    constexpr ptrdiff_t kStretch = 4096, kOverrun = 64;
+    constexpr ptrdiff_t kStretch = 4096;
     uint8_t unused[4];
     const uint8_t *from = at + 1, *const end = end_;
     while (from < end) {
       const uint8_t* const stop = from + std::min(kStretch, end - from);
-      uint8_t* to = Keep ? out->room(kStretch + kOverrun) : unused;
+      uint8_t* to = Keep ? out->room(kStretch + kBlockReach) : unused;
       while (from < stop) {
-        if (end - from > 33) {
-          const int plain = plain_prefix<Keep>(from, to);
-          from += plain, to += Keep * plain;
-          if (plain == 32) continue;
+#ifdef TOKENBEAM_VECTOR
+        // Text that is all \u escapes would leave each block at once.
+        if (end - from > kBlockReach && from[0] != '\\' && from[1] != '\\' && has_vector_unit()) {
+          pass_blocks<Keep>(from, std::min(stop, end - kBlockReach), to);
         }
+#endif
         const uint8_t byte = *from;
-        if (byte == '\\' && end - from > 1 && kEscapes.of[from[1]]) {
-          *to = kEscapes.of[from[1]];
+        if (end - from > 1 && (*to = unescaped(from))) {
           from += 2, to += Keep;
         } else if (byte >= 0x80) {
-          for (int size; from < stop && *from >= 0x80; from += size, to += Keep * size) {
-            if (!(size = checked_char_size(from, end))) return at = from, fail(kJsonNotUtf8);
-            std::memcpy(to, from, end - from >= 4 ? 4 : size);
-          }
+          const int size = checked_char_size(from, end);
+          if (!size) return at = from, fail(kJsonNotUtf8);
+          std::memcpy(to, from, end - from >= 4 ? 4 : size);
+          from += size, to += Keep * size;
         } else if (byte == '"') {
           if (Keep) out->end_at(to);
           return at = from + 1, true;
-        } else if (is_plain(byte)) {
+        } else if (byte >= ' ' && byte != '\\') {
           *to = byte;
           from += 1, to += Keep;
         } else {
@@ -211,13 +178,8 @@ class JsonParser {
 
   bool utf16_unit(const uint8_t* from, uint32_t& unit) const {
     if (end_ - from < 6 || from[0] != '\\' || from[1] != 'u') return false;
-    unit = 0;
-    for (int i = 2; i < 6; ++i) {
-      const uint8_t digit = from[i] - '0', letter = (from[i] | 0x20) - 'a';
-      if (digit > 9 && letter > 5) return false;
-      unit = unit << 4 | (digit <= 9 ? digit : letter + 10);
-    }
-    return true;
+    unit = kHexDigits[from[2]] << 12 | kHexDigits[from[3]] << 8 | kHexDigits[from[4]] << 4 | kHexDigits[from[5]];
+    return unit < kNotHex;
   }
 
   const uint8_t* end_;

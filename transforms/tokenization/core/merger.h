@@ -9,7 +9,7 @@
 
 #include "../../native/buffer.h"
 #include "pair_table.h"
-#include "simd.h"
+#include "word_ops.h"
 
 namespace tokenbeam {
 

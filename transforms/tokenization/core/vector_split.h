@@ -7,7 +7,7 @@
 
 #include "../../native/buffer.h"
 #include "scalar_split.h"
-#include "simd.h"
+#include "word_ops.h"
 
 #ifdef TOKENBEAM_VECTOR
 BEGIN_VECTOR_CODE
