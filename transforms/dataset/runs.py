@@ -20,7 +20,8 @@ FILE, POSITION, KEY, TOKENS, BYTES, ORDER = (
 )
 HIDDEN = (FILE, POSITION, KEY, TOKENS, BYTES, ORDER)
 
-_LONG_ROW_BYTES = 8 << 10
+_LONG_CELL_BYTES = 1 << 10
+_BYTES_WORTH_MAPPING = 1 << 20
 
 BUCKET_BITS = 6
 BUCKETS = 1 << BUCKET_BITS
@@ -58,10 +59,20 @@ def _blocks(tokens: np.ndarray, weights: np.ndarray, wanted: int, limits: tuple[
 
 
 def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """Arrow's `take` builds an index for every id of a list, several times the data. Long rows are copied whole."""
-    if table.nbytes < _LONG_ROW_BYTES * table.num_rows:
-        return table.take(rows)
-    return pa.concat_tables([table.slice(row, 1) for row in rows.tolist()]).combine_chunks()
+    columns = [_take(column, rows) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    """Arrow's `take` builds an index for every id of a list, several times the data. Long cells are copied whole."""
+    if column.nbytes < _LONG_CELL_BYTES * len(column):
+        return column.take(rows)
+    chunks = column.chunks
+    starts = np.cumsum([0, *map(len, chunks)])
+    which = starts.searchsorted(rows, "right") - 1
+    places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
+    cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
+    return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
 
 
 def write_run(folder: Folder, path: str, split: str, table: pa.Table, blocks: int, level: int | None = None) -> Run:
@@ -96,7 +107,7 @@ class _Unclosed:
 
 
 def _read(path: str, start: int, size: int) -> pa.Buffer:
-    if storage.is_url(path):
+    if storage.is_url(path) or size < _BYTES_WORTH_MAPPING:
         return pa.py_buffer(storage.read_range(path, start, size))
     with pa.memory_map(path) as mapped:
         mapped.seek(min(start, mapped.size()))

@@ -59,7 +59,7 @@ class ShuffleTask(NamedTuple):
             tables = [table for run in self.group.runs for table in read_run(folder, run, schema, self.buckets)]
             if not tables:
                 return []
-            table = pa.concat_tables(tables).combine_chunks()
+            table = pa.concat_tables(tables)
             del tables
             table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
             level = None if self.group.blocks else len(pile)
