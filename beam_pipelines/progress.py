@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from transforms import storage
 from transforms.batch import Origin
-from transforms.dataset.folder import Folder, read_json
+from transforms.dataset.folder import Folder, find_manifest, read_json
 from transforms.dataset.job import Job
 
 from .terminal import amount, duration, tell
@@ -23,7 +23,7 @@ class _Staged:
     """How much a job has staged. If many receipts are new at once, some are read and stand for the rest."""
 
     def __init__(self, job: Job) -> None:
-        self._folder = Folder(job).staging
+        self._job, self._folder = job, Folder(job).staging
         self._seen: set[str] = set()
         self.input_bytes = self.tokens = 0.0
         self.is_assembling = False
@@ -35,7 +35,12 @@ class _Staged:
         for receipt in receipts:
             self.input_bytes += Origin(*receipt["origin"]).input_bytes * len(new) / len(receipts)
             self.tokens += sum(receipt["tokens"]) * len(new) / len(receipts)
-        self.is_assembling = self.is_assembling or storage.stat(f"{self._folder}/accounts.json") is not None
+        self.is_assembling = self.is_assembling or self._has_planned()
+
+    def _has_planned(self) -> bool:
+        """Once the manifest is written, staging goes."""
+        is_planned = storage.stat(f"{self._folder}/accounts.json") is not None
+        return is_planned or (find_manifest(self._job.path) or {}).get("run") == self._job.run
 
 
 class Progress:
