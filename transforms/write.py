@@ -2,6 +2,7 @@
 
 import re
 import uuid
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from .batch import Batch
 from .dataset import planning, shuffle
 from .dataset.folder import Folder, Json, refuse_finished
 from .dataset.job import TRAIN, Format, Job, parse_size
+from .dataset.runs import Run
 from .dataset.staging import stage
 from .encode import EncodeStep
 from .errors import ConfigError, quoted
@@ -189,15 +191,20 @@ def _everywhere(tasks: beam.PCollection, label: str, job: Job) -> beam.PCollecti
 
 
 def _stage(batch: Batch, job: Job) -> Iterator[bytes]:
-    return stage(job, batch)
+    """A runner holds several copies of all that it groups, and a receipt is mostly zeros."""
+    return (zlib.compress(receipt, 1) for receipt in stage(job, batch))
+
+
+def _settle(receipts: Iterable[bytes], job: Job) -> list[Run]:
+    return planning.settle_accounts(job, map(zlib.decompress, filter(None, receipts)))
 
 
 def _plan_in_order(receipts: Iterable[bytes], job: Job) -> Iterable[Any]:
-    return planning.plan_files(job, planning.settle_accounts(job, filter(None, receipts)))
+    return planning.plan_files(job, _settle(receipts, job))
 
 
 def _plan_first_round(receipts: Iterable[bytes], job: Job) -> Iterable[Any]:
-    runs = planning.settle_accounts(job, filter(None, receipts))
+    runs = _settle(receipts, job)
     return shuffle.plan_round((shuffle.Shuffled((), number, run) for number, run in enumerate(runs)), is_last=False)
 
 

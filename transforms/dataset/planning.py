@@ -74,6 +74,8 @@ def _plan_shards(job: Job, split: str, ordered: list[Run], id_type: str) -> Iter
     sizes = [run.sizes() for run in ordered]
     first_blocks = np.cumsum([0, *map(len, sizes)])
     blocks = np.concatenate(sizes)
+    # A task needs only a run's totals, and travels through the runner.
+    ordered = [run._replace(blocks=runs.encode_blocks(it.sum(axis=0))) for run, it in zip(ordered, sizes, strict=True)]
     del sizes
     cuts = cut_evenly(blocks[:, 1], blocks[:, 2], job.limits)
     rows_before = np.concatenate([[0], np.cumsum(blocks[:, 0])])
