@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from transforms import storage
 from transforms.batch import Origin
-from transforms.dataset.folder import Folder, find_manifest, read_json
+from transforms.dataset.folder import MANIFEST, Folder, read_json
 from transforms.dataset.job import Job
 
 from .terminal import amount, duration, tell
@@ -23,7 +23,8 @@ class _Staged:
     """How much a job has staged. If many receipts are new at once, some are read and stand for the rest."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._folder = job, Folder(job).staging
+        self._folder, self._manifest = Folder(job).staging, f"{job.path}/{MANIFEST}"
+        self._replaced_manifest = storage.stat(self._manifest)
         self._seen: set[str] = set()
         self.input_bytes = self.tokens = 0.0
         self.is_assembling = False
@@ -40,7 +41,7 @@ class _Staged:
     def _has_planned(self) -> bool:
         """Once the manifest is written, staging goes."""
         is_planned = storage.stat(f"{self._folder}/accounts.json") is not None
-        return is_planned or (find_manifest(self._job.path) or {}).get("run") == self._job.run
+        return is_planned or storage.stat(self._manifest) not in (None, self._replaced_manifest)
 
 
 class Progress:

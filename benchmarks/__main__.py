@@ -46,7 +46,7 @@ def job(**settings: object) -> None:
 @_tokenizer
 @_rounds
 def scaling(**settings: object) -> None:
-    """One worker against two, a tenth of the input, shuffling and packing, the estimate, and a ten-line job."""
+    """One worker against two, ten times the input, shuffling and packing, the estimate, and a ten-line job."""
     import_module("benchmarks.scaling").run(**settings)
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from transforms.tokenization.sources import resolve
 
-from .measuring import TOKENBEAM, Cost, command_cost, median_cost, repack
+from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, repack
 
 
-def tokenize(source: object, tokenizer: str, output: Path, *flags: object) -> Cost:
+def tokenize(source: str | Path, tokenizer: str, output: Path, *flags: object) -> Cost:
     shutil.rmtree(output, ignore_errors=True)
+    into_page_cache(source)
     return command_cost(*TOKENBEAM, "tokenize", source, "--tokenizer", tokenizer, "--output", output, *flags)
 
 
@@ -37,6 +38,7 @@ def beside_peer(corpus: str, peer: str, layout: str, tokenizer: str, rounds: int
             our_costs.append(tokenize(source, path, ours, *(["--no-eos"] if peer == "gigatoken" else [])))
             if number < (peer_rounds or rounds):
                 shutil.rmtree(theirs, ignore_errors=True)
+                into_page_cache(source)
                 script = Path(__file__).with_name("peer_scripts.py")
                 their_costs.append(command_cost(sys.executable, script, peer, source, path, theirs))
         same = digest_of(ours.glob("*.bin")) == digest_of(theirs.glob("*.ds"))

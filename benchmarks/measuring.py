@@ -38,6 +38,14 @@ def command_cost(*command: object) -> Cost:
     return Cost(time.perf_counter() - started, int(kilobytes) * 1024 / 1e6)
 
 
+def into_page_cache(source: str | Path) -> None:
+    """So that no run waits for the disk while another does not."""
+    for file in Path(source).iterdir() if Path(source).is_dir() else [Path(source)]:
+        with file.open("rb") as stream:
+            while stream.read(1 << 20):
+                pass
+
+
 def median_cost(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 

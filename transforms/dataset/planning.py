@@ -19,7 +19,7 @@ from .assemble import RejectsTask, ShardTask, Slice
 from .folder import FORMAT_VERSION, MANIFEST, Folder, Json, find_manifest, remove_staging
 from .job import Job
 from .runs import Run
-from .shard_cuts import cut_evenly
+from .shard_cuts import cut_evenly, group_by_size
 
 _REJECT_FILE_BYTES = 256 << 20
 _LIBRARIES = ("apache-beam", "pyarrow", "numpy", "regex", "sentencepiece")
@@ -91,11 +91,7 @@ def _plan_shards(job: Job, split: str, ordered: list[Run], id_type: str) -> Iter
 
 
 def _plan_rejects(staged: list[Json]) -> list[RejectsTask]:
-    groups = collections.defaultdict(list)
-    before = 0
-    for entry in staged:
-        groups[before // _REJECT_FILE_BYTES].append(entry)
-        before += entry["bytes"]
+    groups = group_by_size(staged, lambda entry: entry["bytes"], _REJECT_FILE_BYTES)
     return [RejectsTask(number, group) for number, group in enumerate(groups.values())]
 
 

@@ -31,7 +31,8 @@ class Run(NamedTuple):
     path: str  # below the staging folder
     bytes: int
     split: str
-    blocks: str  # rows, tokens and bytes of each stretch at whose end a shard may be cut: int64, in base64
+    # Rows, tokens and bytes of each stretch at whose end a shard may be cut: int64, in base64. Once cut, one stretch.
+    blocks: str
     buckets: int = 1
     file_base: int = 0  # planning turns a reader's file numbers and a range's line numbers into the job's
     line_base: int = 0

@@ -1,10 +1,28 @@
-"""Where to cut a sequence of blocks into shards: as few as keep to both limits, and as even as those allow."""
+"""Where to cut a sequence of sized things into shards or tasks."""
+
+import collections
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
+T = TypeVar("T")
+
+
+def group_by_size(items: Iterable[T], size_of: Callable[[T], int], target: int) -> dict[int, list[T]]:
+    """Consecutive items, by the stretch of `target` bytes in which each starts."""
+    groups, before = collections.defaultdict(list), 0
+    for item in items:
+        groups[before // target].append(item)
+        before += size_of(item)
+    return groups
+
 
 def cut_evenly(tokens: np.ndarray, weights: np.ndarray, limits: tuple[int, int]) -> list[int]:
-    """Block numbers from 0 to the count. A block that alone is past a limit gets a shard of its own."""
+    """As few shards as keep to both limits, and as even as those allow, as block numbers from 0 to the count.
+
+    A block that alone is past a limit gets a shard of its own.
+    """
     count = len(tokens)
     totals = [np.concatenate([[0], np.cumsum(sizes)]) for sizes in (tokens, weights)]
     measures = list(zip(totals, limits, strict=True))

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from .folder import Folder, Json
 from .runs import BUCKETS, ORDER, Run, read_run, take_rows, write_run
+from .shard_cuts import group_by_size
 from .staging import blocks_per_run
 
 #: Enough for 500 TB of staged rows; the last round finishes whatever is left.
@@ -88,9 +89,5 @@ def plan_round(runs: Iterable[Shuffled], is_last: bool) -> Iterator[Group | Shuf
         if size <= BUCKETS * TASK_BYTES or is_last:
             yield Group(pile, 0, members, min(-(-size // TASK_BYTES), BUCKETS), blocks)
             continue
-        groups = collections.defaultdict(list)
-        before = 0
-        for run in members:
-            groups[before // (BUCKETS * TASK_BYTES)].append(run)
-            before += run.bytes
+        groups = group_by_size(members, lambda run: run.bytes, BUCKETS * TASK_BYTES)
         yield from (Group(pile, number, group, BUCKETS, None) for number, group in groups.items())

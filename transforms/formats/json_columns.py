@@ -174,12 +174,37 @@ def to_python(column: pa.Array) -> list[Any]:
     if is_json(column.type):
         return [None if text is None else _loads(text) for text in column.storage.to_pylist()]
     if pa.types.is_map(column.type) and not pa.types.is_binary(column.type.key_type):
-        cells = column.to_pylist()
+        cells = _as_list(column)
         return [cell if cell is None or len(dict(cell)) < len(cell) else dict(cell) for cell in cells]
     try:
-        return column.to_pylist()
+        return _as_list(column)
     except OverflowError:  # a time outside Python's years
         return column.cast(pa.string()).to_pylist()
+
+
+def _as_list(column: pa.Array) -> list[Any]:
+    try:
+        return column.to_pylist()
+    except ValueError:  # without pandas, no Python type holds nanoseconds
+        return [_with_nanoseconds_as_text(value) for value in column]
+
+
+def _with_nanoseconds_as_text(value: pa.Scalar) -> Any:
+    """A timestamp is spelled as pandas spells it, so that no output depends on whether that is installed."""
+    try:
+        return value.as_py()
+    except ValueError:
+        if isinstance(value, pa.StructScalar):
+            return {name: _with_nanoseconds_as_text(field) for name, field in value.items()}
+        if isinstance(value, pa.MapScalar):
+            return [tuple(map(_with_nanoseconds_as_text, entry.values())) for entry in value.values]
+        if isinstance(value, pa.ListScalar):
+            return [_with_nanoseconds_as_text(item) for item in value.values]
+        if not isinstance(value, pa.TimestampScalar):
+            return value.cast(pa.string()).as_py()
+        micros, nanos = divmod(value.value, 1000)
+        text = pa.scalar(micros, pa.timestamp("us", value.type.tz)).as_py().isoformat(timespec="microseconds")
+        return f"{text[:26]}{nanos:03d}{text[26:]}"
 
 
 def to_json_texts(column: pa.Array) -> pa.Array:

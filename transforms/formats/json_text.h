@@ -63,7 +63,9 @@ void pass_blocks(const uint8_t*& position, const uint8_t* stop, uint8_t*& output
     while (marks) {
       const int place = __builtin_ctzll(marks);
       copy_up_to<Keep>(block + place, from, to);
-      if (!(is_simple = *to = unescaped(from))) break;
+      *to = unescaped(from);
+      is_simple = *to != 0;
+      if (!is_simple) break;
       from += 2, to += Keep;
       marks &= ~(uint64_t{3} << place);
     }

@@ -166,6 +166,7 @@ class CachedMerger {
   Cache cache_;
   Merger merger_;
   MergeJob jobs_[WordStarts::kMaxGroup];
+  static_assert(WordStarts::kMaxGroup <= 1 << 16);
   uint16_t job_words_[WordStarts::kMaxGroup];
   Hole holes_[WordStarts::kMaxGroup];
   size_t job_count_ = 0, hole_count_ = 0;

@@ -122,19 +122,22 @@ class SpmNormalizer {
     uint32_t skipping = skip_space;
     const uint8_t* at = position;
     // Eight at a time. Every replacement is below 128, so a byte's top bit is free for a test's result.
-    constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes << 7;
+    constexpr uint64_t kOnes = 0x0101010101010101, kTops = kOnes << 7, kSpaces = kOnes * ' ';
     for (; end - at > 8 && at[8] < 128; at += 8) {
       uint64_t bytes = 0;
       for (int i = 0; i < 8; ++i) bytes |= uint64_t{simple_[at[i]]} << 8 * i;
       if ((bytes - kOnes) & kTops) break;  // one of them is 0
-      const uint64_t spaces = (kTops - (bytes ^ kOnes * ' ')) >> 7 & kOnes * removing;
+      const uint64_t spaces = ((kTops - (bytes ^ kSpaces)) >> 7) & (removing ? kOnes : 0);
       const uint64_t kept = kOnes & ~(spaces & (spaces << 8 | skipping));
       skipping = spaces >> 56;
       if (kept == kOnes) {
         std::memcpy(out, &bytes, 8);
         out += 8;
       } else {
-        for (int i = 0; i < 8; out += uint8_t(kept >> 8 * i++)) *out = bytes >> 8 * i;
+        for (int shift = 0; shift < 64; shift += 8) {
+          *out = bytes >> shift;
+          out += kept >> shift & 1;
+        }
       }
     }
     for (uint8_t byte; at < end && (byte = simple_[*at]) && at[1] < 128; ++at) {

@@ -3,7 +3,7 @@
 // Nearly all words are at most 15 bytes long, so a word and its length are the 16-byte key, and the value lies beside
 // it. Two slots share a bucket, and so a cache line; the one used last comes first. Longer words are keyed by their
 // hash, and their text, like any value too large for a slot, goes to the arena. When the arena is full, all is
-// forgotten. The table grows with the words seen, since the fewer pages it spans, the fewer probes miss the TLB.
+// forgotten. The table grows with the misses, since the fewer pages it spans, the fewer probes miss the TLB.
 #pragma once
 
 #include "pages.h"
@@ -90,6 +90,7 @@ class WordCache {
  private:
   static constexpr size_t kFetchAhead = 48;
   static constexpr size_t kFirstBuckets = (2 << 20) / (2 * sizeof(Slot)), kMaxBuckets = 16 * kFirstBuckets;
+  static_assert(kMaxBuckets * 2 * sizeof(Slot) <= 1u << (32 - kWeakHashBits));
   static constexpr size_t kArenaWords = (24 << 20) / 4;
   // More than one group can add: a few words of header for each word, and its text and an id for each byte.
   static constexpr size_t kGroupArenaWords = 16 * (WordStarts::kMaxGroup + kMaxWordBytes);

@@ -13,6 +13,7 @@ namespace tokenbeam {
 // It hashes to the sum of its four 32-bit parts, each folded onto its low bits and times one of these.
 constexpr uint32_t kKeyFactors[4] = {0x9E3779B1, 0x85EBCA77, 0xC2B2AE3D, 0x27D4EB2F};
 constexpr int kWeakHashBits = 7;
+// A key has the word's byte where its size is above these. The last place always holds the size.
 constexpr uint8_t kKeyPlaces[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16};
 
 // For each byte, the positions of its set bits.
@@ -33,7 +34,7 @@ struct PortableOps {
     return out;
   }
 
-  // The table slot of a key, given the mask of the slots' byte offsets.
+  // The byte offset of a key's bucket, given the mask of all offsets.
   static uint32_t key_offset(const void* key, uint32_t mask) {
     uint32_t parts[4], hash = 0;
     std::memcpy(parts, key, 16);
@@ -72,7 +73,7 @@ struct VectorOps {
     __m256i bases = _mm256_set1_epi32(base);
 #pragma GCC unroll 8
     for (int n = 0; n < 8; ++n, bits >>= 8) {
-      const __m256i positions = _mm256_cvtepu8_epi32(_mm_loadu_si64(&kSetBits[bits & 0xFF]));
+      const __m256i positions = _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(load<int64_t>(&kSetBits[bits & 0xFF])));
       _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_add_epi32(bases, positions));
       out += __builtin_popcountll(bits & 0xFF);
       bases = _mm256_add_epi32(bases, _mm256_set1_epi32(8));
@@ -82,19 +83,20 @@ struct VectorOps {
 
   // Words n and n + 4 share a vector, which leaves the sums in order.
   static uint8_t make_keys(const uint8_t* text, const uint32_t* bounds, uint32_t mask, void* keys, uint32_t* offsets) {
-    const auto sixteen = [](const void* at) { return static_cast<const __m128i*>(at); };
-    const __m256i places = _mm256_broadcastsi128_si256(_mm_loadu_si128(sixteen(kKeyPlaces)));
-    const __m256i factors = _mm256_broadcastsi128_si256(_mm_loadu_si128(sixteen(kKeyFactors)));
+    const __m256i places = _mm256_broadcastsi128_si256(sixteen(kKeyPlaces));
+    const __m256i factors = _mm256_broadcastsi128_si256(sixteen(kKeyFactors));
     const __m256i sizes = _mm256_min_epu32(_mm256_sub_epi32(eight(bounds + 1), eight(bounds)), _mm256_set1_epi32(16));
     __m256i made[4], products[4];
     for (int n = 0; n < 4; ++n) {
       const __m256i size = _mm256_shuffle_epi8(sizes, _mm256_set1_epi8(4 * n));
-      const __m256i bytes = _mm256_loadu2_m128i(sixteen(text + bounds[n + 4]), sixteen(text + bounds[n]));
+      const __m256i bytes =
+          _mm256_inserti128_si256(_mm256_castsi128_si256(sixteen(text + bounds[n])), sixteen(text + bounds[n + 4]), 1);
       made[n] = _mm256_blendv_epi8(size, bytes, _mm256_cmpgt_epi8(size, places));
       products[n] = _mm256_mullo_epi32(_mm256_xor_si256(made[n], _mm256_srli_epi32(made[n], 15)), factors);
     }
     for (int n = 0; n < 4; ++n) {
-      _mm256_storeu2_m128i(static_cast<__m128i*>(keys) + n + 4, static_cast<__m128i*>(keys) + n, made[n]);
+      _mm_storeu_si128(static_cast<__m128i*>(keys) + n, _mm256_castsi256_si128(made[n]));
+      _mm_storeu_si128(static_cast<__m128i*>(keys) + n + 4, _mm256_extracti128_si256(made[n], 1));
     }
     const __m256i sums =
         _mm256_hadd_epi32(_mm256_hadd_epi32(products[0], products[1]), _mm256_hadd_epi32(products[2], products[3]));
@@ -102,6 +104,7 @@ struct VectorOps {
                         _mm256_and_si256(_mm256_srli_epi32(sums, kWeakHashBits), _mm256_set1_epi32(mask)));
     return _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_slli_epi32(sizes, 27)));
   }
+  static __m128i sixteen(const void* at) { return _mm_loadu_si128(static_cast<const __m128i*>(at)); }
   static __m256i eight(const uint32_t* at) { return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(at)); }
 
   template <int N>
@@ -142,7 +145,8 @@ template <class Work>
 END_VECTOR_CODE
 #endif
 
-// Calls `work` with the vector operations or the portable ones. All that it calls is compiled for the chosen unit.
+// Calls `work` with the vector operations or the portable ones. What is inlined into it is compiled for the chosen
+// unit.
 template <class Work>
 auto with_ops([[maybe_unused]] bool vector, Work work) {
 #ifdef TOKENBEAM_VECTOR
