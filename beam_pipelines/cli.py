@@ -89,7 +89,9 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @click.option("--tokenizer", required=True, help="A Hub name, folder, file or URL.")
 @click.option("--output", required=True, metavar="DIR")
 @_column
-@click.option("--format", "formats", multiple=True, type=click.Choice(_FORMATS), help="One or more. Default: megatron.")
+@click.option(
+    "--format", "formats", multiple=True, type=click.Choice(_FORMATS), help="May be repeated. Default: megatron."
+)
 @click.option("--no-eos", is_flag=True, help="Do not end each document with EOS.")
 @click.option("--bos", is_flag=True, help="Start each document with BOS.")
 @_pattern
@@ -113,15 +115,16 @@ def tokenize(print_config: bool, overwrite: bool, **flags: Any) -> None:
     settings.connect_storage()  # with any Beam option, this imports all of Beam
     with without_unused_libraries([*flags["inputs"], flags["tokenizer"], flags["output"]]):
         from .config import Config
-        from .tokenize_config import TokenizeFlags
+        from .tokenize_config import TokenizeFlags, advice_as_flags
 
-        config = Config(TokenizeFlags(**flags).document(overwrite))
-        if print_config:
-            click.echo(config.as_yaml(), nl=False)
-            return
-        from .launch import launch
+        with advice_as_flags():
+            config = Config(TokenizeFlags(**flags).document(overwrite))
+            if print_config:
+                click.echo(config.as_yaml(), nl=False)
+                return
+            from .launch import launch
 
-        launch(config, settings)
+            launch(config, settings)
 
 
 @tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)

@@ -1,10 +1,12 @@
 """Turns the flags of `tokenbeam tokenize` into the config that `tokenbeam run` reads."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from transforms.errors import ConfigError, listed
+from transforms.errors import ConfigError, DataError, listed
 from transforms.inputs.line_readers import JsonlReader, TextFileReader
 from transforms.inputs.listing import extension_of, list_inputs
 from transforms.inputs.parquet_reader import ParquetReader
@@ -17,6 +19,21 @@ from .terminal import counted, tell
 
 _READERS: list[type[Reader]] = [JsonlReader, WebDatasetReader, ParquetReader, TextFileReader]
 _BY_EXTENSION = {extension: reader for reader in _READERS for extension in reader.extensions}
+_ADVISED_OPTION = re.compile(r'\b(Use|With|with|needs) (on_error|encoding|pattern)=(?:"([\w-]+)")?')
+
+
+@contextlib.contextmanager
+def advice_as_flags() -> Iterator[None]:
+    """The transforms name their own arguments, which this command's user has never seen."""
+
+    def as_flag(match: re.Match[str]) -> str:
+        return f"{match[1]} --{match[2].replace('_', '-')} {match[3] or ''}".rstrip()
+
+    try:
+        yield
+    except (ConfigError, DataError) as error:
+        error.args = (_ADVISED_OPTION.sub(as_flag, str(error)),)
+        raise
 
 
 def choose_reader(inputs: Sequence[str]) -> type[Reader]:

@@ -1,11 +1,14 @@
 """A local worker process. It ends when its launcher does, however that ends."""
 
+import ctypes
 import logging
 import os
 import signal
 import sys
 import threading
 import time
+
+_PR_SET_PDEATHSIG = 1
 
 
 def _follow(launcher: int) -> None:
@@ -16,6 +19,8 @@ def _follow(launcher: int) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform == "linux":  # sooner than `_follow`, and so before gRPC prints its complaints
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger().addHandler(logging.NullHandler())  # the log goes to the launcher, not to stderr as well
     from apache_beam.runners.worker import sdk_worker_main

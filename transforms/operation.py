@@ -79,9 +79,8 @@ def load_function(function: Callable[..., Any] | str, option: str) -> Callable[.
         for part in name.split("."):
             found = getattr(found, part)
     except Exception as error:  # importing runs the user's own code
-        raise ConfigError(
-            f'{option}: cannot import {quoted(function)} ({error}). Write it as "package.module:name".', option
-        ) from error
+        advice = 'Write it as "package.module:name", with its folder on PYTHONPATH.'
+        raise ConfigError(f"{option}: cannot import {quoted(function)} ({error}). {advice}", option) from error
     if not callable(found):
         raise ConfigError(f"{option}: {quoted(function)} is not a function.", option)
     return found

@@ -22,8 +22,12 @@ def _file_system(path: str) -> Any:
         return FileSystems.get_filesystem(path)
     except ValueError:
         scheme = FileSystems.get_scheme(path)
-        advice = f' Install it with pip install "apache-beam[{_EXTRAS[scheme]}]".' if scheme in _EXTRAS else ""
-        raise ConfigError(f"{path}: Beam has no file system for {scheme}://.{advice}") from None
+        raise _not_installed(path, scheme) from None
+
+
+def _not_installed(path: str, scheme: str) -> ConfigError:
+    advice = f' Install it with pip install "apache-beam[{_EXTRAS[scheme]}]".' if scheme in _EXTRAS else ""
+    return ConfigError(f"{path}: Beam has no file system for {scheme}://.{advice}")
 
 
 class _OtherStore:
@@ -50,19 +54,27 @@ class _OtherStore:
 _clients: dict[str, tuple[Any, Any]] = {}
 
 
+def _new_client(path: str, scheme: str) -> Any:
+    file_system = _file_system(path)
+    try:
+        if scheme == "gs":
+            return file_system._gcsIO()
+        from apache_beam.io.aws.s3io import S3IO
+
+        return S3IO(options=file_system._options or {})
+    except RuntimeError as error:
+        if "not installed" not in str(error):
+            raise
+        raise _not_installed(path, scheme) from None
+
+
 def _store(path: str) -> Any:
     """Beam's file systems make a new client for every call, which costs more than most requests. We keep one."""
     scheme, options = FileSystems.get_scheme(path), FileSystems._pipeline_options
     if scheme not in _EXTRAS:
         return _OtherStore(_file_system(path))
     if scheme not in _clients or _clients[scheme][0] is not options:
-        file_system = _file_system(path)
-        if scheme == "gs":
-            _clients[scheme] = options, file_system._gcsIO()
-        else:
-            from apache_beam.io.aws.s3io import S3IO
-
-            _clients[scheme] = options, S3IO(options=file_system._options or {})
+        _clients[scheme] = options, _new_client(path, scheme)
     store = _clients[scheme][1]
     # The S3 client remembers its one open download, so each use gets a copy. The connections are shared.
     return store if scheme == "gs" else type(store)(client=copy.copy(store.client))

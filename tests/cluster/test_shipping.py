@@ -167,6 +167,6 @@ def test_prism_runs_the_readme_s_example_with_the_same_bytes(tmp_path):
             subprocess.run(
                 [sys.executable, write(tmp_path / "example.py", example), *options], cwd=tmp_path, check=True
             )
-            (tmp_path / "out").rename(tmp_path / name)
+            (tmp_path / "out/captions").rename(tmp_path / name)
     assert data_files(tmp_path / "prism") == data_files(tmp_path / "fn_api")
     assert len(data_files(tmp_path / "prism")) == 4

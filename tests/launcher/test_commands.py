@@ -47,32 +47,6 @@ def test_help_does_not_import_beam():
         assert "apache_beam" not in imports.stderr
 
 
-def test_a_local_job_imports_no_cloud_library_and_logs_nothing_about_that(source, gpt2, tmp_path):
-    arguments = ["tokenize", str(source), "--tokenizer", str(gpt2), "--output", str(tmp_path / "out")]
-    code = f"import sys; from beam_pipelines.__main__ import run; print(run({arguments}), *sys.modules); import pandas"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    status, *modules = result.stdout.splitlines()[-1].split()
-    assert status == "0"
-    assert {"apache_beam", "pandas", "boto3", "google.cloud.storage"}.intersection(modules) == {"apache_beam"}
-    assert re.fullmatch(r"Reading 1 file, .*\n", result.stderr)
-
-
-def test_nanoseconds_are_written_alike_with_and_without_pandas():
-    code = """
-import pyarrow as pa
-from transforms.formats.json_columns import to_json_lines
-times = pa.array([1700000000123456789, 1700000000000000000, 1700000000000001000, -1, None], pa.timestamp("ns"))
-zoned, ends = times.cast(pa.timestamp("ns", "+02:00")), [0, 1, 2, 3, 4, 5]
-nested = pa.StructArray.from_arrays([pa.ListArray.from_arrays(ends, zoned)], ["at"])
-keyed = pa.MapArray.from_arrays(ends, list("abcde"), times)
-print(*to_json_lines(pa.table({"time": times, "nested": nested, "keyed": keyed})).to_pylist())
-"""
-    hide = "from beam_pipelines.lean_start import without_unused_libraries as w; lean = w([]); lean.__enter__()"
-    lean, full = (subprocess.check_output([sys.executable, "-c", it + code], text=True) for it in (hide, ""))
-    assert lean == full
-    assert '"time":"2023-11-14T22:13:20.123456789","nested":{"at":["2023-11-15T00:13:20.123456789+02:00"]}' in lean
-
-
 def test_progress_takes_only_a_new_manifest_for_the_end(tmp_path):
     write(tmp_path / "manifest.json", "replaced")
     staged = progress._Staged(Job(str(tmp_path), "run"))

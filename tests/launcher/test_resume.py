@@ -211,4 +211,5 @@ def test_workers_do_not_outlive_a_killed_launcher(corpus, tmp_path):
         assert process.poll() is None
         time.sleep(0.1)
     process.send_signal(signal.SIGKILL)
-    finish(process, -9)  # the output ends only when the worker, which shares it, has gone
+    # The output ends only when the worker, which shares it, has gone.
+    assert "Traceback" not in finish(process, -9)

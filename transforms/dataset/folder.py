@@ -52,6 +52,9 @@ def read_manifest(folder: str) -> Json:
         raise DataError(str(error)) from None
     if manifest is None:
         started = next(storage.list_tree(f"{folder}/{STAGING}"), None)
+        parent, _, split = folder.rpartition("/")
+        if not started and storage.stat(f"{parent}/{MANIFEST}"):
+            raise DataError(f"{folder} has no {MANIFEST}. Open {parent}, and name {split} if it is a split.")
         raise DataError(f"{folder} has no {MANIFEST}: {'its job is unfinished' if started else 'it is no dataset'}.")
     return manifest
 

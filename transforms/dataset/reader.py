@@ -101,6 +101,8 @@ class Dataset:
         return {"file": self.manifest["inputs"][found["file"]]["path"], "position": position}
 
     def _locate(self, row: int) -> tuple[int, int]:
+        if isinstance(row, slice):
+            raise TypeError("A dataset takes one row number at a time, not a slice.")
         if not -len(self) <= row < len(self):
             raise IndexError(f"row {row:,} is not among the dataset's {len(self):,}")
         shard = int(self._first_rows.searchsorted(row % len(self), "right")) - 1

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -70,6 +70,8 @@ class Tokenizer(abc.ABC):
     def encode(
         self, text: str, *, bos: Marker = None, eos: Marker = None, special_tokens: SpecialTokens = "text"
     ) -> list[int]:
+        if isinstance(text, list | tuple):
+            raise TypeError("encode takes one string. For several, use encode_batch.")
         return self.encode_batch([text], bos=bos, eos=eos, special_tokens=special_tokens)[0].as_py()
 
     def encode_batch(
@@ -100,6 +102,12 @@ class Tokenizer(abc.ABC):
             if not 0 <= token < self.vocab_size or self._tokens[token] is None:
                 raise ValueError(f"{token} is not an id of {self.name}")
         return self._decode(every)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process builds its own from the files' contents."""
+        from .loading import build
+
+        return build, (self._files,)
 
     def __repr__(self) -> str:
         return f"<Tokenizer {self.name}: {self.vocab_size:,} ids, {self.engine}>"
