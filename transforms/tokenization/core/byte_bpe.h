@@ -81,7 +81,7 @@ class ByteBpe final : public Model {
     if (count == job.size) {
       for (uint32_t i = 0; i + 1 < count; ++i) set_pair(i, byte_pairs_[load<uint16_t>(job.text + i)]);
     } else {
-      for (uint32_t i = 0; i + 1 < count; ++i) set_pair(i, pairs_.find(job.ids[i], job.ids[i + 1]));
+      pairs_.find_neighbours(job.ids, count, set_pair);
     }
   }
 

@@ -31,6 +31,7 @@ class CachedMerger {
     });
     if (job_count_) {
       model.merge(jobs_, job_count_, merger_);
+      for (size_t job = 0; job < job_count_; ++job) __builtin_prefetch(cache_.bucket(job_words_[job]));
       for (size_t job = 0; job < job_count_; ++job) remember(job);
       out = close_holes(out);
     }

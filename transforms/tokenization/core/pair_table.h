@@ -33,9 +33,12 @@ class PairTable {
  public:
   // Of two rules for one pair, the later holds.
   explicit PairTable(const std::vector<MergeRule>& rules)
-      : slot_count_(rules.size() + rules.size() / 5 + 16), pilots_(rules.size() / 3 + 1), slots_(slot_count_) {
+      : slot_count_(rules.size() + rules.size() / 5 + 16),
+        bucket_count_(rules.size() / 3 + 1),
+        pilots_(bucket_count_),
+        slots_(slot_count_) {
     std::fill_n(slots_.data(), slot_count_, Slot{~uint64_t{0}, 0});
-    std::vector<uint32_t> starts(pilots_.size() + 2);
+    std::vector<uint32_t> starts(bucket_count_ + 2);
     for (const MergeRule& rule : rules) {
       if (std::max({rule.left, rule.right, rule.result}) >= kNoSymbol || rule.rank >= kNoRank) {
         throw std::invalid_argument("the vocabulary has too many tokens or merges");
@@ -47,7 +50,7 @@ class PairTable {
     for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(key_of(rule))) + 1]++] = rule;
 
     // Full buckets go first, while there is still room for them.
-    std::vector<uint32_t> order(pilots_.size());
+    std::vector<uint32_t> order(bucket_count_);
     std::iota(order.begin(), order.end(), 0);
     std::sort(order.begin(), order.end(),
               [&](uint32_t a, uint32_t b) { return starts[a + 1] - starts[a] > starts[b + 1] - starts[b]; });
@@ -64,7 +67,7 @@ class PairTable {
       const uint64_t hash = hash_of(key_);
       slot_ = &table.slots_[table.slot_of(hash, table.pilots_[table.bucket_of(hash)])];
     }
-    void prefetch() const { __builtin_prefetch(slot_); }
+    [[gnu::always_inline]] void prefetch() const { __builtin_prefetch(slot_); }
     Merge answer() const {
       const uint64_t rank = slot_->key_and_rank ^ key_ << kRankBits;  // larger than any rank if the keys differ
       return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot_->result};
@@ -77,11 +80,26 @@ class PairTable {
 
   Merge find(uint32_t left, uint32_t right) const { return Query(*this, left, right).answer(); }
 
+  // Calls `found(i, merge)` for each symbol and the next.
+  template <class Found>
+  void find_neighbours(const uint32_t* symbols, uint32_t count, Found found) const {
+    constexpr uint32_t kAtOnce = 64;
+    Query queries[kAtOnce];
+    for (uint32_t first = 0; first + 1 < count; first += kAtOnce) {
+      const uint32_t asked = std::min(kAtOnce, count - 1 - first);
+      for (uint32_t i = 0; i < asked; ++i) {
+        queries[i] = {*this, symbols[first + i], symbols[first + i + 1]};
+        queries[i].prefetch();
+      }
+      for (uint32_t i = 0; i < asked; ++i) found(first + i, queries[i].answer());
+    }
+  }
+
  private:
   static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << kSymbolBits | right; }
   static uint64_t key_of(const MergeRule& rule) { return key_of(rule.left, rule.right); }
   static uint64_t hash_of(uint64_t key) { return key * kOddA; }
-  size_t bucket_of(uint64_t hash) const { return (hash >> 32) * pilots_.size() >> 32; }
+  size_t bucket_of(uint64_t hash) const { return (hash >> 32) * bucket_count_ >> 32; }
   size_t slot_of(uint64_t hash, uint16_t pilot) const { return ((hash ^ pilot) * kOddB >> 32) * slot_count_ >> 32; }
 
   void place(uint32_t bucket, MergeRule* first, MergeRule* last, std::vector<bool>& taken) {
@@ -105,8 +123,8 @@ class PairTable {
     throw std::invalid_argument("the merges cannot be indexed");
   }
 
-  size_t slot_count_;
-  std::vector<uint16_t> pilots_;
+  size_t slot_count_, bucket_count_;
+  Pages<uint16_t> pilots_;
   Pages<Slot> slots_;
 };
 

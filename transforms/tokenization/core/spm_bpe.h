@@ -36,7 +36,7 @@ class SpmBpe final : public SpmModel {
   // For `Merger`.
   template <class SetPair>
   void first_merges(const MergeJob& job, SetPair set_pair) const {
-    for (uint32_t i = 0; i + 1 < job.count; ++i) set_pair(i, pairs_.find(job.ids[i], job.ids[i + 1]));
+    pairs_.find_neighbours(job.ids, job.count, set_pair);
   }
 
  private:

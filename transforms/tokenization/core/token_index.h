@@ -33,7 +33,10 @@ class TokenIndex {
     return std::string_view(text_).substr(offsets_[id], offsets_[id + 1] - offsets_[id]);
   }
 
-  void prefetch(std::string_view text) const { __builtin_prefetch(&slots_[hash_of(text) & (slots_.size() - 1)]); }
+  // Inlined at once, or GCC takes it for a call without effect, and drops it.
+  [[gnu::always_inline]] void prefetch(std::string_view text) const {
+    __builtin_prefetch(&slots_[hash_of(text) & (slots_.size() - 1)]);
+  }
 
   // kNoSymbol if there is none.
   uint32_t find(std::string_view text) const {

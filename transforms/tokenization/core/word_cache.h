@@ -40,7 +40,7 @@ class WordCache {
   // Computes the key and the bucket of each word.
   void prepare(const Words& words) {
     if (arena_used_ > kArenaWords) forget();
-    if (claims_ > buckets_ / 2 && buckets_ < kMaxBuckets) grow();
+    if (claims_ > buckets_ && buckets_ < kMaxBuckets) grow();
     const uint32_t mask = offset_mask();
     uint64_t long_words[WordStarts::kGroupBlocks] = {};
     with_ops(vector_, [words, mask, this, flags = reinterpret_cast<uint8_t*>(long_words)](auto ops) {
@@ -59,7 +59,7 @@ class WordCache {
   }
 
   // Call it for each word in turn. Fetches that are spread over the probing overlap it; a burst of them stalls.
-  void fetch_ahead(size_t word) const { __builtin_prefetch(bucket(word + kFetchAhead)); }
+  [[gnu::always_inline]] void fetch_ahead(size_t word) const { __builtin_prefetch(bucket(word + kFetchAhead)); }
 
   const WordKey& key(size_t word) const { return keys_[word]; }
   Slot* bucket(size_t word) const {
