@@ -16,6 +16,7 @@ from tests.cluster.rig.seaweed import BUCKET, client_for
 from tests.support.corpora import jsonl, read, sentences, tar, write
 from tests.support.pipelines import data_files
 from transforms import DataError, ReadJsonl, ReadParquet, ReadWebDataset, storage
+from transforms.inputs.jsonl import JsonlReader
 from transforms.inputs.listing import fingerprint, list_again, list_inputs
 from transforms.storage import remote
 
@@ -101,7 +102,7 @@ def test_machines_in_other_time_zones_agree_about_the_inputs(bucket):
     # One of the two is on summer time, whatever the date.
     for zone in ("CET-1CEST,M3.1.0,M11.1.0", "AEST-10AEDT,M10.1.0,M4.1.0"):
         launchers = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"TZ": zone}, text=True)
-        assert len(list_again(paths, [".jsonl"], launchers.strip())) == 2
+        assert len(list_again(paths, JsonlReader().list_files, launchers.strip())) == 2
 
 
 def test_an_input_that_is_replaced_by_one_of_the_same_size_is_noticed(s3):
@@ -112,7 +113,7 @@ def test_an_input_that_is_replaced_by_one_of_the_same_size_is_noticed(s3):
         with pytest.raises(DataError, match=r"a\.jsonl changed while the job was reading it"):
             opened.read()
     with pytest.raises(DataError, match="have changed since the job was launched"):
-        list_again([path], [".jsonl"], listed)
+        list_again([path], JsonlReader().list_files, listed)
 
 
 def _parquet(texts):

@@ -4,8 +4,8 @@ import collections
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from .column_check import ColumnCheck
 from .columns import make_table, select
 from .documents import to_document
 from .json.columns import to_python
-from .problems import Problems
+from .problems import Problem, Problems
 from .provenance import PROVENANCE, FileTally, Origin
 from .rejects import Filter, Reject, as_content
 from .tokens import IdColumn
@@ -26,11 +26,24 @@ class DamagedBatch(RuntimeError):
     """The data is not to blame, so a runner's retry can mend it."""
 
 
+class Presence(NamedTuple):
+    """For each of a batch's files, how many of some rows have a value in a column, and how many lack one."""
+
+    column: str
+    with_value: Sequence[int]
+    without_value: Sequence[int]
+
+
 def _as_stream(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return sink.getvalue()
+
+
+class HeldIn(NamedTuple):
+    split: str
+    fractions: Mapping[str, float]  # by which their dataset was split
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -45,6 +58,9 @@ class Batch:
     id_columns: Mapping[str, IdColumn] = dataclasses.field(default_factory=dict)  # by name
     filtered: Mapping[Filter, int] = dataclasses.field(default_factory=dict)  # adds up to what `files` count
     nulled: tuple[Reject, ...] = ()  # rows that were kept, with some bad cells made null
+    contaminated: tuple[Reject, ...] = ()  # rows that were filtered, each with what it matched as its content
+    filtered_presence: tuple[Presence, ...] = ()  # so that a filter cannot hide a file that has no text
+    held_in: HeldIn | None = None  # given if the rows come from a dataset, and keep its split
 
     @classmethod
     def empty(cls, origin: Origin) -> Self:
@@ -65,6 +81,16 @@ class Batch:
         check = ColumnCheck.of(step, known, self.table.column_names)
         return self.replace(columns=ColumnCheck.merge([self.columns, check])), columns
 
+    def by_file(self, amounts: np.ndarray) -> list[int]:
+        """Adds up an amount for each row, in the order of `files`."""
+        places = np.searchsorted([tally.file for tally in self.files], self.provenance["file"].to_numpy())
+        return np.bincount(places, amounts, len(self.files)).astype(np.int64).tolist()
+
+    def presence(self, name: str, among: np.ndarray | bool = True) -> Presence:
+        column = select(self.table, name)
+        has_value = np.zeros(self.table.num_rows, bool) if column is None else np.asarray(column.is_valid())
+        return Presence(name, self.by_file(has_value & among), self.by_file(~has_value & among))
+
     def noting(self, notes: Mapping[str, int]) -> Self:
         return self.replace(notes=dict(collections.Counter(self.notes) + collections.Counter(notes)))
 
@@ -72,6 +98,11 @@ class Batch:
         """Keeps the given rows, in that order, and counts the others as filtered."""
         filtered = collections.Counter(self.filtered) + collections.Counter({why: self.table.num_rows - len(rows)})
         return self._taking(rows, others="filtered").replace(filtered=dict(filtered))
+
+    def noting_contaminated(self, matches: Mapping[int, Any], why: Filter) -> Self:
+        listed = self._as_rejects(dict.fromkeys(matches, Problem(why.reason, why.reason)), why.step, make_table({}, 0))
+        with_matches = (it._replace(content=matches[row]) for row, it in zip(sorted(matches), listed, strict=True))
+        return self.replace(contaminated=(*self.contaminated, *with_matches))
 
     def _taking(self, rows: np.ndarray, others: str) -> Self:
         if np.array_equal(rows, np.arange(self.table.num_rows)):
@@ -99,7 +130,7 @@ class Batch:
     def _as_rejects(self, problems: Problems, step: str, shown: pa.Table) -> tuple[Reject, ...]:
         rows = sorted(problems)
         cells = {name: to_python(shown[name].take(rows).combine_chunks()) for name in shown.column_names}
-        files, numbers, keys = (column.to_pylist() for column in self.provenance.take(rows).columns)
+        files, numbers, keys = (self.provenance[name].take(rows).to_pylist() for name in PROVENANCE.names)
         return tuple(
             Reject(
                 files[n],
@@ -114,7 +145,8 @@ class Batch:
     def to_bytes(self) -> bytes:
         """Arrow IPC, which unlike pickle writes only the rows of a slice, and last a SHA-256 of it all."""
         counts = self.origin, self.files, self.notes, list(self.filtered.items())
-        account = [*counts, self.rejects, self.nulled, self.columns.to_json(), self.id_columns]
+        account: list[Any] = [*counts, self.rejects, self.nulled, self.columns.to_json(), self.id_columns]
+        account += [self.contaminated, self.filtered_presence, self.held_in]
         parts = [json.dumps(account, default=to_document).encode(), _as_stream(self.table), _as_stream(self.provenance)]
         parts.insert(0, np.array([len(part) for part in parts], "<u8").tobytes())
         digest = hashlib.sha256()
@@ -127,7 +159,8 @@ class Batch:
         if hashlib.sha256(memoryview(encoded)[:-_DIGEST_BYTES]).digest() != encoded[-_DIGEST_BYTES:]:
             raise DamagedBatch(f"A batch of {len(encoded):,} bytes was damaged on its way between two steps.")
         ends = (24 + np.cumsum([0, *np.frombuffer(encoded, "<u8", 3).tolist()])).tolist()
-        origin, files, notes, filtered, rejects, nulled, columns, id_columns = json.loads(encoded[ends[0] : ends[1]])
+        *account, contaminated, presence, held_in = json.loads(encoded[ends[0] : ends[1]])
+        origin, files, notes, filtered, rejects, nulled, columns, id_columns = account
         # The slices are copies, which also gives Arrow aligned memory.
         table, provenance = (pa.ipc.open_stream(encoded[ends[n] : ends[n + 1]]).read_all() for n in (1, 2))
         return cls(
@@ -141,6 +174,9 @@ class Batch:
             {name: IdColumn.from_json(stored) for name, stored in id_columns.items()},
             {Filter(*why): count for why, count in filtered},
             tuple(map(Reject.from_json, nulled)),
+            tuple(map(Reject.from_json, contaminated)),
+            tuple(map(Presence._make, presence)),
+            HeldIn(*held_in) if held_in else None,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

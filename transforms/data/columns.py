@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,6 +59,28 @@ def with_column(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
     if name in table.column_names:
         return table.set_column(table.column_names.index(name), name, column)
     return table.append_column(name, column)
+
+
+def renamed(table: pa.Table, names: Mapping[str, str], found: Mapping[str, pa.Array]) -> tuple[pa.Table, Problems]:
+    """`found` has the column of each old name. A row that has a value under both names is a problem."""
+    columns = {name: whole(table[name]) for name in table.column_names}
+    result = {names.get(name, name): column for name, column in columns.items()}
+    problems = Problems()
+    for old, new in names.items():
+        result[new] = found[old]
+        if new in columns and new not in names:
+            both = pc.indices_nonzero(pc.and_(found[old].is_valid(), columns[new].is_valid())).to_pylist()
+            reason = f"{quoted(old)} cannot be renamed to {quoted(new)}, since the row has both"
+            problems |= dict.fromkeys(both, Problem("a column under two names", reason))
+            result[new] = _first_present(found[old], columns[new])
+    return make_table(result, table.num_rows), problems
+
+
+def _first_present(first: pa.Array, second: pa.Array) -> pa.Array:
+    tables = [pa.table({"_": plain(column)}) for column in (first, second)]
+    common = unify((it.schema for it in tables), [name for it in tables for name in inexact_as_floats(it)])
+    joined = pa.concat_tables([conform_table(it, common) for it in tables])["_"]
+    return whole(joined.take(np.arange(len(first)) + len(first) * first.is_null().to_numpy(zero_copy_only=False)))
 
 
 def make_table(columns: dict[str, pa.Array], rows: int) -> pa.Table:

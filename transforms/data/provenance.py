@@ -43,6 +43,7 @@ class FileTally(NamedTuple):
     version: str = ""  # as it was listed
     on_error: str = "fail"  # its reader's
     joined: bool = False  # it has zeros that were taken for the seam between two tar archives
+    source: str = ROWS_PATH
 
     def lines_before(self) -> int:
         """Reads the file up to the range, so it is for the one error that ends a job."""

@@ -44,10 +44,10 @@ def fingerprint(files: Iterable[FileInfo]) -> str:
     return digest.hexdigest()
 
 
-def list_again(paths: Sequence[str], extensions: Sequence[str], expected: str) -> list[FileInfo]:
+def list_again(paths: Sequence[str], list_files: Callable[[Sequence[str]], Listing], expected: str) -> list[FileInfo]:
     """On a worker, given the fingerprint from the launch, so that no list of files is in the job graph."""
     try:
-        files = list_inputs(paths, extensions)
+        files = list_files(paths).files
     except ConfigError as error:
         raise DataError(f"A worker cannot find what was there when the job was launched. {error}") from None
     if fingerprint(files) != expected:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
-from ..data.columns import convert, make_table, select
+from ..data.columns import convert, make_table, renamed, select
 from ..data.problems import Problems, in_columns
 from ..data.provenance import PROVENANCE, Origin
 from ..data.rejects import SET_ASIDE
@@ -22,6 +22,8 @@ from ..errors import Advice, DataError, Option
 from ..storage import FileInfo, Span, lfs
 from .batch_builder import BatchBuilder
 from .compression import compression_of, named_compression
+from .folders import Listing
+from .listing import find_inputs
 from .opening import InputFiles
 from .streams import Damaged, InputStream
 from .work_units import FileRange, WorkUnit, batch_bytes, batch_records
@@ -39,6 +41,7 @@ class Rows(NamedTuple):
     positions: Sequence[int] | np.ndarray
     keys: pa.Array | None = None
     other_names: Sequence[str] = ()  # fields that the input has and that were not asked for
+    more_provenance: Mapping[str, pa.Array] | None = None  # columns that stay with the rows, unseen by any step
 
 
 class Piece(NamedTuple):
@@ -63,6 +66,17 @@ class Reader(abc.ABC):
     on_error: str = "fail"
     encoding: str = "utf-8"
     max_record_bytes: int = DEFAULT_MAX_RECORD_BYTES
+    source: str = ""
+    rename: Mapping[str, str] | None = None
+
+    @property
+    def source_names(self) -> Sequence[str]:
+        """Each file is counted once under each of them."""
+        return [self.source]
+
+    def list_files(self, paths: Sequence[str]) -> Listing:
+        """In the order in which they are read. The launcher and the workers must get the same."""
+        return find_inputs(paths, self.extensions)
 
     def can_divide(self, path: str) -> bool:
         return False
@@ -195,15 +209,29 @@ class Reader(abc.ABC):
         good = dict(zip(*(it.tolist() for it in np.unique(rows.files, return_counts=True)), strict=True))
         bad = collections.Counter(reject.file for reject in builder.rejects)
         tallies = tuple(
-            tally._replace(lines=builder.lines[file], read=good.get(file, 0) + bad[file], rejected=bad[file])
+            tally._replace(
+                lines=builder.lines[file], read=good.get(file, 0) + bad[file], rejected=bad[file], source=self.source
+            )
             for file, tally in builder.tallies.items()
         )
         keys = pa.nulls(count, pa.string()) if rows.keys is None else rows.keys
         provenance = pa.table([rows.files, rows.positions, keys], schema=PROVENANCE)
+        for name, column in (rows.more_provenance or {}).items():
+            provenance = provenance.append_column(name, column)
         table = make_table(dict(rows.columns), count)
         origin = Origin(0, 0, 0, 0, False, builder.input_bytes)
         batch = Batch(origin, table, provenance, tallies, tuple(builder.rejects), dict(+builder.notes))
-        return batch if self.columns is None else self._project(batch, self.columns, rows.other_names)
+        if self.columns is not None:
+            batch = self._project(batch, self.columns, rows.other_names)
+        return self._renamed(batch)
+
+    def _renamed(self, batch: Batch) -> Batch:
+        if not self.rename:
+            return batch
+        batch, found = batch.take_columns(f"Renaming in {self.source or self.step}", self.rename)
+        ids = {self.rename.get(name, name): it for name, it in batch.id_columns.items()}
+        table, clashes = renamed(batch.table, self.rename, found)
+        return batch.replace(table=table, id_columns=ids).refusing(clashes, self.step, self.on_error, batch.table)
 
     def _project(self, batch: Batch, wanted: Mapping[str, pa.DataType | None], other_names: Sequence[str]) -> Batch:
         columns, problems = {}, dict[str, Problems]()

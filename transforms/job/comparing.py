@@ -10,7 +10,6 @@ from ..data.columns import as_strings, whole
 from ..data.provenance import position_of
 from ..data.sizes import parse_size
 from ..errors import Place
-from ..inputs.listing import find_inputs
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit
 from ..tokenization import references
@@ -48,8 +47,9 @@ class Comparison:
             self.auto_failure = next(iter(str(error).strip().splitlines()), type(error).__name__)
 
     def of(self, reader_type: type[Reader], path: str, column: str) -> Compared:
-        listing = find_inputs([path], reader_type.extensions)
-        reader, result = reader_type(columns={column: None}), Compared(passing_over=listing.passing_over())
+        reader = reader_type(columns={column: None})
+        listing = reader.list_files([path])
+        result = Compared(passing_over=listing.passing_over())
         for batch in reader.read(WorkUnit.of_whole(*listing.files), look_ahead=False):
             batch.columns.require_all()
             texts = as_strings(whole(batch.table[column]))[0].fill_null("")

@@ -69,7 +69,7 @@ class PiecesJob:
 
     def files_by_size(self) -> list[FileInfo]:
         """On a worker. The largest come first, so that none of them is started last."""
-        files = list_again([self.input_path], JsonlReader.extensions, self.fingerprint)
+        files = list_again([self.input_path], JsonlReader().list_files, self.fingerprint)
         return sorted(files, key=lambda file: -file.size)
 
     def write(self, file: FileInfo) -> None:

@@ -12,7 +12,6 @@ from ..dataset.identity import StepRecord
 from ..dataset.writing.output import OutputSpec
 from ..errors import Advice, ConfigError, Option, quoted
 from ..inputs.folders import Listing
-from ..inputs.listing import find_inputs
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..storage.store import FileInfo
@@ -27,7 +26,7 @@ class InputSpec:
     def listing(self) -> Listing:
         """Listed once, when first needed."""
         try:
-            return find_inputs(self.paths, self.reader.extensions)
+            return self.reader.list_files(self.paths)
         except ConfigError as error:
             raise ConfigError(error.reason, "path") from None
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from ..data.batch import Batch
 from ..data.columns import as_strings, describe, make_table, whole, with_column
+from ..data.documents import Json
 from ..data.problems import Problem, Problems
 from ..data.rejects import Filter
 from ..data.tokens import IdColumn, TokenColumns, TokenizerInfo
@@ -26,6 +27,10 @@ class Outcome:
     rows: np.ndarray | None = None
     #: Rows that are kept, with bad cells made null.
     nulled: Problems = dataclasses.field(default_factory=dict)
+    #: Rows to filter, by the reason. An operation that gives these writes no columns.
+    dropped: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    #: What some of the dropped rows matched, as JSON. The dataset lists them as contaminated.
+    matches: dict[int, Json] = dataclasses.field(default_factory=dict)
 
 
 class Operation(abc.ABC):
@@ -72,6 +77,11 @@ class Operation(abc.ABC):
         return Filter(self.step, "dropped")
 
     @property
+    def job_notes(self) -> Mapping[str, int]:
+        """Counts for the summary that are known at launch, and count once however many batches there are."""
+        return {}
+
+    @property
     def runs_user_code(self) -> bool:
         return False
 
@@ -90,6 +100,8 @@ class Operation(abc.ABC):
         outcome = self.compute(columns, batch.table)
         batch = batch.noting(outcome.notes)
         batch = batch.noting_nulled(outcome.nulled, self.step, make_table(columns, batch.table.num_rows))
+        if outcome.dropped:
+            return self._dropping(batch, outcome)
         if outcome.rows is not None:
             # Refusing rows renumbers those after them.
             rows = outcome.rows - np.searchsorted(sorted(outcome.problems), outcome.rows)
@@ -103,6 +115,22 @@ class Operation(abc.ABC):
             id_columns[self.tokens.ids] = IdColumn(self.tokens.tokenizer, self.text_column)
         changed = batch.replace(table=table, id_columns=id_columns)
         return changed.refusing(outcome.problems, self.step, self.on_error, batch.table)
+
+    def _dropping(self, batch: Batch, outcome: Outcome) -> Batch:
+        reason_of_row = np.full(batch.table.num_rows, -1)
+        for number, (reason, rows) in enumerate(outcome.dropped.items()):
+            reason_of_row[rows] = number
+            if matched := outcome.matches and outcome.matches.keys() & set(rows.tolist()):
+                matches = {row: outcome.matches[row] for row in matched}
+                batch = batch.noting_contaminated(matches, Filter(self.step, reason))
+        presence = batch.presence(self.text_column, among=reason_of_row >= 0)
+        batch = batch.replace(filtered_presence=(*batch.filtered_presence, presence))
+        batch = batch.refusing(outcome.problems, self.step, self.on_error)
+        reason_of_row = np.delete(reason_of_row, list(outcome.problems))
+        for number, reason in enumerate(outcome.dropped):
+            kept = np.flatnonzero(reason_of_row != number)
+            batch, reason_of_row = batch.keeping(kept, Filter(self.step, reason)), reason_of_row[kept]
+        return batch
 
 
 def _follow_ids(before: Batch, outcome: Outcome) -> dict[str, IdColumn]:

@@ -46,6 +46,11 @@ class ShardFormat(abc.ABC):
     holds_tokenizer_name = False
     max_tokens = 2**63 - 1
     header_bytes = 0
+    #: What it must know of each document besides its columns. Unless they are packed, its rows end with this column.
+    side_column: pa.Field | None = None
+
+    def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
+        raise NotImplementedError
 
     @abc.abstractmethod
     def row_bytes(

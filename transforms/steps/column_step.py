@@ -89,8 +89,9 @@ def _good_rows(elements: list[WindowedValue], records: list[Mapping[str, Any]], 
     if any(is_row(element.value) for element in elements):
         row_values = {name: as_row_values(values[name], column.type) for name, column in outcome.columns.items()}
     kept = range(len(records)) if outcome.rows is None else outcome.rows.tolist()
+    gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}.union(outcome.problems)
     for place, row in enumerate(kept):
-        if row in outcome.problems:
+        if row in gone:
             continue
         as_row = is_row(elements[row].value)
         new_columns = row_values if as_row else values

@@ -12,9 +12,9 @@ from apache_beam.typehints.schemas import named_fields_from_element_type
 
 from ..data.batch import Batch
 from ..data.columns import from_python, make_table
-from ..data.problems import Problems
+from ..data.problems import Problem, Problems
 from ..data.provenance import NO_READER, PROVENANCE, ROWS_PATH, FileTally, Origin
-from ..data.rejects import Reject, as_content
+from ..data.rejects import Filter, Reject, as_content
 from ..data.type_names import is_json, is_list
 from ..errors import DataError
 from ..operations.operation import Operation, Outcome
@@ -73,7 +73,16 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
             Reject(0, None, operation.step, problems[n], as_content(dict(records[n]))) for n in sorted(problems)
         )
 
-    dropped = 0 if outcome.rows is None else len(records) - len(outcome.rows) - len(outcome.problems)
+    filtered = {Filter(operation.step, reason): len(rows) for reason, rows in outcome.dropped.items()}
+    if outcome.rows is not None:
+        filtered[operation.filter] = len(records) - len(outcome.rows) - len(outcome.problems)
+    dropped = sum(filtered.values())
+    contaminated = tuple(
+        Reject(0, None, operation.step, Problem(reason, reason), outcome.matches[row])
+        for reason, rows in outcome.dropped.items()
+        for row in rows.tolist()
+        if row in outcome.matches
+    )
     tally = FileTally(0, ROWS_PATH, unit="file", read=len(refused) + dropped, filtered=dropped, rejected=len(refused))
     return (
         Batch.empty(_origin())
@@ -81,7 +90,8 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
         .replace(
             files=(tally,),
             rejects=as_rejects(refused),
-            filtered={operation.filter: dropped} if dropped else {},
+            filtered={why: count for why, count in filtered.items() if count},
+            contaminated=contaminated,
             nulled=as_rejects(outcome.nulled),
         )
     )

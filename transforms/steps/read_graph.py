@@ -46,7 +46,7 @@ class Reading:
             if self.only_launch.is_finished():
                 return []  # the runner has restarted the job after its last step
             require_claim(self.only_launch)
-        files = list_again(self.paths, self.reader.extensions, self.fingerprint)
+        files = list_again(self.paths, self.reader.list_files, self.fingerprint)
         for launch in self.launches:
             record_start(launch, self.number, sum(file.size for file in files))
         work_units = plan_work_units(files, self.reader.can_divide)

@@ -1,6 +1,7 @@
 """What the reading transforms share."""
 
 import codecs
+import dataclasses
 import logging
 import os
 from collections.abc import Sequence
@@ -39,6 +40,9 @@ class ReadStep(StartsYamlPipeline, Step):
     options_outside_identity = ("path",)
 
     path: Paths
+    _: dataclasses.KW_ONLY
+    source: str | None = None
+    rename: dict[str, str] | None = None
 
     def reader(self) -> Reader:
         raise NotImplementedError
@@ -46,30 +50,41 @@ class ReadStep(StartsYamlPipeline, Step):
     def __post_init__(self) -> None:
         super().__post_init__()
         given = [self.path] if isinstance(self.path, str | os.PathLike) else self.path
-        paths = tuple(storage.absolute(path) for path in given if str(path))
-        if not paths:
+        self._paths = tuple(storage.absolute(path) for path in given if str(path))
+        if not self._paths:
             raise ConfigError("path names no input.", "path")
-        self._input = InputSpec(self.reader(), paths)
-        _check(self._input.reader)
+        if self.source == "":
+            raise ConfigError("source is an empty name.", "source")
+        if self.rename and len(set(self.rename.values())) < len(self.rename):
+            raise ConfigError("rename gives two columns the same name.", "rename")
+        self._inputs: dict[str, InputSpec] = {}
+        self._check_options()
+
+    def _check_options(self) -> None:
+        _check(self.reader())
 
     def part(self) -> InputSpec:
-        return self._input
+        name = self.source or self.label  # Beam sets the label only while it applies the step
+        if name not in self._inputs:
+            reader = dataclasses.replace(self.reader(), source=name, rename=self.rename)
+            self._inputs[name] = InputSpec(reader, self._paths)
+        return self._inputs[name]
 
     def gives(self) -> Elements:
         return Elements.BATCHES
 
     def data_paths(self) -> tuple[str, ...]:
-        return self._input.paths
+        return self._paths
 
     def recorded_options(self) -> Json:
-        paths = self._input.paths
+        paths = self._paths
         return super().recorded_options() | {"path": as_recorded(paths[0] if len(paths) == 1 else paths)}
 
     def expand(self, root: Any) -> beam.PCollection:
-        if passed_over := self._input.listing.passing_over():
+        if passed_over := self.part().listing.passing_over():
             logging.getLogger(__name__).warning(passed_over)
         number, launches = next_reader_number(root.pipeline), list[Launch]()
-        batches = read_batches(root, Reading.of(self._input, number, launches))
+        batches = read_batches(root, Reading.of(self.part(), number, launches))
         link = link_of(batches)
         link.step, link.reader_number, link.launches = self.describe(), number, launches
         return batches

@@ -79,7 +79,7 @@ def _remains(batch: Batch) -> list[tuple[str, Any]]:
     files = tuple(tally._replace(read=tally.filtered + tally.rejected) for tally in batch.files)
     handed_on = {HANDED_ON: batch.table.num_rows} if batch.origin.reader != NO_READER else {}
     ledger = Batch.empty(batch.origin).replace(files=files, rejects=batch.rejects, notes=batch.notes)
-    ledger = ledger.replace(filtered=batch.filtered, nulled=batch.nulled)
+    ledger = ledger.replace(filtered=batch.filtered, nulled=batch.nulled, contaminated=batch.contaminated)
     return [(LEDGER, ledger.noting(handed_on)), (CHECKS, batch.columns)]
 
 

@@ -93,15 +93,15 @@ class ShardTask(NamedTuple):
             index = _IndexWriter(index_file, schema)
             with contextlib.closing(index), contextlib.ExitStack() as writers:
                 adders = {
-                    format: writers.enter_context(format.writing(functools.partial(create, name), self.info))
+                    name: writers.enter_context(format.writing(functools.partial(create, name), self.info))
                     for name, format in output.formats.items()
                 }
                 documents = self._documents(workspace, schema, index)
                 for rows in output.packing.rows(documents, self.info.tokens, self.info.id_type):
                     if rows.num_rows:
                         row_count += rows.num_rows
-                        for format, add in adders.items():
-                            add(rows.select(output.columns) if format.holds_columns and output.columns else rows)
+                        for name, add in adders.items():
+                            add(_for_format(name, rows, output))
 
             if index.tokens != self.info.token_count:
                 raise DataError("The staged rows changed after they were counted. Does a step give varying results?")
@@ -117,7 +117,8 @@ class ShardTask(NamedTuple):
     def _documents(self, workspace: Workspace, schema: pa.Schema, index: "_IndexWriter") -> Iterator[pa.Table]:
         """Gives the shard's documents some MB at a time, and adds their provenance to the index."""
         tables = read_staged(workspace.staging, [it.staged for it in self.slices], schema)
-        hidden = staged_files.hidden_schema(workspace.output).names
+        hidden = [it.name for it in staged_files.hidden_schema(workspace.output)]
+        hidden = hidden[: len(hidden) - len(workspace.output.side_columns)]
         most_rows = min(_CHUNK_ROWS, _CHUNK_CELLS // len(schema) + 1)
         for _, first_row, rows in self.slices:
             table = next(tables).slice(first_row, rows)
@@ -128,6 +129,14 @@ class ShardTask(NamedTuple):
                 chunk = table.slice(start, end - start)
                 index.add(chunk)
                 yield chunk.drop_columns(hidden)
+
+
+def _for_format(name: str, rows: pa.Table, output: OutputSpec) -> pa.Table:
+    side_columns = output.side_columns
+    own = rows.drop_columns([field.name for field in side_columns.values()])
+    if output.formats[name].holds_columns and output.columns:
+        own = own.select(output.columns)
+    return own.append_column(side_columns[name], rows[side_columns[name].name]) if name in side_columns else own
 
 
 class _IndexWriter:

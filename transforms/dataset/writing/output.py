@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import pyarrow as pa
 
 from ...data.packing import Packing, Unpacked
 from ...data.tokens import TokenColumns
@@ -44,6 +45,12 @@ class OutputSpec:
     @property
     def keeps_columns(self) -> bool:
         return any(format.holds_columns for format in self.formats.values()) and not self.packing.length
+
+    @property
+    def side_columns(self) -> dict[str, pa.Field]:
+        """By the name of the format that asks for it."""
+        wanted = {name: format.side_column for name, format in self.formats.items() if format.side_column}
+        return {} if self.packing.length else wanted
 
     @property
     def splits(self) -> list[str]:

@@ -13,7 +13,7 @@ from ...data.batch import Batch
 from ...data.columns import convert, inexact_as_floats, make_table, plain, select, with_column
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
-from ...data.provenance import NO_READER
+from ...data.provenance import NO_READER, PROVENANCE
 from ...data.rejects import Filter, Reject
 from ...data.tokens import TokenColumns
 from ...data.type_names import is_list
@@ -181,11 +181,16 @@ def _weights(output: OutputSpec, selected: Selected) -> np.ndarray:
 
 def _with_hidden_columns(output: OutputSpec, selected: Selected) -> pa.Table:
     table, origin = selected.table, selected.batch.origin
-    hidden = [*selected.batch.provenance.columns, selected.token_counts, _weights(output, selected)]
+    hidden = [
+        *selected.batch.provenance.select(PROVENANCE.names).columns,
+        selected.token_counts,
+        _weights(output, selected),
+    ]
     if output.seed is not None:
         # Unlike a Generator's methods, the raw stream is the same in every version of NumPy.
         keys = np.random.PCG64([output.seed, origin.reader + 1, origin.work_unit, origin.sequence])
         hidden.append(keys.random_raw(table.num_rows))
+    hidden += [output.formats[name].side_values(table, selected.batch.provenance) for name in output.side_columns]
     names = staged_files.hidden_schema(output).names
     return pa.table({name: table[name] for name in table.column_names} | dict(zip(names, hidden, strict=True)))
 

@@ -40,7 +40,9 @@ BUCKETS = 1 << BUCKET_BITS
 
 def hidden_schema(output: OutputSpec) -> pa.Schema:
     fields = [*zip((FILE, POSITION, KEY), PROVENANCE.types, strict=True), (TOKENS, pa.int64()), (BYTES, pa.int64())]
-    return pa.schema(fields if output.seed is None else [*fields, (ORDER, pa.uint64())])
+    if output.seed is not None:
+        fields.append((ORDER, pa.uint64()))
+    return pa.schema([*fields, *output.side_columns.values()])
 
 
 def encode_schema(schema: pa.Schema) -> str:
