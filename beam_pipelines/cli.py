@@ -16,6 +16,8 @@ from .display.wording import as_flag, in_yaml
 from .runners.options import Settings, takes_as_value
 
 _BEAM_OPTIONS = "Any other --name=value is a Beam pipeline option, such as --runner=DataflowRunner."
+_COLUMN_HELP = "Where the text is; json/caption reaches inside. Default: text, or txt in a tar."
+_ADDING_UP = ("--format", "--source", "--decontaminate")
 _STORAGE_OPTIONS = "Beam's options for buckets apply too, such as --s3_endpoint_url=URL."
 
 Command = Callable[..., Any]
@@ -51,8 +53,9 @@ class _PassesBeamOptions(click.Command):
                 takes_value = name in own and not own[name].is_flag
             if takes_value:
                 words.append(value := left.pop(0))
-            if name in own and not own[name].is_flag and name != "--format":
-                setting = f"{name} {value.partition('=')[0]}" if own[name].multiple else name
+            if name in own and not own[name].is_flag and name not in _ADDING_UP:
+                is_named = own[name].multiple and (name != "--column" or "=" in value)
+                setting = f"{name} {value.partition('=')[0]}" if is_named else name
                 given.setdefault(setting, []).append(value)
             while name == "--format" and left and left[0] in FORMAT_NAMES:
                 if os.path.exists(left[0]) and args.count(left[0]) == 1:  # it is not the output or an input already
@@ -105,9 +108,6 @@ _variables = click.option(
     "--var", "variables", multiple=True, metavar="NAME=VALUE", help="Sets {{ NAME }} in the config."
 )
 _overwrite = click.option("--overwrite", is_flag=True, help="Replace the dataset that the output folder holds.")
-_column = click.option(
-    "--column", help="Where the text is; json/caption reaches inside. Default: text, or txt in a tar."
-)
 _pattern = click.option("--pattern", help="For a tiktoken file: gpt2, cl100k, llama3, qwen, o200k, or a regex.")
 
 
@@ -130,10 +130,11 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 
 
 @tokenbeam.command(cls=_PassesBeamOptions, epilog=_BEAM_OPTIONS)
-@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
-@click.option("--tokenizer", required=True, help="A Hub name, folder, file or URL.")
+@click.argument("inputs", metavar="INPUT...", nargs=-1)
+@click.option("--source", "sources", multiple=True, metavar="NAME=PATH", help="An input with a name. May be repeated.")
+@click.option("--tokenizer", help="A Hub name, folder, file or URL. Needed unless all inputs are datasets.")
 @click.option("--output", required=True, metavar="DIR")
-@_column
+@click.option("--column", "columns", multiple=True, metavar="[SOURCE=]COLUMN", help=_COLUMN_HELP)
 @click.option(
     "--format", "formats", multiple=True, type=click.Choice(FORMAT_NAMES), help="May be repeated. Default: megatron."
 )
@@ -145,16 +146,27 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @click.option("--encoding", help="Of the input. Default: UTF-8.")
 @click.option("--on-error", type=click.Choice(["fail", "reject"]), default="fail", help="What a bad record does.")
 @click.option("--max-reject-rate", type=float, metavar="FRACTION", help="Fail if more records than this are rejected.")
+@click.option("--min-tokens", type=click.IntRange(min=0), metavar="N", help="Filter shorter documents. EOS counts.")
+@click.option("--max-tokens", type=click.IntRange(min=0), metavar="N", help="Filter longer documents.")
+@click.option("--decontaminate", multiple=True, metavar="PATH", help="Filter documents that quote these evaluations.")
+@click.option("--dedup", is_flag=True, help="Keep only the first of equal documents.")
 @click.option("--shard-tokens", metavar="SIZE", help="Default: 100M.")
 @click.option("--split", "splits", multiple=True, metavar="NAME=FRACTION", help="Such as val=0.001; the rest is train.")
 @click.option("--split-by", metavar="COLUMN", help="The column that decides the split. Default: the text.")
+@click.option("--mix", "weights", multiple=True, metavar="SOURCE=WEIGHT", help="Each source's share of train's tokens.")
+@click.option("--mix-tokens", metavar="SIZE", help="Of the mix. Default: as many as --max-repeats allows.")
+@click.option(
+    "--max-repeats", type=click.IntRange(min=1), metavar="N", help="How often a document may appear. Default: 1."
+)
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle all documents.")
 @click.option("--pack", type=click.IntRange(min=1), metavar="LENGTH", help="Cut the tokens into rows of this length.")
 @_overwrite
 @click.option("--print-config", is_flag=True, help="Print the config that `run` would take, and stop.")
 @_launch_options
 def tokenize(print_config: bool, overwrite: bool, **flags: Any) -> None:
-    """Tokenize JSONL, WebDataset tars, Parquet or text files."""
+    """Tokenize JSONL, tars, Parquet, Arrow, CSV or text files, or rearrange finished datasets."""
+    if not flags["inputs"] and not flags["sources"]:
+        raise click.UsageError("Name an INPUT, or give --source NAME=PATH.")
     from .commands.tokenize import tokenize
 
     settings = Settings(**{name: flags.pop(name) for name in Settings._fields})
@@ -210,6 +222,8 @@ def verify(folder: str, resample: int | None) -> None:
 @click.option("--shard", type=click.IntRange(min=0), metavar="S", help="Count --token or --row within this shard.")
 @click.option("--token", type=click.IntRange(min=0), metavar="T", help="Show the document that holds this token.")
 @click.option("--row", type=click.IntRange(min=0), metavar="R", help="Show this row's documents.")
+@click.option("--duplicates", is_flag=True, help="List the duplicates, each with the document that was kept.")
+@click.option("--contaminated", is_flag=True, help="List the contaminated documents, each with what it matched.")
 @click.option("--tokenizer", help="To decode with, if the job's has moved.")
 @_verbose
 def show(folder: str, **wanted: Any) -> None:
@@ -233,7 +247,7 @@ def rejects(folder: str, examples: int) -> None:
 @tokenbeam.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--tokenizer", "tokenizers", required=True, multiple=True, help="May be given several times.")
-@_column
+@click.option("--column", help=_COLUMN_HELP)
 @_pattern
 @click.option("--limit", metavar="SIZE", help="Stop after this much text of each input, such as 100MB.")
 @_verbose

@@ -5,12 +5,14 @@ from .steps.cast import SafeCastKV as SafeCastKV
 from .steps.encode import ByteBPEEncode as ByteBPEEncode
 from .steps.encode import Encode as Encode
 from .steps.encode import SpmTokenize as SpmTokenize
+from .steps.filter_length import FilterLength as FilterLength
 from .steps.from_rows import FromRows as FromRows
 from .steps.map_batches import MapBatches as MapBatches
 from .steps.read import ReadJsonl as ReadJsonl
 from .steps.read import ReadParquet as ReadParquet
 from .steps.read import ReadText as ReadText
 from .steps.read import ReadWebDataset as ReadWebDataset
+from .steps.read_dataset import ReadDataset as ReadDataset
 from .steps.rejects import Rejects as Rejects
 from .steps.to_rows import ToRows as ToRows
 from .steps.tokenize import Tokenize as Tokenize

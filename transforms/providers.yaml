@@ -5,6 +5,8 @@
     ReadJsonl: transforms.ReadJsonl
     ReadParquet: transforms.ReadParquet
     ReadText: transforms.ReadText
+    ReadDataset: transforms.ReadDataset
+    FilterLength: transforms.FilterLength
     SafeCastKV: transforms.SafeCastKV
     Tokenize: transforms.Tokenize
     Encode: transforms.Encode

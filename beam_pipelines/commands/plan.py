@@ -8,7 +8,7 @@ from transforms.errors import quoted
 from transforms.job import Estimate, estimate, input_files, passing_over, tokenizers_with_remarks
 
 from ..config.document import read_config
-from ..display.terminal import amount, counted, duration, print_result
+from ..display.terminal import amount, counted, duration, print_result, print_status, print_table
 from ..display.tokenizer import choices_of, print_remarks
 from ..runners.options import Settings, available_cores
 
@@ -38,7 +38,13 @@ def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
         print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices_of(tokenizer)}")
         print_remarks(tokenizer, remarks, settings.own_flags)
     if prepared.job:
-        _print_estimate(estimate(prepared.job), settings.workers or available_cores())
+        for warning in prepared.job.output.warnings():
+            print_status(f"Warning: {warning}")
+        found = estimate(prepared.job)
+        _print_estimate(found, settings.workers or available_cores())
+        _print_sources(found)
+        if prepared.job.output.dedup:
+            print_result("A sample cannot show how many duplicates there are, so they are all still in the estimate.")
     else:
         print_result(
             "There is no estimate: only tokenbeam's readers, column steps and one WriteDataset can be sampled."
@@ -69,3 +75,19 @@ def _print_estimate(found: Estimate, workers: int) -> None:
     print_result(f"  tokens {found.tokens:,.0f}")
     print_result(f"  disk {amount(found.disk_bytes, 'B')}, and {amount(found.peak_disk_bytes, 'B')} while the job runs")
     print_result(f"  time {time} on {counted(workers, 'worker')} like this machine's cores, start-up aside")
+
+
+def _print_sources(found: Estimate) -> None:
+    given = found.targets or found.supplies
+    if len(given) > 1 or found.targets:
+        rows = [
+            [
+                name,
+                f"{has:,}",
+                f"{given[name]:,}",
+                f"{given[name] / max(sum(given.values()), 1):.1%}",
+                f"{given[name] / max(has, 1):.2f}",
+            ]
+            for name, has in found.supplies.items()
+        ]
+        print_table([["source", "has for train", "gives", "share", "epochs"], *rows])

@@ -6,12 +6,12 @@ import numpy as np
 
 from transforms import storage
 from transforms.dataset import MANIFEST, FinishedDataset, Shard
-from transforms.errors import ConfigError, DataError, listed
+from transforms.errors import ConfigError, DataError, listed, quoted
 from transforms.job import load_as_used
 from transforms.tokenization import Tokenizer, load_tokenizer
 
 from ..display.summary import summarise
-from ..display.terminal import print_result, print_status, print_text
+from ..display.terminal import counted, print_result, print_status, print_text
 from ..runners.submission import Submission
 from .unfinished import describe_unfinished
 
@@ -21,7 +21,14 @@ _BAR_WIDTH = 40
 
 
 def show(
-    path: str, split: str | None, shard: int | None, token: int | None, row: int | None, tokenizer: str | None
+    path: str,
+    split: str | None,
+    shard: int | None,
+    token: int | None,
+    row: int | None,
+    tokenizer: str | None,
+    duplicates: bool,
+    contaminated: bool,
 ) -> None:
     folder = storage.absolute(path)
     if not storage.stat(f"{folder}/{MANIFEST}") and (progress := describe_unfinished(folder)):
@@ -30,6 +37,11 @@ def show(
     dataset.require_sound(split)
     if Submission.recorded_in(folder):
         print_status("A job that is to replace this dataset is unfinished.", describe_unfinished(folder))
+    if duplicates or contaminated:
+        if (split, shard, token, row) != (None,) * 4:
+            raise ConfigError("--duplicates and --contaminated list the whole job's, and take no other choice.")
+        _list_matches(dataset, duplicates, contaminated)
+        return
     split = split or dataset.shards[0].split
     shards = [it for it in dataset.shards if it.split == split and shard in (None, it.number)]
     if not shards:
@@ -47,6 +59,19 @@ def show(
     else:
         found, at = _locate(shards, [it.files[0].rows for it in shards], row or 0, "row")
         _Tracer(dataset, found, tokenizer).show_row(at)
+
+
+def _list_matches(dataset: FinishedDataset, duplicates: bool, contaminated: bool) -> None:
+    manifest = dataset.manifest
+    if duplicates:
+        print_status(f"{counted(sum(file.rows for file in manifest.duplicates), 'duplicate')}.")
+        for match in dataset.matches("duplicates"):
+            print_result(f"{match.place} equals {match.matched}")
+    if contaminated:
+        print_status(f"{counted(sum(file.rows for file in manifest.contaminated), 'contaminated document')}.")
+        for match in dataset.matches("contaminated"):
+            shared = quoted(match.words or "", 1000)
+            print_result(f"{match.place} shares {shared} with {match.matched}, column {quoted(match.column or '')}")
 
 
 def _locate(shards: Sequence[Shard], sizes: Sequence[int], wanted: int, noun: str) -> tuple[Shard, int]:
@@ -124,4 +149,4 @@ class _Tracer:
         start, end = self._starts[document : document + 2]
         shard = f"{self._shard.split} shard {self._shard.number}"
         print_result(f"{shard}, document {document:,}: {end - start:,} tokens from token {start:,}")
-        print_result(f"  source: {self._shard.provenance(self._index, document)[1]}")
+        print_result(f"  source: {self._shard.origin(self._index, document)}")

@@ -13,10 +13,11 @@ from ..runners.options import Settings
 
 
 def tokenize(flags: dict[str, Any], overwrite: bool, print_config: bool, settings: Settings) -> None:
-    for path in flags["inputs"]:
+    inputs = [*flags["inputs"], *(source.partition("=")[2] for source in flags["sources"]), *flags["decontaminate"]]
+    for path in inputs:
         storage.refuse_too_many_names(path)  # without waiting for Beam
     settings.connect_storage()  # with any Beam option, this imports all of Beam
-    with without_unused_libraries([*flags["inputs"], flags["tokenizer"], flags["output"]]):
+    with without_unused_libraries([*inputs, flags["tokenizer"] or "", flags["output"]]):
         from ..config.flags import TokenizeFlags
         from ..runners.launch import launch_config
 

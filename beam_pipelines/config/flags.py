@@ -1,23 +1,52 @@
 """Turns the flags of `tokenbeam tokenize` into the config that `tokenbeam run` reads."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
-from transforms.errors import ConfigError
-from transforms.steps import WriteDataset, choose_reader, encoder_for
+from transforms.errors import ConfigError, listed
+from transforms.job import TokenizerInfo
+from transforms.steps import ReadStep, WriteDataset, encoder_for, parameters
+
+from .inputs import Input, find_readers, named_value
+from .nodes import FLATTEN
+
+_Entry = dict[str, Any]
+_IDS = "input_ids"
+_TARS = "webdataset"
 
 
 def _without_unset(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def _entry(step: str, **options: Any) -> _Entry:
+    return {"type": step, "config": _without_unset(options)}
+
+
+def _one_or_list(values: Sequence[str]) -> str | list[str]:
+    return values[0] if len(values) == 1 else list(values)
+
+
+def _numbers(flag: str, given: Sequence[str], example: str) -> dict[str, float]:
+    numbers = {}
+    for pair in given:
+        name, number = named_value(flag, pair, example)
+        try:
+            numbers[name] = float(number)
+        except ValueError:
+            raise ConfigError(f"{flag} takes {example}, not {pair}.") from None
+    return numbers
+
+
 @dataclasses.dataclass
 class TokenizeFlags:
     inputs: Sequence[str]
-    tokenizer: str
+    sources: Sequence[str]
+    tokenizer: str | None
     output: str
-    column: str | None
+    columns: Sequence[str]
     formats: Sequence[str]
     no_eos: bool
     bos: bool
@@ -27,55 +56,150 @@ class TokenizeFlags:
     encoding: str | None
     on_error: str
     max_reject_rate: float | None
+    min_tokens: int | None
+    max_tokens: int | None
+    decontaminate: Sequence[str]
+    dedup: bool
     shard_tokens: str | None
     splits: Sequence[str]
     split_by: str | None
+    weights: Sequence[str]
+    mix_tokens: str | None
+    max_repeats: int | None
     shuffle: int | None
     pack: int | None
 
     def document(self, overwrite: bool) -> dict[str, Any]:
+        self._check_together()
+        inputs = find_readers(self.inputs, self.sources, self.columns, self._wanted_ids)
+        readers = [it.reader() for it in inputs]
+        columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
+        known = set(filter(None, columns))
+        text = known.pop() if len(known) == 1 else "text"
+        routes = []
+        for it, reader, column in zip(inputs, readers, columns, strict=True):
+            read = self._read_dataset(it, text) if it.dataset else self._read(it, reader, column or text, text)
+            if len(inputs) > 1 or it.source or (it.dataset and it.dataset.sources):
+                read["config"] |= _without_unset({"source": it.name})
+            routes.append([read, *self._decontaminating(it, text), *([] if it.dataset else [self._encode(text)])])
+        has_dataset = any(it.dataset for it in inputs)
+        last = [*self._length_filter(), self._write(_IDS if has_dataset else text, overwrite)]
+        return {"pipeline": _joined(routes, last)}
+
+    def _check_together(self) -> None:
         if self.no_eos and self.eos_token:
             raise ConfigError("Give --eos-token or --no-eos, not both.")
-        reader = choose_reader(self.inputs)
-        column = self.column or reader.text_column
-        on_error = self.on_error if self.on_error != "fail" else None
-        needed = list(dict.fromkeys([column, *filter(None, [self.split_by])]))
-        read: dict[str, Any] = {"path": self.inputs[0] if len(self.inputs) == 1 else list(self.inputs)}
-        if reader.columns_option:
-            read[reader.columns_option] = needed
-        read |= {"encoding": self.encoding, "on_error": on_error}
-        encode = {
-            "tokenizer": self.tokenizer,
-            "column": column,
-            "bos": self.bos_token or self.bos or None,
-            "eos": self.eos_token or not self.no_eos,
-            "pattern": self.pattern,
-            "on_error": on_error,
-        }
-        formats = list(self.formats) or ["megatron"]
-        write = {
-            "path": self.output,
-            "format": formats[0] if len(formats) == 1 else formats,
-            "shard_tokens": self.shard_tokens,
-            "split": self._split(),
-            "shuffle": None if self.shuffle is None else {"seed": self.shuffle},
-            "pack": None if self.pack is None else {"length": self.pack},
-            "max_reject_rate": self.max_reject_rate,
-            "overwrite": overwrite or None,
-        }
-        encoder = encoder_for(self.tokenizer, self.pattern)
-        steps: list[tuple[type, Any]] = [(reader, read), (encoder, encode), (WriteDataset, write)]
-        transforms = [{"type": step.__name__, "config": _without_unset(config)} for step, config in steps]
-        return {"pipeline": {"type": "chain", "transforms": transforms}}
-
-    def _split(self) -> dict[str, Any] | None:
         if self.split_by and not self.splits:
             raise ConfigError("--split-by needs --split, such as --split val=0.001.")
-        fractions = {}
-        for split in self.splits:
-            name, _, fraction = split.partition("=")
-            try:
-                fractions[name] = float(fraction)
-            except ValueError:
-                raise ConfigError(f"--split takes name=fraction, such as val=0.001, not {split}.") from None
-        return _without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None
+        if (self.mix_tokens or self.max_repeats) and not self.weights:
+            raise ConfigError("--mix-tokens and --max-repeats need --mix, such as --mix web=0.7 --mix code=0.3.")
+        if not self.tokenizer and (self.no_eos or self.bos or self.eos_token or self.bos_token or self.pattern):
+            raise ConfigError(
+                "The flags for BOS, EOS and --pattern need --tokenizer. A dataset's ids stay as they are."
+            )
+
+    @property
+    def _on_error(self) -> str | None:
+        return self.on_error if self.on_error != "fail" else None
+
+    def _read(self, given: Input, reader: type[ReadStep], column: str, text: str) -> _Entry:
+        if not self.tokenizer:
+            raise ConfigError(f"--tokenizer is needed for {listed(given.paths, 3)}, which is no tokenbeam dataset.")
+        options: dict[str, Any] = {"path": _one_or_list(given.paths)}
+        keeps_every_member = _TARS in self.formats and ".tar" in reader.reader_type.extensions and not self.pack
+        if reader.columns_option and not keeps_every_member:
+            split_by = column if self.split_by == text else self.split_by
+            options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by])]))
+        # Among several sources, it is for those that are text.
+        if "encoding" in parameters(reader) or not self.sources:
+            options["encoding"] = self.encoding
+        rename = {column: text} if column != text else None
+        return _entry(reader.__name__, **options, on_error=self._on_error, rename=rename)
+
+    def _read_dataset(self, given: Input, text: str) -> _Entry:
+        assert given.dataset
+        ids, own_text = given.dataset.token_column, given.dataset.text_column
+        columns = None
+        if not WriteDataset(self.output, self._formats, pack=self._pack).part().keeps_columns:
+            own_text = own_text if self.decontaminate or self.splits else None
+            columns = list(dict.fromkeys(filter(None, [ids, own_text, self.split_by])))
+        rename = {old: new for old, new in ((ids, _IDS), (own_text, text)) if old and old != new}
+        return _entry("ReadDataset", path=given.paths[0], columns=columns, rename=rename or None)
+
+    def _decontaminating(self, given: Input, text: str) -> list[_Entry]:
+        if not self.decontaminate:
+            return []
+        if given.dataset and not given.dataset.text_column:
+            raise ConfigError(
+                f"--decontaminate needs text, and {given.paths[0]} holds only ids. Decontaminate when you tokenize, "
+                "or keep the text with --format parquet."
+            )
+        path, column = _one_or_list(self.decontaminate), text if text != "text" else None
+        return [_entry("Decontaminate", path=path, column=column, on_error=self._on_error)]
+
+    @functools.cached_property
+    def _encoder_type(self) -> Any:
+        assert self.tokenizer
+        return encoder_for(self.tokenizer, self.pattern)
+
+    def _encode(self, column: str) -> _Entry:
+        return _entry(
+            self._encoder_type.__name__,
+            tokenizer=self.tokenizer,
+            column=column,
+            bos=self.bos_token or self.bos or None,
+            eos=self.eos_token or not self.no_eos,
+            pattern=self.pattern,
+            on_error=self._on_error,
+        )
+
+    def _wanted_ids(self) -> TokenizerInfo | None:
+        return self._encoder_type(**self._encode("text")["config"]).part().tokenizer_info if self.tokenizer else None
+
+    def _length_filter(self) -> list[_Entry]:
+        if self.min_tokens is None and self.max_tokens is None:
+            return []
+        return [_entry("FilterLength", column=_IDS, min=self.min_tokens, max=self.max_tokens)]
+
+    @property
+    def _formats(self) -> Any:
+        return _one_or_list(self.formats or ["megatron"])
+
+    @property
+    def _pack(self) -> dict[str, int] | None:
+        return None if self.pack is None else {"length": self.pack}
+
+    def _write(self, compared_column: str, overwrite: bool) -> _Entry:
+        fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
+        weights = _numbers("--mix", self.weights, "source=weight, such as web=0.7")
+        mix = {"weights": weights, "tokens": self.mix_tokens, "max_repeats": self.max_repeats}
+        return _entry(
+            "WriteDataset",
+            path=self.output,
+            format=self._formats,
+            shard_tokens=self.shard_tokens,
+            dedup={"by": compared_column} if self.dedup else None,
+            split=_without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None,
+            mix=_without_unset(mix) if weights else None,
+            shuffle=None if self.shuffle is None else {"seed": self.shuffle},
+            pack=self._pack,
+            max_reject_rate=self.max_reject_rate,
+            overwrite=overwrite or None,
+        )
+
+
+def _text_column(given: Input, reader: type[ReadStep]) -> str | None:
+    return given.dataset.text_column if given.dataset else given.column or reader.text_column
+
+
+def _joined(routes: list[list[_Entry]], last: list[_Entry]) -> dict[str, Any]:
+    """The steps that all routes end with are written once, after the Flatten."""
+    if len(routes) == 1:
+        return {"type": "chain", "transforms": routes[0] + last}
+    while all(len(route) > 1 and route[-1] == routes[0][-1] for route in routes):
+        last, routes = [routes[0][-1], *last], [route[:-1] for route in routes]
+    chains = [{"type": "chain", "name": f"Source{n}", "transforms": route} for n, route in enumerate(routes, 1)]
+    meeting = {"type": FLATTEN, "name": "Sources", "input": [chain["name"] for chain in chains]}
+    return {
+        "transforms": [*chains, meeting, {"type": "chain", "name": "Corpus", "input": "Sources", "transforms": last}]
+    }

@@ -70,6 +70,8 @@ class NodeReader:
         members = [self._read_step(*member) for member in listed_members]
         extra = [self._read_step(*member) for member in self._listed(keys, group, "extra_transforms")]
         if group_type == "chain":
+            if members[0].step and members[0].name is None and isinstance(group.get("name"), str):
+                members[0].step.label = group["name"]  # a reader's source is named after its step, or else its chain
             self._check_order(members, is_outermost)
         is_plain = group.keys() <= set(_PLAIN_GROUP_KEYS)
         return Node(keys, group_type, group.get("name"), group.get("input"), is_plain, members=members + extra)
@@ -103,6 +105,8 @@ class NodeReader:
         node.is_plain &= "error_handling" not in arguments
         with self._config.locating(keys):
             node.step = make_step(name, arguments, self._overwrite)
+        if isinstance(node.name, str):
+            node.step.label = node.name
         return node
 
     def _check_foreign(self, keys: Keys, name: str) -> None:

@@ -3,7 +3,7 @@
 from transforms.dataset import FinishedDataset
 from transforms.errors import listed
 
-from .terminal import amount, counted, duration, print_result, shell_words
+from .terminal import amount, counted, duration, print_result, print_table, shell_words
 from .tokenizer import choices_of
 
 _SHOWN_DAMAGED = 10
@@ -26,6 +26,7 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
         print_result(f"  ids {choices_of(tokenizer)}")
     splits = list(dict.fromkeys(index.split for index in manifest.indexes))
     _print_splits(dataset, splits)
+    _print_sources(dataset)
     for note, count in manifest.notes.items():
         print_result(f"  {note.replace('_', ' ')} {count:,}")
     if manifest.columns_left_out:
@@ -40,6 +41,10 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
     if counts.rejected or manifest.nulled:
         what = "was rejected" if counts.rejected else "was set to null"
         print_result(f"See what {what}: tokenbeam rejects {shell_words([folder])}")
+    for kind in ("duplicates", "contaminated"):
+        if getattr(manifest, kind):
+            what = "duplicates" if kind == "duplicates" else "contaminated documents"
+            print_result(f"List the {what}: tokenbeam show {shell_words([folder])} --{kind}")
     if joined := [file.path for file in manifest.inputs if file.joined]:
         print_result(
             f"Warning: zeros in {listed(joined, 3)} were taken for the end of one archive, and another follows. "
@@ -52,6 +57,20 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
             print_result(f"Warning: {warning}")
         if arguments.words:
             print_result(f"{arguments.trainer}: {shell_words(arguments.words)}")
+
+
+def _print_sources(dataset: FinishedDataset) -> None:
+    sources = dataset.manifest.sources
+    if len(sources) < 2 and all(source.epochs == 1 for source in sources):
+        return
+    rows = [["source", "read", "filtered", "rejected", "repeated", "written", "tokens", "train share", "epochs"]]
+    for it in sources:
+        counts = (f"{count:,}" for count in (it.read, it.filtered, it.rejected, it.repeated, it.written, it.tokens))
+        rows.append([it.name, *counts, f"{it.share:.1%}", f"{it.epochs:.2f}"])
+    print_table(rows)
+    for source in sources:
+        for filtered in source.reasons:
+            print_result(f"  {source.name}: filtered {filtered.records:,} in {filtered.step}: {filtered.reason}")
 
 
 def _print_splits(dataset: FinishedDataset, splits: list[str]) -> None:

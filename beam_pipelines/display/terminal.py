@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from transforms.errors import visible
 
@@ -11,6 +11,14 @@ from transforms.errors import visible
 def print_result(line: str = "") -> None:
     """To stdout. A line feed in a name is spelled out, so that no name can pass for a line of ours."""
     print(_as_stdout_has_it(visible(line)))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    """Indented, with names in the first column and figures in the others."""
+    cells = [list(map(visible, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for name, *figures in cells:
+        print_result("  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]))
 
 
 def print_text(text: str) -> None:

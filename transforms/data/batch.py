@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from .column_check import ColumnCheck
-from .columns import make_table, select
+from .columns import make_table, select, take_rows
 from .documents import to_document
 from .json.columns import to_python
 from .problems import Problem, Problems
@@ -96,8 +96,11 @@ class Batch:
 
     def keeping(self, rows: np.ndarray, why: Filter) -> Self:
         """Keeps the given rows, in that order, and counts the others as filtered."""
-        filtered = collections.Counter(self.filtered) + collections.Counter({why: self.table.num_rows - len(rows)})
-        return self._taking(rows, others="filtered").replace(filtered=dict(filtered))
+        kept, filtered = self._taking(rows, others="filtered"), collections.Counter(self.filtered)
+        for before, after in zip(self.files, kept.files, strict=True):
+            if after.filtered > before.filtered:
+                filtered[why._replace(source=after.source)] += after.filtered - before.filtered
+        return kept.replace(filtered=dict(filtered))
 
     def noting_contaminated(self, matches: Mapping[int, Any], why: Filter) -> Self:
         listed = self._as_rejects(dict.fromkeys(matches, Problem(why.reason, why.reason)), why.step, make_table({}, 0))
@@ -110,7 +113,7 @@ class Batch:
         gone = np.delete(self.provenance["file"].to_numpy(), rows)
         lost = dict(zip(*(array.tolist() for array in np.unique(gone, return_counts=True)), strict=True))
         files = tuple(it._replace(**{others: getattr(it, others) + lost.get(it.file, 0)}) for it in self.files)
-        table = self.table.take(rows) if self.table.num_columns else make_table({}, len(rows))
+        table = take_rows(self.table, rows) if self.table.num_columns else make_table({}, len(rows))
         return self.replace(table=table, provenance=self.provenance.take(rows), files=files)
 
     def refusing(self, problems: Problems, step: str, on_error: str, original: pa.Table | None = None) -> Self:

@@ -15,6 +15,7 @@ from .json import columns as json_columns
 from .problems import Problem, Problems
 from .type_names import JSON, is_json, is_list, type_name, with_article
 
+_LONG_CELL_BYTES = 1 << 10
 _FLOAT_LIMITS = {16: 65520.0, 32: 2.0**128 - 2.0**103, 64: math.inf}
 
 
@@ -86,6 +87,23 @@ def _first_present(first: pa.Array, second: pa.Array) -> pa.Array:
 def make_table(columns: dict[str, pa.Array], rows: int) -> pa.Table:
     """Keeps the number of rows even if there are no columns."""
     return pa.table(columns) if columns else pa.table({"_": pa.nulls(rows)}).select([])
+
+
+def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    columns = [_take(column, rows) for column in table.columns]
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    """Arrow's `take` builds an index for every id of a list, several times the data. Long cells are copied whole."""
+    if column.nbytes <= _LONG_CELL_BYTES * len(column):
+        return column.take(rows)
+    chunks = column.chunks
+    starts = np.cumsum([0, *map(len, chunks)])
+    which = starts.searchsorted(rows, "right") - 1
+    places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
+    cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
+    return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
 
 
 def plain_type(data_type: pa.DataType) -> pa.DataType:

@@ -11,6 +11,8 @@ from ..errors import Place
 #: Of each row: its file among the reader's files, its line or row from 1, and a sample's key.
 PROVENANCE = pa.schema([("file", pa.int32()), ("position", pa.int64()), ("key", pa.string())])
 
+#: Of a row that was read from a dataset: its original file, among that dataset's inputs and then its origins.
+ORIGINS = pa.schema([("origin", pa.int32()), ("origin_position", pa.int64())])
 #: `Origin.reader` of rows that came from ordinary Beam elements, and the path that they are counted under.
 NO_READER = -1
 ROWS_PATH = "(rows)"
@@ -44,6 +46,7 @@ class FileTally(NamedTuple):
     on_error: str = "fail"  # its reader's
     joined: bool = False  # it has zeros that were taken for the seam between two tar archives
     source: str = ROWS_PATH
+    dataset: str = ""  # the folder, if the file is a shard that ReadDataset reads
 
     def lines_before(self) -> int:
         """Reads the file up to the range, so it is for the one error that ends a job."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 from ..errors import Advice, DataError, Option
 from .problems import Problem
-from .provenance import FileTally
+from .provenance import ROWS_PATH, FileTally
 
 SET_ASIDE = Advice.of("Use {} to set such records aside", Option("on_error", "reject"))
 
@@ -13,6 +13,7 @@ SET_ASIDE = Advice.of("Use {} to set such records aside", Option("on_error", "re
 class Filter(NamedTuple):
     step: str
     reason: str  # the same for all records that go for the same cause
+    source: str = ROWS_PATH
 
 
 class Reject(NamedTuple):

@@ -8,7 +8,7 @@ from ..errors import ConfigError, quoted
 _SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\d{1,2})?)\s*([kmgt]i?)?(b?)")
 
 
-def parse_size(size: int | float | str, option: str) -> int:
+def parse_size(size: int | float | str, option: str, counts_tokens: bool = False) -> int:
     """Takes a number, or text such as "100M", "1GB" or "512MiB".
 
     A count of tokens may also use B for a billion.
@@ -16,7 +16,7 @@ def parse_size(size: int | float | str, option: str) -> int:
     match = _SIZE.fullmatch(re.sub(r"_|,(?=\d{3}\b)", "", str(size).strip().lower()).replace("e+", "e"))
     if match:
         number, prefix, unit = match.groups()
-        prefix = prefix or ("g" if unit and option == "shard_tokens" else "")
+        prefix = prefix or ("g" if unit and counts_tokens else "")
         factor = (1024 if prefix.endswith("i") else 1000) ** (" kmgt".index(prefix[:1]) if prefix else 0)
         if 1 <= (parsed := int(Fraction(number) * factor)) < 2**62:
             return parsed

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import re
 from collections.abc import Iterator
+from typing import get_args
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..data.layout import MANIFEST
 from ..errors import quoted
 from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardInfo
-from .folder import TRAIN, index_path, shard_stem
+from .folder import TRAIN, ListKind, index_path, shard_stem
 from .manifest import Counts, DataFile, HashedFile, IndexFile, Manifest, checksum_of
 
 
@@ -45,6 +46,8 @@ def _total_faults(manifest: Manifest) -> Iterator[str]:
     }
     if manifest.filtered is not None:
         sums["reasons"] = {"filtered": sum(it.records for it in manifest.filtered)}
+    if manifest.sources:
+        sums["sources"] = dataclasses.asdict(Counts.of_all(manifest.sources))
     totals = dataclasses.asdict(manifest.counts)
     for files, counts in sums.items():
         for name, found in counts.items():
@@ -112,7 +115,7 @@ def _unlisted(folder: str, manifest: Manifest, split: str | None) -> list[str]:
     splits = "|".join(map(re.escape, [split] if split else [TRAIN, *manifest.held_out_splits]))
     patterns = [rf"(({splits})/)?({'|'.join(names)})", rf"_index/({splits})-\d+\.arrow"]
     if not split:
-        patterns.append(r"(rejects/rejects|nulled/nulled)-\d+\.jsonl")
+        patterns.append(rf"(?P<kind>{'|'.join(get_args(ListKind))})/(?P=kind)-\d+\.jsonl")
     is_like_ours, listed = re.compile("|".join(patterns)).fullmatch, {file.path for file in manifest.listed_files}
     try:
         present = [file.path[len(folder) + 1 :] for file in storage.list_tree(folder, depth=2)]

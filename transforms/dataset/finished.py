@@ -5,7 +5,7 @@ import functools
 import json
 import os
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from .. import storage
 from ..data.layout import TRAINER_ARGUMENTS
@@ -24,6 +24,15 @@ class StoredReject(NamedTuple):
     kind: str | None  # 0.1.0 recorded none
     reason: str
     content: Any
+
+
+class Match(NamedTuple):
+    """A document that was filtered, and the document or evaluation item that it matched."""
+
+    place: Place
+    matched: Place
+    column: str | None  # these two are an evaluation item's
+    words: str | None
 
 
 class FinishedDataset:
@@ -71,6 +80,17 @@ class FinishedDataset:
     def nulled(self) -> Iterator[StoredReject]:
         """The rows that were kept with some cells made null."""
         return self._records(self.manifest.nulled)
+
+    def matches(self, kind: Literal["duplicates", "contaminated"]) -> Iterator[Match]:
+        units = {file.path: file.unit for file in self.manifest.every_file}
+        for file in getattr(self.manifest, kind):
+            require_present(self.folder, file)
+            with storage.open_read(f"{self.folder}/{file.path}") as stream, blaming(self.folder, file):
+                for record in map(json.loads, stream):
+                    other = record["matched"]
+                    matched = Place(other["file"], other.get("unit") or units[other["file"]], other["position"])
+                    place = Place(record["file"], units[record["file"]], record["position"])
+                    yield Match(place, matched, other.get("column"), other.get("words"))
 
     def _records(self, files: list[RejectsFile]) -> Iterator[StoredReject]:
         units = {file.path: file.unit for file in self.manifest.inputs}

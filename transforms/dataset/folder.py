@@ -10,13 +10,13 @@ from .. import storage
 from ..data.documents import InvalidDocument, Json, from_document
 from ..data.layout import MANIFEST, STAGING, WRITTEN_BY, read_json
 from ..errors import ConfigError, DataError, UserError
-from .manifest import FORMAT_VERSION, Author, Manifest, StoredFile
+from .manifest import FORMAT_VERSIONS, Author, Manifest, StoredFile
 
 TRAIN = "train"
 
 T = TypeVar("T")
-#: Records that were set aside, or rows that were kept with some cells made null.
-RejectsKind = Literal["rejects", "nulled"]
+#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
+ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
 
 
 def index_path(split: str, shard: int) -> str:
@@ -28,7 +28,7 @@ def shard_stem(prefix: str, split: str | None, shard: int) -> str:
     return f"{split}/{prefix}-{shard:05d}" if split else f"{prefix}-{shard:05d}"
 
 
-def rejects_path(kind: RejectsKind, number: int) -> str:
+def list_path(kind: ListKind, number: int) -> str:
     return f"{kind}/{kind}-{number:05d}.jsonl"
 
 
@@ -41,7 +41,7 @@ def _find_document(folder: str) -> Json | None:
         return None  # a job is replacing it
     if not isinstance(document, dict) or document.get("written_by") != WRITTEN_BY:
         raise ConfigError(f"{path} is damaged, or was not written by tokenbeam. It is left as it is.")
-    if document.get("format_version") != FORMAT_VERSION:
+    if document.get("format_version") not in FORMAT_VERSIONS:
         raise ConfigError(f"{path} has format version {document.get('format_version')}. Upgrade tokenbeam to open it.")
     return document
 

@@ -20,6 +20,7 @@ class StepRecord:
 class SourceRecord:
     steps: list[Count]  # the ids of its reader and of its column steps, which are their places in the config
     files: Count  # how many of the manifest's inputs are its own
+    sources: list[str] = dataclasses.field(default_factory=list)  # the names that its rows count under
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Identity:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self, sort_keys=True, default=to_document).encode()).hexdigest()[:32]
 
+    def without_mix(self) -> "Identity":
+        """All that decides what is staged. Jobs that agree in this can use each other's tokenizing."""
+        *earlier, writer = self.steps
+        options = {name: value for name, value in writer.config.items() if name != "mix"}
+        return dataclasses.replace(self, steps=[*earlier, StepRecord(writer.type, options)])
+
 
 def differences(old: Identity, new: Identity) -> Iterator[str]:
     if old.version != new.version:
@@ -60,7 +67,7 @@ def differences(old: Identity, new: Identity) -> Iterator[str]:
         yield f"the steps ({', '.join(old_types)}; now {', '.join(new_types)})"
         return
     if old.sources and new.sources and old.sources != new.sources and old.inputs == new.inputs:
-        yield "which files go through which steps"
+        yield "the sources (their names, or which files go through which steps)"
     for before, now in zip(old.steps, new.steps, strict=True):
         for option in before.config | now.config:
             if (was := before.config.get(option)) != (wanted := now.config.get(option)):

@@ -3,15 +3,17 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterable
 from typing import Self
 
-from ..data.documents import Count, Json
+from ..data.documents import Count, Json, to_document
 from ..data.layout import WRITTEN_BY
 from ..data.packing import Packing, packing_of
 from ..data.tokens import IdType, TokenColumns, TokenizerInfo
 from .identity import Identity, SourceRecord, StepRecord
 
-FORMAT_VERSION = 1
+#: Version 2 differs only in that it may repeat documents, which a reader of version 1 would take for damage.
+FORMAT_VERSIONS = (1, 2)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,10 +63,18 @@ class Counts:
     filtered: Count
     rejected: Count
     tokens: Count
+    repeated: Count = dataclasses.field(default=0, kw_only=True)
 
     @classmethod
     def zero(cls) -> Self:
         return cls(0, 0, 0, 0, 0)
+
+    @staticmethod
+    def of_all(several: Iterable["Counts"]) -> "Counts":
+        total = Counts.zero()
+        for counts in several:
+            total.add(counts)
+        return total
 
     def add(self, other: "Counts") -> None:
         self.read += other.read
@@ -72,15 +82,15 @@ class Counts:
         self.filtered += other.filtered
         self.rejected += other.rejected
         self.tokens += other.tokens
+        self.repeated += other.repeated
 
     @property
     def is_balanced(self) -> bool:
-        return self.read == self.written + self.filtered + self.rejected
+        return self.read + self.repeated == self.written + self.filtered + self.rejected
 
     def balance(self) -> str:
-        return (
-            f"read {self.read:,} = written {self.written:,} + filtered {self.filtered:,} + rejected {self.rejected:,}"
-        )
+        entered = f"read {self.read:,} + repeated {self.repeated:,}" if self.repeated else f"read {self.read:,}"
+        return f"{entered} = written {self.written:,} + filtered {self.filtered:,} + rejected {self.rejected:,}"
 
 
 @dataclasses.dataclass(slots=True)
@@ -90,6 +100,29 @@ class InputFile(Counts):
     unit: str
     damaged: bool
     joined: bool = False
+    source: str = ""  # 0.1.0 has none
+
+
+@dataclasses.dataclass(frozen=True)
+class OriginFile:
+    """A file from which documents came into a dataset that the job has read."""
+
+    path: str
+    unit: str
+
+
+@dataclasses.dataclass(slots=True)
+class SourceCounts(Counts):
+    name: str
+    reasons: list[FilterCount]
+    train_tokens: Count
+    share: float  # of train's tokens
+    epochs: float
+
+
+def format_version_for(counts: Counts) -> int:
+    """The oldest that can hold the dataset, so that older releases open all that they can."""
+    return 2 if counts.repeated else 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -97,7 +130,7 @@ class Author:
     """The start of a manifest, which says who wrote it."""
 
     written_by: str = WRITTEN_BY
-    format_version: int = FORMAT_VERSION
+    format_version: int = FORMAT_VERSIONS[0]
     run: str
     launch: str | None = None  # 0.1.0 has none
 
@@ -114,24 +147,31 @@ class Manifest(Author):
     ordered: bool
     id_type: IdType
     token_column: str
+    text_column: str | None = None  # that the ids were made from. 0.1.0 has none
     pack_length: Count | None
     columns_left_out: list[str] = dataclasses.field(default_factory=list)
     tokenizer: TokenizerInfo | None
     config: list[StepRecord]
-    sources: list[SourceRecord] | None = None  # 0.1.0 has none
+    # 0.1.0 has none of these three.
+    sources: list[SourceCounts] = dataclasses.field(default_factory=list)
+    routes: list[SourceRecord] | None = None
+    splits: list[str] | None = None
     identity: Identity | None
     versions: dict[str, str]
     files: list[DataFile]
     indexes: list[IndexFile]
     rejects: list[RejectsFile]
     nulled: list[RejectsFile] = dataclasses.field(default_factory=list)
+    duplicates: list[RejectsFile] = dataclasses.field(default_factory=list)
+    contaminated: list[RejectsFile] = dataclasses.field(default_factory=list)
     inputs: list[InputFile]
+    origins: list[OriginFile] = dataclasses.field(default_factory=list)
     checksum: str | None = None  # 0.1.0 has none
 
     @property
     def source_records(self) -> list[SourceRecord]:
         """Empty unless every input is known to belong to one. 0.1.0 could repeat only jobs with one reader."""
-        records = self.sources
+        records = self.routes
         if records is None:
             records = [SourceRecord(list(range(len(self.config) - 1)), len(self.inputs))]
         has_all_inputs = sum(record.files for record in records) == len(self.inputs)
@@ -141,8 +181,18 @@ class Manifest(Author):
     @property
     def held_out_splits(self) -> list[str]:
         """Those that the job asked for, whether or not any document fell into them."""
+        return list(self.split_fractions) if self.splits is None else self.splits[1:]
+
+    @property
+    def split_fractions(self) -> dict[str, float]:
         split = self.config[-1].config.get("split") if self.config else None
-        return list(split.get("fractions", ())) if isinstance(split, dict) else []
+        fractions = split.get("fractions") if isinstance(split, dict) else None
+        return fractions if isinstance(fractions, dict) else {}
+
+    @property
+    def every_file(self) -> list[OriginFile]:
+        """That a document may have come from: the inputs, and then the origins."""
+        return [*(OriginFile(file.path, file.unit) for file in self.inputs), *self.origins]
 
     @property
     def format_names(self) -> list[str]:
@@ -160,7 +210,19 @@ class Manifest(Author):
 
     @property
     def listed_files(self) -> list[HashedFile]:
-        return [*self.files, *self.indexes, *self.rejects, *self.nulled]
+        return [*self.files, *self.indexes, *self.list_files]
+
+    @property
+    def list_files(self) -> list[RejectsFile]:
+        return [*self.rejects, *self.nulled, *self.duplicates, *self.contaminated]
+
+    def document(self) -> Json:
+        """The counts of a job that repeats nothing have the keys that they have in version 1."""
+        document = json.loads(json.dumps(self, default=to_document))
+        if not self.counts.repeated:
+            for counts in (document["counts"], *document["inputs"]):
+                del counts["repeated"]
+        return document
 
 
 def checksum_of(document: Json) -> str:

@@ -44,7 +44,7 @@ class Dataset:
     def source(self, row: int) -> dict[str, Any]:
         """Where a document came from: `file`, and as `position` its line or row from 1, or its sample key."""
         shard, within = self._locate(row)
-        _, place = self._shards[shard].provenance(self._index(shard)[0], within)
+        place = self._shards[shard].origin(self._index(shard)[0], within)
         return {"file": place.path, "position": place.position or None}  # rows from ordinary elements have none
 
     def _locate(self, row: int) -> tuple[int, int]:

@@ -1,6 +1,7 @@
 """One shard of a finished dataset, in whichever formats it was written."""
 
 import hashlib
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -20,16 +21,20 @@ class Shard:
         self.split, self.number = index_file.split, index_file.shard
         self.documents, self.tokens = index_file.rows, index_file.tokens
         self.info = ShardInfo(manifest.token_columns, np.dtype(manifest.id_type), self.tokens)
-        self._inputs = manifest.inputs
+        self._inputs, self._origins = manifest.inputs, manifest.origins
 
     def index(self) -> pa.Table:
         """File, position, key and length of each document."""
+        return pa.concat_tables(self.index_parts())
+
+    def index_parts(self) -> Iterator[pa.Table]:
         require_present(self.folder, self.index_file)
         content = storage.read_bytes(f"{self.folder}/{self.index_file.path}")
         with blaming(self.folder, self.index_file):
             if hashlib.sha256(content).hexdigest() != self.index_file.sha256:
                 raise ValueError("its SHA-256 is not the manifest's")
-            return pa.ipc.open_file(content).read_all()
+            file = pa.ipc.open_file(content)
+            yield from (pa.table(file.get_batch(number)) for number in range(file.num_record_batches))
 
     def provenance(self, index: pa.Table, document: int) -> tuple[int, Place]:
         """The number of the document's file among the manifest's inputs, and its place in that file."""
@@ -37,6 +42,15 @@ class Shard:
         with blaming(self.folder, self.index_file):
             file = self._inputs[found["file"]]
         return found["file"], Place(file.path, file.unit, position_of(found))
+
+    def origin(self, index: pa.Table, document: int) -> Place:
+        """Where the document first came from, through however many datasets."""
+        found = index.slice(document, 1).to_pylist()[0]
+        if found.get("origin") is None:
+            return self.provenance(index, document)[1]
+        with blaming(self.folder, self.index_file):
+            file = self._origins[found["origin"]]
+        return Place(file.path, file.unit, position_of(found | {"position": found["origin_position"]}))
 
     def row_files(self) -> list[DataFile]:
         """The file that holds the rows in each format, the quickest to read first."""

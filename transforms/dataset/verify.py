@@ -24,7 +24,7 @@ def find_faults(dataset: FinishedDataset) -> list[str]:
     with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         by_shard = pool.map(lambda shard: _faults_of(manifest, shard), dataset.shards)
         faults += [fault for found in by_shard for fault in found]
-    return faults + _hash_faults(folder, [it for it in (*manifest.rejects, *manifest.nulled) if is_present(folder, it)])
+    return faults + _hash_faults(folder, [it for it in manifest.list_files if is_present(folder, it)])
 
 
 def _hash_faults(folder: str, files: Iterable[HashedFile]) -> list[str]:

@@ -9,7 +9,8 @@ from ..data.layout import MANIFEST, PLANS, TRAINER_ARGUMENTS, WRITTEN_BY, read_j
 from ..errors import ConfigError
 from ..storage import FileInfo
 
-_READABLE_OUTPUT = re.compile(r"(data|rejects|nulled)-\d{5,}\.(jsonl|parquet)")
+_READABLE_OUTPUT = re.compile(r"(data|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet)")
+_RECORDS = ("indexes", "rejects", "nulled", "duplicates", "contaminated")
 _FIRST_INDEX = "_index/train-00000.arrow"
 
 
@@ -73,7 +74,7 @@ def _described_by(file: FileInfo) -> EarlierOutput | None:
     try:
         if manifest.get("written_by") != WRITTEN_BY:
             return None
-        records = [it["path"] for key in ("indexes", "rejects", "nulled") for it in manifest.get(key, ())]
+        records = [it["path"] for key in _RECORDS for it in manifest.get(key, ())]
         return EarlierOutput(
             folder,
             {f"{folder}/{it['path']}" for it in manifest["files"]},

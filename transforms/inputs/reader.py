@@ -208,9 +208,13 @@ class Reader(abc.ABC):
             raise first.as_error(builder.tallies[first.file], advice)
         good = dict(zip(*(it.tolist() for it in np.unique(rows.files, return_counts=True)), strict=True))
         bad = collections.Counter(reject.file for reject in builder.rejects)
+        names = self.source_names
         tallies = tuple(
             tally._replace(
-                lines=builder.lines[file], read=good.get(file, 0) + bad[file], rejected=bad[file], source=self.source
+                lines=builder.lines[file],
+                read=good.get(file, 0) + bad[file],
+                rejected=bad[file],
+                source=names[file % len(names)],
             )
             for file, tally in builder.tallies.items()
         )
@@ -229,9 +233,8 @@ class Reader(abc.ABC):
         if not self.rename:
             return batch
         batch, found = batch.take_columns(f"Renaming in {self.source or self.step}", self.rename)
-        ids = {self.rename.get(name, name): it for name, it in batch.id_columns.items()}
         table, clashes = renamed(batch.table, self.rename, found)
-        return batch.replace(table=table, id_columns=ids).refusing(clashes, self.step, self.on_error, batch.table)
+        return batch.replace(table=table).refusing(clashes, self.step, self.on_error, batch.table)
 
     def _project(self, batch: Batch, wanted: Mapping[str, pa.DataType | None], other_names: Sequence[str]) -> Batch:
         columns, problems = {}, dict[str, Problems]()

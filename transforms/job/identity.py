@@ -32,4 +32,8 @@ def record_of(job: JobSpec) -> JobRecord:
 
 
 def _source_records(job: JobSpec) -> list[SourceRecord]:
-    return [SourceRecord([step.id for step in source.steps], len(source.input.files)) for source in job.sources]
+    records = []
+    for source in job.sources:
+        names = list(source.input.reader.source_names)
+        records.append(SourceRecord([step.id for step in source.steps], len(source.input.files) * len(names), names))
+    return records

@@ -13,10 +13,11 @@ from ..data.provenance import position_of
 from ..data.rejects import Filter
 from ..data.tokens import TokenizerInfo
 from ..dataset.finished import FinishedDataset
+from ..dataset.rereading import DatasetReader
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
-from ..tokenization.files.finding import locate
-from .spec import JobSpec, Source, tokenizers
+from .completing import is_same_tokenizer
+from .spec import JobSpec, Source, readers, tokenizers
 
 #: The ids of sampled documents of one file, by their position. A key may stand for several rows, in joined archives.
 _Sampled = dict[int | str | None, list[np.ndarray]]
@@ -41,10 +42,8 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
 
 
 def _is_unchanged(used: TokenizerInfo, job: JobSpec) -> bool:
-    if used.sha256 in [it.sha256 for it in tokenizers(job.steps)]:
-        return True
-    # Release 0.1.0, which named no file, left a folder's small files out of the hash.
-    return bool(used.location and not used.file and locate(used.location, used.pattern).files.sha256 == used.sha256)
+    from_datasets = [it.tokens.tokenizer for it in readers(job.steps) if isinstance(it, DatasetReader)]
+    return any(now and is_same_tokenizer(used, now) for now in (*tokenizers(job.steps), *from_datasets))
 
 
 def _sample_documents(dataset: FinishedDataset, count: int) -> dict[int, _Sampled]:

@@ -1,5 +1,6 @@
 """Runs a job on a sample from all over its input, and scales up."""
 
+import collections
 import dataclasses
 import time
 from typing import Any
@@ -11,7 +12,7 @@ from ..data.json.columns import loads, to_json_lines
 from ..data.measure import table_row_bytes
 from ..dataset.manifest import Counts
 from ..dataset.writing.output import OutputSpec
-from ..dataset.writing.preparing import select_for_output
+from ..dataset.writing.preparing import select_for_output, splits_of
 from ..inputs.work_units import WorkUnit, plan_work_units
 from .spec import JobSpec, Source
 
@@ -31,6 +32,9 @@ class Estimate:
     disk_bytes: float = 0
     peak_disk_bytes: float = 0
     worker_seconds: float = 0
+    #: By source: the tokens that it has for train, and in a mix those that it gives.
+    supplies: dict[str, int] = dataclasses.field(default_factory=dict)
+    targets: dict[str, int] | None = None
 
 
 @dataclasses.dataclass
@@ -38,6 +42,7 @@ class _Sample:
     counts: Counts = dataclasses.field(default_factory=Counts.zero)
     input_bytes: int = 0
     id_bytes: int = 0
+    train_tokens: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
     table_bytes: int = 0
     seconds: float = 0
     example: dict[str, Any] | None = None
@@ -53,7 +58,7 @@ def estimate(job: JobSpec) -> Estimate:
         scale = sum(file.size for file in source.input.files) / max(sample.input_bytes, 1)
         staged = sample.table_bytes if job.output.keeps_columns else sample.id_bytes
         written = sum(staged if format.holds_columns else sample.id_bytes for format in job.output.formats.values())
-        peak = written + staged * (1 if job.output.seed is None else 2)
+        peak = written + staged * (1 + (job.output.seed is not None) + bool(job.output.dedup))
         total.sample.add(sample.counts)
         total.sample_bytes += sample.input_bytes
         if sample.example is not None:
@@ -64,7 +69,20 @@ def estimate(job: JobSpec) -> Estimate:
         total.disk_bytes += scale * written
         total.peak_disk_bytes += scale * peak
         total.worker_seconds += scale * (sample.seconds + peak / _WRITTEN_BYTES_A_SECOND)
+        for name, tokens in sample.train_tokens.items():
+            total.supplies[name] = total.supplies.get(name, 0) + round(scale * tokens)
+    if job.output.mix:
+        total.targets = job.output.mix.targets(total.supplies)
+        _apply_mix(total, sum(total.targets.values()) - sum(total.supplies.values()))
     return total
+
+
+def _apply_mix(total: Estimate, more_tokens: int) -> None:
+    growth = more_tokens / total.tokens
+    total.peak_disk_bytes += total.disk_bytes * (1 + 2 * growth)  # what is drawn is staged once more
+    total.documents *= 1 + growth
+    total.tokens *= 1 + growth
+    total.disk_bytes *= 1 + growth
 
 
 def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
@@ -75,6 +93,9 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
         for tally in batch.files:
             sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0))
         sample.counts.add(Counts(0, batch.table.num_rows, 0, 0, tokens))
+        in_train = selected.token_counts * (splits_of(output, selected) == 0)
+        for tally, train_tokens in zip(batch.files, batch.by_file(in_train), strict=True):
+            sample.train_tokens[tally.source] += train_tokens
         sample.input_bytes += batch.origin.input_bytes
         sample.id_bytes += tokens * selected.tokens.staged_id_bytes
         if output.keeps_columns:

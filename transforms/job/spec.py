@@ -10,11 +10,12 @@ from ..data.documents import Json
 from ..data.tokens import TokenizerInfo
 from ..dataset.identity import StepRecord
 from ..dataset.writing.output import OutputSpec
-from ..errors import Advice, ConfigError, Option, quoted
+from ..errors import Advice, ConfigError
 from ..inputs.folders import Listing
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..storage.store import FileInfo
+from .completing import Route, completed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,29 +89,13 @@ class JobSpec:
         sources = [Source.of([numbered[number] for number in route]) for route in routes]
         declared = steps[-1].part
         assert isinstance(declared, OutputSpec)
-        output = _fed_by(declared, operations(steps))
-        return cls(numbered, () if None in sources else tuple(filter(None, sources)), output)
+        complete = () if None in sources else tuple(filter(None, sources))
+        ways = [Route(source.input.reader, source.operations) for source in complete]
+        return cls(numbered, complete, completed(declared, readers(steps), operations(steps), ways))
 
 
-def _fed_by(output: OutputSpec, earlier: Sequence[Operation]) -> OutputSpec:
-    """Completes the writer's settings with what the steps before it declare."""
-    encoders = [operation for operation in earlier if operation.tokens and operation.tokens.ids == output.tokens.ids]
-    if len({it.tokenizer_info.sha256 for it in encoders if it.tokenizer_info}) > 1:
-        raise ConfigError(f"Different tokenizers write the column {quoted(output.tokens.ids)}. A dataset has one.")
-    for encoder in encoders:
-        if output.formats_of_ids_alone and encoder.runs_documents_together:
-            format = output.formats_of_ids_alone[0]
-            template = f"Give {encoder.step} {{}}, or {{}} if that is what you want"
-            raise ConfigError(
-                f"The {format} format would run the documents together, since they have neither BOS nor EOS.",
-                advice=[Advice.of(template, Option("eos", True), Option("eos", False))],
-            )
-    if encoders:
-        output = dataclasses.replace(output, tokens=encoders[-1].tokens or output.tokens)
-    if encoders and output.holdout:
-        holdout = dataclasses.replace(output.holdout, usual_text_column=encoders[-1].text_column)
-        output = dataclasses.replace(output, holdout=holdout)
-    return output
+def readers(steps: Iterable[StepSpec]) -> list[Reader]:
+    return [step.part.reader for step in steps if isinstance(step.part, InputSpec)]
 
 
 def operations(steps: Iterable[StepSpec]) -> list[Operation]:

@@ -3,9 +3,11 @@
 from .arguments import parameters
 from .catalog import encoder_for, job_from_manifest, reader_types, step_types
 from .column_step import ColumnStep
+from .earlier_dataset import DatasetInput, dataset_input
 from .input_format import choose_reader
 from .job_graph import apply_job
 from .pieces_graph import apply_pieces
+from .read_dataset import ReadDataset
 from .read_step import ReadStep
 from .step import Elements, Step
 from .wiring import launches_of
@@ -13,13 +15,16 @@ from .write import WriteDataset
 
 __all__ = [
     "ColumnStep",
+    "DatasetInput",
     "Elements",
+    "ReadDataset",
     "ReadStep",
     "Step",
     "WriteDataset",
     "apply_job",
     "apply_pieces",
     "choose_reader",
+    "dataset_input",
     "encoder_for",
     "job_from_manifest",
     "launches_of",

@@ -31,6 +31,9 @@ class BufferingFn(beam.DoFn):
         """All of one window. What it yields must be windowed values."""
         raise NotImplementedError
 
+    def record_of(self, element: Any) -> Mapping[str, Any]:
+        return fields_of(element, self.string_field)
+
     def start_bundle(self) -> None:
         self._by_window: dict[Any, tuple[list[WindowedValue], list[Mapping[str, Any]]]] = {}
         self._held_rows = self._held_bytes = 0
@@ -46,7 +49,7 @@ class BufferingFn(beam.DoFn):
             with reporting_failure(self.launches):
                 yield from self.on_batch(element)
             return
-        record = fields_of(element, self.string_field)
+        record = self.record_of(element)
         elements, records = self._by_window.setdefault(window, ([], []))
         elements.append(WindowedValue(element, timestamp, (window,), pane))
         records.append(record)

@@ -20,7 +20,7 @@ from ..errors import Advice, DataError
 from ..operations.operation import Operation, Outcome
 from .arguments import check_keys
 from .buffering import CHECKS, LEDGER, BufferingFn, require_columns
-from .elements import as_row_values, is_row, ledger_of, row_type, schema_fields, table_of
+from .elements import as_row_values, is_pair, is_row, ledger_of, row_type, schema_fields, table_of, without_key
 from .shipping import stage_files
 from .step import Step
 from .wiring import Receiver, link_of
@@ -41,6 +41,9 @@ class _ApplyFn(BufferingFn):
 
     def setup(self) -> None:
         self._operation.setup([launch.staging for launch in self.launches])
+
+    def record_of(self, element: Any) -> Mapping[str, Any]:
+        return super().record_of(without_key(element))
 
     def on_batch(self, batch: Batch) -> Iterator[Batch]:
         yield self._operation.apply(batch)
@@ -83,22 +86,24 @@ class _ApplyFn(BufferingFn):
 
 
 def _good_rows(elements: list[WindowedValue], records: list[Mapping[str, Any]], outcome: Outcome) -> Iterator[Any]:
-    """A Row stays a Row, and anything else becomes a dict."""
+    """A Row stays a Row, and anything else becomes a dict. A pair keeps its key."""
     values = {name: to_python(column) for name, column in outcome.columns.items()}
     row_values = {}
-    if any(is_row(element.value) for element in elements):
+    if any(is_row(without_key(element.value)) for element in elements):
         row_values = {name: as_row_values(values[name], column.type) for name, column in outcome.columns.items()}
     kept = range(len(records)) if outcome.rows is None else outcome.rows.tolist()
     gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}.union(outcome.problems)
     for place, row in enumerate(kept):
         if row in gone:
             continue
-        as_row = is_row(elements[row].value)
+        given = elements[row].value
+        as_row = is_row(without_key(given))
         new_columns = row_values if as_row else values
         fields = {name: column[place] for name, column in new_columns.items()}
         if outcome.rows is None:  # or else the new columns are the whole row
             fields = {**records[row], **fields}
-        yield elements[row].with_value(beam.Row(**fields) if as_row else fields)
+        value = beam.Row(**fields) if as_row else fields
+        yield elements[row].with_value((given[0], value) if is_pair(given) else value)
 
 
 def _as_error_row(bad: tuple[Any, tuple[type, str, list[str]]]) -> beam.Row:

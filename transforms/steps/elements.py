@@ -20,6 +20,7 @@ from ..errors import DataError
 from ..operations.operation import Operation, Outcome
 from .failures import reporting_failure
 
+PAIR_KEY = "key"
 _PYTHON_TYPES = {pa.string(): str, pa.binary(): bytes, pa.bool_(): bool, pa.int64(): int, pa.float64(): float}
 # Rows have no unsigned or half-width types.
 _ROW_TYPES = {pa.uint8(): pa.int16(), pa.uint16(): pa.int32(), pa.uint32(): pa.int64(), pa.uint64(): pa.int64()}
@@ -29,7 +30,21 @@ def is_row(element: Any) -> bool:
     return not isinstance(element, Mapping) and hasattr(element, "_asdict")
 
 
+def is_pair(element: Any) -> bool:
+    return type(element) is tuple and len(element) == 2
+
+
+def without_key(element: Any) -> Any:
+    return element[1] if is_pair(element) else element
+
+
 def fields_of(element: Any, string_field: str) -> Mapping[str, Any]:
+    """The key of a pair becomes a field."""
+    if is_pair(element) and not is_pair(element[1]):
+        if PAIR_KEY not in (fields := fields_of(element[1], string_field)):
+            return {PAIR_KEY: element[0], **fields}
+        with reporting_failure():
+            raise DataError(f'The key of a pair becomes the column "key", and this has one: {str(element)[:100]}.')
     if isinstance(element, Mapping):
         return element
     if isinstance(element, str) or element is None:
@@ -37,7 +52,8 @@ def fields_of(element: Any, string_field: str) -> Mapping[str, Any]:
     if is_row(element):
         return element._asdict()
     with reporting_failure():  # not around the call, which is made for every element
-        raise DataError(f"Expected dicts, Rows or strings, and found {type(element).__name__}: {str(element)[:100]}.")
+        found = f"{type(element).__name__}: {str(element)[:100]}"
+        raise DataError(f"Expected dicts, Rows or strings, alone or as (key, value), and found {found}.")
 
 
 def _plain(value: Any) -> Any:

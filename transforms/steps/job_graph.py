@@ -6,7 +6,6 @@ import apache_beam as beam
 
 from ..data.batch import Batch
 from ..dataset.writing.launch import Launch
-from ..job.identity import record_of
 from ..job.spec import JobSpec, StepSpec, operations
 from ..operations.operation import Operation
 from .failures import reporting_failure
@@ -42,7 +41,7 @@ def apply_job(pipeline: beam.Pipeline, job: JobSpec, launch: Launch) -> None:
         for label, operation in zip(labels[1:], source.operations, strict=True):
             batches |= label >> beam.ParDo(_OperationFn(operation, launch)).with_output_types(Batch)
         outputs.append(batches)
-    write_batches(outputs, launch, record_of(job))
+    write_batches(outputs, launch, job)
     launches_of(pipeline).append(launch)
 
 

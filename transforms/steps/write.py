@@ -1,5 +1,6 @@
 """WriteDataset."""
 
+import logging
 import math
 import re
 from collections.abc import Sequence
@@ -19,9 +20,9 @@ from ..data.tokens import TokenColumns
 from ..dataset.folder import TRAIN
 from ..dataset.writing.holdout import Holdout
 from ..dataset.writing.launch import Launch
-from ..dataset.writing.output import OutputSpec
+from ..dataset.writing.mix import Mix
+from ..dataset.writing.output import UNSHUFFLED_MIX, Dedup, OutputSpec
 from ..errors import ConfigError, quoted
-from ..job.identity import record_of
 from ..job.spec import operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
 from .arguments import OnError, Path, as_recorded, check_keys
@@ -31,6 +32,7 @@ from .step import Elements, Step
 from .wiring import job_ending_in, launches_of, lineage, link_of, receive_ledgers
 from .write_graph import unwindowed, write_batches
 
+_MOST_REPEATS = 1000
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][\w-]*")
 
 
@@ -38,8 +40,10 @@ class WriteDataset(Step):
     """Writes shards of even size in one or several formats, the rejects, and last `manifest.json`, which it returns.
 
     Rows keep their input order unless shuffled, and the same job gives the same bytes on any runner. It fails unless
-    read = written + filtered + rejected, if more than `max_reject_rate` of the records were rejected, or if there is
-    nothing to write. It replaces a finished dataset only with `overwrite`, and anyone else's files never.
+    read + repeated = written + filtered + rejected, if more than `max_reject_rate` of the records were rejected, or if
+    there is nothing to write. It replaces a finished dataset only with `overwrite`, and anyone else's files never.
+
+    The order of its work is `dedup`, `split`, `mix`, `shuffle` and `pack`.
 
     >>> rows | WriteDataset("out", format=["megatron", "parquet"], shuffle={"seed": 7})
     """
@@ -59,6 +63,8 @@ class WriteDataset(Step):
     overwrite: bool = False
     _: KW_ONLY
     on_error: OnError = "fail"
+    dedup: dict[str, str] | None = None
+    mix: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,7 +81,7 @@ class WriteDataset(Step):
             format_names=(self.format,) if isinstance(self.format, str) else tuple(dict.fromkeys(self.format)),
             tokens=TokenColumns(self.token_column),
             columns=tuple(self.columns) if self.columns else None,
-            shard_tokens=parse_size(self.shard_tokens, "shard_tokens"),
+            shard_tokens=parse_size(self.shard_tokens, "shard_tokens", counts_tokens=True),
             shard_bytes=parse_size(self.shard_bytes, "shard_bytes"),
             holdout=None if self.split is None else _holdout(self.split),
             seed=_whole_number("shuffle", self.shuffle, "seed", lowest=0),
@@ -83,6 +89,8 @@ class WriteDataset(Step):
             max_reject_rate=self.max_reject_rate,
             overwrite=self.overwrite,
             on_error=self.on_error,
+            dedup=None if self.dedup is None else _dedup(self.dedup),
+            mix=None if self.mix is None else _mix(self.mix),
         )
         if self.columns and not self._output.keeps_columns:
             with_columns = " and ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
@@ -107,6 +115,8 @@ class WriteDataset(Step):
         if pipeline.options.view_as(GoogleCloudOptions).template_location:
             raise ConfigError("WriteDataset cannot be in a template: every run would be taken for the first one.")
         job = job_ending_in(pcoll, self.describe())
+        if job.output.mix and job.output.seed is None:
+            logging.getLogger(__name__).warning(UNSHUFFLED_MIX)
 
         def new_launch() -> Launch:
             launch = Launch.of(job.output)
@@ -120,7 +130,7 @@ class WriteDataset(Step):
         for link in lineage(pcoll):
             link.launches.append(launch)
         batches = pcoll if pcoll.element_type is Batch else as_batches(unwindowed(pcoll, "Rows"))
-        manifest = write_batches([batches, *receive_ledgers(pcoll)], launch, record_of(job))
+        manifest = write_batches([batches, *receive_ledgers(pcoll)], launch, job)
         link_of(manifest).ends_lineage = True
         return manifest
 
@@ -134,6 +144,32 @@ def _whole_number(
     if not lowest <= given[key] <= highest:
         raise ConfigError(f"{option}: {key} cannot be {given[key]}.", option)
     return given[key]
+
+
+def _dedup(dedup: dict[str, str]) -> Dedup:
+    check_keys("dedup", dedup, required=[], optional=["by"])
+    if dedup.get("by") == "":
+        raise ConfigError('dedup is written as {"by": "text"}.', "dedup")
+    return Dedup(dedup.get("by"))
+
+
+def _mix(mix: dict[str, Any]) -> Mix:
+    check_keys("mix", mix, required=["weights"], optional=["tokens", "max_repeats", "seed"])
+    weights, tokens = mix["weights"], mix.get("tokens")
+    if not isinstance(weights, dict) or not weights:
+        raise ConfigError('mix is written as {"weights": {"web": 0.7, "code": 0.3}}.', "mix")
+    for name, weight in weights.items():
+        if type(weight) not in (int, float) or not 0 <= weight < math.inf:
+            raise ConfigError(f"mix: the weight of {name} must be a number from 0 up, not {weight!r}.", "mix")
+    if not any(weights.values()):
+        raise ConfigError("mix: every weight is 0.", "mix")
+    numbers = {"max_repeats": mix.get("max_repeats", 1), "seed": mix.get("seed", 0)}
+    for key, (lowest, highest) in {"max_repeats": (1, _MOST_REPEATS), "seed": (0, 2**64 - 1)}.items():
+        if type(numbers[key]) is not int or not lowest <= numbers[key] <= highest:
+            wanted = f"a whole number from {lowest} to {highest:,}"
+            raise ConfigError(f"mix: {key} must be {wanted}, not {numbers[key]!r}.", "mix")
+    target = None if tokens is None else parse_size(tokens, "mix", counts_tokens=True)
+    return Mix({str(name): weight for name, weight in weights.items()}, target, **numbers)
 
 
 def _holdout(split: dict[str, Any]) -> Holdout:

@@ -1,9 +1,9 @@
-"""The Beam steps of writing: stage, plan, shuffle, assemble, commit. Data goes through storage, never through Beam."""
+"""The Beam steps of writing: stage, dedup, mix, shuffle, assemble, commit. Data goes through storage, not Beam."""
 
 import functools
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
@@ -11,37 +11,80 @@ import pyarrow as pa
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..dataset.identity import JobRecord
-from ..dataset.writing import committing, planning, shuffle
+from ..dataset.writing import committing, dedup, mixing, planning, shuffle
 from ..dataset.writing.assemble import Published
 from ..dataset.writing.launch import Launch, unless_finished
 from ..dataset.writing.receipts import Receipt
-from ..dataset.writing.staged_files import StagedRows
+from ..dataset.writing.staged_files import StagedBatch, StagedRows
 from ..dataset.writing.stager import Stager
 from ..dataset.writing.workspace import Workspace
+from ..job.identity import record_of
+from ..job.spec import JobSpec, input_files
 from .failures import reporting_failure
 from .gathering import in_one_place, one_element
 
 _NO_RECEIPT = b""
+# Up to here, one worker sorts the hashes and surveys the mix sooner than a runner starts the steps that share them out.
+_SMALL_INPUT_BYTES = 2 << 30
 
 
-def write_batches(inputs: Sequence[beam.PCollection], launch: Launch, job: JobRecord) -> beam.PCollection:
+class _Progress(NamedTuple):
+    """The results of the latest part of writing, and how they give the staged rows in order."""
+
+    results: beam.PCollection
+    collect: Callable[[Any, Launch], Any]
+    label: str
+
+    def then(self, plan: Callable[[Any, Launch], Iterable[Any]], launch: Launch) -> beam.PCollection:
+        return in_one_place(self.results, self.label, _step, launch, functools.partial(_in_turn, self.collect, plan))
+
+
+def _in_turn(collect: Callable[..., Any], plan: Callable[..., Any], results: Any, launch: Launch) -> Iterable[Any]:
+    return plan(collect(results, launch), launch)
+
+
+def write_batches(inputs: Sequence[beam.PCollection], launch: Launch, job: JobSpec) -> beam.PCollection:
     """Gives the manifest."""
+    is_small = bool(job.sources) and sum(file.size for file in input_files(job.steps)) <= _SMALL_INPUT_BYTES
     receipts = [
         unwindowed(batches, f"Batches{n}") | f"Stage{n or ''}" >> beam.ParDo(_StageFn(launch)).with_output_types(bytes)
         for n, batches in enumerate(inputs)
     ]
     gathered = [*receipts, one_element(inputs[0].pipeline, "NoReceipt", _NO_RECEIPT)] | beam.Flatten()
-    if launch.output.seed is None:
-        tasks = in_one_place(gathered, "Plan", _step, launch, _plan_in_order)
-    else:
-        groups = in_one_place(gathered, "Plan", _step, launch, _plan_first_round)
-        for round in range(1, shuffle.ROUNDS):
-            tables = _everywhere(groups | f"Tasks{round}" >> beam.FlatMap(_tasks), f"Shuffle{round}", launch)
-            groups = in_one_place(tables, f"PlanShuffle{round}", shuffle.plan_round, round == shuffle.ROUNDS - 1)
-        tables = _everywhere(groups | "Tasks" >> beam.FlatMap(_tasks), "Shuffle", launch)
-        tasks = in_one_place(tables, "PlanShards", _step, launch, _plan_shuffled)
+    progress = _Progress(gathered, _settle, "Plan")
+    if launch.output.dedup:
+        batches = progress._replace(collect=_settle_batches)
+        drops = batches.then(dedup.compare_alone, launch) if is_small else _compare_everywhere(batches, launch)
+        progress = _Progress(_everywhere(drops, "Dedup", launch), dedup.collect, "PlanAfterDedup")
+    if launch.output.mix:
+        draws = progress.then(mixing.survey_alone, launch) if is_small else _survey_everywhere(progress, launch)
+        progress = _Progress(_everywhere(draws, "Mix", launch), mixing.collect, "PlanAfterMix")
+    if launch.output.seed is not None:
+        tables = _sort(progress.then(shuffle.plan_shuffle, launch), "Shuffle", launch)
+        progress = _Progress(tables, _in_shuffled_order, "PlanShards")
+    tasks = progress.then(planning.plan_files, launch)
     results = [_everywhere(tasks, "Assemble", launch), one_element(inputs[0].pipeline, "NoResult", None)]
-    return in_one_place(results | "Results" >> beam.Flatten(), "Commit", _commit, launch, job)
+    return in_one_place(results | "Results" >> beam.Flatten(), "Commit", _commit, launch, record_of(job))
+
+
+def _compare_everywhere(batches: _Progress, launch: Launch) -> beam.PCollection:
+    planned = batches.then(dedup.plan_comparing, launch)
+    verdicts = _sort(planned, "Compare", launch)
+    by_batch = _sort(in_one_place(verdicts, "PlanVerdicts", dedup.plan_grouping), "Verdicts", launch)
+    found = [planned | "Batches" >> beam.FlatMap(_if_a_batch), by_batch] | "BatchesAndVerdicts" >> beam.Flatten()
+    return in_one_place(found, "PlanDedup", _step, launch, dedup.plan_dropping)
+
+
+def _survey_everywhere(tables: _Progress, launch: Launch) -> beam.PCollection:
+    surveyed = _everywhere(tables.then(mixing.plan_survey, launch), "Survey", launch)
+    return in_one_place(surveyed, "PlanMix", _step, launch, mixing.plan_drawing)
+
+
+def _sort(groups: beam.PCollection, label: str, launch: Launch) -> beam.PCollection:
+    for round in range(1, shuffle.ROUNDS):
+        tables = _everywhere(groups | f"TasksFor{label}{round}" >> beam.FlatMap(_tasks), f"{label}{round}", launch)
+        groups = in_one_place(tables, f"Plan{label}{round}", shuffle.plan_round, round == shuffle.ROUNDS - 1)
+    return _everywhere(groups | f"TasksFor{label}" >> beam.FlatMap(_tasks), label, launch)
 
 
 def unwindowed(pcoll: beam.PCollection, label: str) -> beam.PCollection:
@@ -87,41 +130,44 @@ def _step(given: Any, launch: Launch, function: Callable[[Any, Launch], Iterable
         return unless_finished(launch, functools.partial(function, given, launch))
 
 
-def _settle(receipts: Iterable[bytes], launch: Launch) -> list[StagedRows]:
+def _settle_batches(receipts: Iterable[bytes], launch: Launch) -> list[StagedBatch]:
     texts = (zlib.decompress(receipt) for receipt in receipts if receipt != _NO_RECEIPT)
     return planning.settle_accounts(launch, map(Receipt.from_text, texts))
 
 
-def _plan_in_order(receipts: Iterable[bytes], launch: Launch) -> Iterable[Any]:
-    return planning.plan_files(launch, _settle(receipts, launch))
+def _settle(receipts: Iterable[bytes], launch: Launch) -> list[StagedRows]:
+    return [rows for batch in _settle_batches(receipts, launch) for rows in batch.tables]
 
 
-def _plan_first_round(receipts: Iterable[bytes], launch: Launch) -> Iterable[Any]:
-    tables = _settle(receipts, launch)
-    return shuffle.plan_round((shuffle.Shuffled((), number, rows) for number, rows in enumerate(tables)), is_last=False)
+def _in_shuffled_order(tables: Iterable[shuffle.Shuffled], launch: Launch) -> list[StagedRows]:
+    return shuffle.in_order(tables)
 
 
-def _plan_shuffled(tables: Iterable[shuffle.Shuffled], launch: Launch) -> Iterable[Any]:
-    return planning.plan_files(launch, [shuffled.rows for shuffled in shuffle.in_order(tables)])
+def _if_a_batch(planned: Any) -> list[Any]:
+    return [planned] if isinstance(planned, StagedBatch) else []
 
 
-def _tasks(planned: shuffle.Group | shuffle.Shuffled) -> Iterable[Any]:
+def _tasks(planned: Any) -> Iterable[Any]:
+    if isinstance(planned, StagedBatch):  # it waits beside the sort
+        return []
     return planned.tasks() if isinstance(planned, shuffle.Group) else [planned]
 
 
 class _PerformFn(beam.DoFn):
+    """Whatever needs no work in this step passes through it."""
+
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
 
     def process(self, task: Any) -> Iterable[Any]:
-        return [task] if isinstance(task, shuffle.Shuffled) else _step(task, self._launch, _perform_now)
+        return _step(task, self._launch, _perform_now) if hasattr(task, "perform") else [task]
 
     def finish_bundle(self) -> None:
         _give_back_free_memory()
 
 
 def _perform_now(task: Any, launch: Launch) -> Iterable[Any]:
-    return task.perform(Workspace(launch), planning.staged_schema(Workspace(launch)))
+    return task.perform(Workspace(launch))
 
 
 def _commit(results: Iterable[Published | None], launch: Launch, job: JobRecord) -> list[Json]:

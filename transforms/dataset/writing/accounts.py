@@ -4,7 +4,7 @@ import collections
 import itertools
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,11 +15,13 @@ from ...data.provenance import NO_READER, ROWS_PATH, FileTally
 from ...data.rejects import Filter, Reject
 from ...data.tokens import IdType, TokenizerInfo
 from ...errors import DataError, listed, quoted
-from ..manifest import Counts, FilterCount, InputFile
+from ..folder import read_manifest
+from ..manifest import Counts, InputFile, OriginFile
 from .files_without_text import FilesWithoutText
 from .output import OutputSpec
 from .receipts import Receipt, StagedRejects
-from .staged_files import StagedRows, decode_schema
+from .staged_files import StagedBatch, StagedRows, decode_schema
+from .totals import SourceMap
 
 #: A note that counts the rows which `ToRows` passed on as ordinary elements.
 HANDED_ON = "handed_on"
@@ -40,6 +42,9 @@ class _Kept(NamedTuple):
     staged_rows: Sequence[StagedRows]
     staged_rejects: StagedRejects | None
     staged_nulled: StagedRejects | None
+    staged_contaminated: StagedRejects | None
+    staged_hashes: StagedRows | None
+    has_equal_rows: bool
 
     @property
     def order(self) -> tuple[int, int, int]:
@@ -55,9 +60,12 @@ class _FirstReject(NamedTuple):
 class Placed(NamedTuple):
     """What was staged, in input order, each knowing the files and lines that precede it."""
 
-    rows: list[StagedRows]
+    batches: list[StagedBatch]
     rejects: list[StagedRejects]
     nulled: list[StagedRejects]
+    contaminated: list[StagedRejects]
+    origins: list[OriginFile]
+    source_map: SourceMap
 
 
 class Accounts:
@@ -70,11 +78,14 @@ class Accounts:
         self._first_reject: _FirstReject | None = None
         self._tokenizers: list[TokenizerInfo | None] = []
         self.notes: collections.Counter[str] = collections.Counter()
-        self._filtered: collections.Counter[Filter] = collections.Counter()
+        self.filtered: collections.Counter[Filter] = collections.Counter()
         self._without_text = FilesWithoutText(output.on_error)
         self.left_out: set[str] = set()
         #: Of each input, as it was listed.
         self.versions: dict[str, str] = {}
+        self.train_tokens: collections.Counter[str] = collections.Counter()
+        self.squared_lengths: dict[str, float] = collections.defaultdict(float)
+        self._datasets: dict[int, str] = {}  # by the reader
         self._max_id = 0
         for receipt in receipts:
             self._add(receipt)
@@ -83,9 +94,7 @@ class Accounts:
         #: Those that only the whole job's counts can show.
         self.file_rejects = self._reject_files_without_text()
         self.inputs = [self._files[key] for key in sorted(self._files)]
-        self.counts = Counts.zero()
-        for file in self.inputs:
-            self.counts.add(file)
+        self.counts = Counts.of_all(self.inputs)
         self.ordered = not any(batch.reader == NO_READER and batch.staged_rows for batch in self._batches)
 
     def _add(self, receipt: Receipt) -> None:
@@ -97,6 +106,12 @@ class Accounts:
             file.joined |= tally.joined
             if origin.reader != NO_READER:
                 self.versions[file.path] = tally.version
+            if tally.dataset:
+                self._datasets[origin.reader] = tally.dataset
+        for tally, tokens in zip(receipt.files, receipt.train_tokens or receipt.tokens, strict=True):
+            self.train_tokens[tally.source] += tokens
+        for source in {tally.source for tally in receipt.files}:
+            self.squared_lengths[source] += receipt.squared_lengths
         kept = _Kept(
             origin.reader,
             origin.work_unit,
@@ -109,13 +124,16 @@ class Accounts:
             staged_rows=receipt.staged_rows,
             staged_rejects=receipt.staged_rejects,
             staged_nulled=receipt.staged_nulled,
+            staged_contaminated=receipt.staged_contaminated,
+            staged_hashes=receipt.staged_hashes,
+            has_equal_rows=receipt.has_equal_rows,
         )
         self._batches.append(kept)
         if receipt.columns.missing or not self._columns.found.issuperset(receipt.columns.found):
             self._columns = ColumnCheck.merge([self._columns, receipt.columns])
         self._inexact.update(receipt.inexact)
         self.notes.update(receipt.notes)
-        self._filtered.update(dict(receipt.filtered))
+        self.filtered.update(dict(receipt.filtered))
         self._without_text.add(receipt)
         self.left_out.update(receipt.left_out)
         self._max_id = max(self._max_id, receipt.max_id)
@@ -129,7 +147,9 @@ class Accounts:
 
     def _file(self, reader: int, tally: FileTally) -> InputFile:
         if (reader, tally.file) not in self._files:
-            self._files[reader, tally.file] = InputFile(0, 0, 0, 0, 0, tally.path, tally.size, tally.unit, False)
+            self._files[reader, tally.file] = InputFile(
+                0, 0, 0, 0, 0, tally.path, tally.size, tally.unit, False, source=tally.source
+            )
         return self._files[reader, tally.file]
 
     def _count_rows_dropped_by_beam(self) -> None:
@@ -139,7 +159,7 @@ class Accounts:
             dropped = max(handed_on - rows.read, 0)
             rows.read += dropped
             rows.filtered += dropped
-            self._filtered[_BY_BEAM] += dropped
+            self.filtered[_BY_BEAM] += dropped
 
     def _reject_files_without_text(self) -> list[Json]:
         records = []
@@ -152,20 +172,14 @@ class Accounts:
                 self._first_reject = _FirstReject((bad.reader, 0, 0), bad.reject, bad.tally)
         return records
 
-    @property
-    def filtered(self) -> list[FilterCount]:
-        """The most frequent first."""
-        counts = sorted((+self._filtered).items(), key=lambda item: (-item[1], item[0]))
-        return [FilterCount(*why, count) for why, count in counts]
-
     def check(self) -> None:
         self._check_batches()
         for file in self.inputs:
             if not file.is_balanced:
                 raise DataError(f"The counts of {file.path} do not balance. This is not true: {file.balance()}.")
-        if self._filtered.total() != self.counts.filtered:
+        if self.filtered.total() != self.counts.filtered:
             raise DataError(
-                f"{self.counts.filtered:,} records were filtered, and {self._filtered.total():,} have a reason."
+                f"{self.counts.filtered:,} records were filtered, and {self.filtered.total():,} have a reason."
             )
         self._columns.require_all()
         self._without_text.require_none()
@@ -222,23 +236,35 @@ class Accounts:
 
     def placed(self) -> Placed:
         file_bases: dict[int, int] = {}
-        for number, (reader, _) in enumerate(sorted(self._files)):
+        sources: dict[int, dict[str, None]] = collections.defaultdict(dict)
+        for number, (reader, file) in enumerate(sorted(self._files)):
             file_bases.setdefault(reader, number)
-        placed = Placed([], [], [])
+            sources[reader][self._files[reader, file].source] = None
+        placed = Placed([], [], [], [], [], SourceMap(list(file_bases.values()), list(map(list, sources.values()))))
+        origin_bases = {}
+        for reader, folder in sorted(self._datasets.items()):
+            origin_bases[reader] = len(placed.origins)
+            placed.origins.extend(read_manifest(folder)[0].every_file)
         lines_in_file = line_base = 0
-        for batch in self._batches:
+        for number, batch in enumerate(self._batches):
             if batch.sequence == 0:
                 if not batch.range_start:
                     lines_in_file = 0
                 line_base = lines_in_file
             lines_in_file += batch.lines
-            placed.rows.extend(
-                it._replace(file_base=file_bases[batch.reader], line_base=line_base) for it in batch.staged_rows
-            )
-            if batch.staged_rejects:
-                placed.rejects.append(batch.staged_rejects._replace(line_base=line_base))
-            if batch.staged_nulled:
-                placed.nulled.append(batch.staged_nulled._replace(line_base=line_base))
+            if batch.staged_rows:
+                bases: dict[str, Any] = {"file_base": file_bases[batch.reader], "line_base": line_base}
+                bases |= {"origin_base": origin_bases.get(batch.reader, 0), "batch": number}
+                tables = [rows._replace(**bases) for rows in batch.staged_rows]
+                hashes = batch.staged_hashes._replace(**bases) if batch.staged_hashes else None
+                placed.batches.append(StagedBatch(number, tables, hashes, batch.has_equal_rows))
+            for staged, of_all_batches in (
+                (batch.staged_rejects, placed.rejects),
+                (batch.staged_nulled, placed.nulled),
+                (batch.staged_contaminated, placed.contaminated),
+            ):
+                if staged:
+                    of_all_batches.append(staged._replace(line_base=line_base))
         return placed
 
 

@@ -1,31 +1,23 @@
-"""Writes the files of a dataset from what was staged: a shard in every format at once, or a file of rejects."""
+"""Writes a shard from what was staged, in every format at once."""
 
 import contextlib
 import dataclasses
 import functools
 import itertools
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from zlib_ng.zlib_ng import crc32
 
-from ... import storage
-from ...data.documents import Json
-from ...data.json.columns import dumps
-from ...data.provenance import FileTally
-from ...data.rejects import Reject
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
-from ..folder import RejectsKind, all_present, index_path, rejects_path
+from ..folder import ListKind, all_present, index_path
 from ..manifest import DataFile, IndexFile, RejectsFile
 from . import staged_files
 from .launch import Launch
 from .output import OutputSpec
-from .receipts import StagedRejects
-from .staged_files import StagedRows, discard_damaged, read_staged
+from .staged_files import StagedRows, read_staged
 from .workspace import HashingWriter, Workspace
 
 _CHUNK_BYTES = 16 << 20
@@ -38,6 +30,8 @@ _INDEX_COLUMNS = {
     staged_files.POSITION: "position",
     staged_files.KEY: "key",
     staged_files.TOKENS: "tokens",
+    staged_files.ORIGIN: "origin",
+    staged_files.ORIGIN_POSITION: "origin_position",
 }
 
 
@@ -47,11 +41,10 @@ class Published:
 
     files: list[DataFile] = dataclasses.field(default_factory=list)
     indexes: list[IndexFile] = dataclasses.field(default_factory=list)
-    rejects: list[RejectsFile] = dataclasses.field(default_factory=list)
-    nulled: list[RejectsFile] = dataclasses.field(default_factory=list)
+    lists: dict[ListKind, list[RejectsFile]] = dataclasses.field(default_factory=dict)
 
     def is_present(self, launch: Launch) -> bool:
-        return all_present(launch.shards_folder, [*self.files, *self.indexes, *self.rejects, *self.nulled])
+        return all_present(launch.shards_folder, [*self.files, *self.indexes, *itertools.chain(*self.lists.values())])
 
 
 class Slice(NamedTuple):
@@ -70,10 +63,10 @@ class ShardTask(NamedTuple):
     def paths(self, output: OutputSpec) -> list[str]:
         return output.shard_files(self.split, self.shard)
 
-    def perform(self, workspace: Workspace, schema: pa.Schema) -> list[Published]:
+    def perform(self, workspace: Workspace) -> list[Published]:
         return [
             workspace.publish_once(
-                f"shard-{self.split}-{self.shard}", Published, lambda: self._write(workspace, schema)
+                f"shard-{self.split}-{self.shard}", Published, lambda: self._write(workspace, workspace.schema())
             )
         ]
 
@@ -143,7 +136,8 @@ class _IndexWriter:
     """A shard of tiny documents has tens of millions, so they are not all held."""
 
     def __init__(self, file: HashingWriter, hidden: pa.Schema) -> None:
-        schema = pa.schema([(name, hidden.field(source).type) for source, name in _INDEX_COLUMNS.items()])
+        self._columns = {source: name for source, name in _INDEX_COLUMNS.items() if source in hidden.names}
+        schema = pa.schema([(name, hidden.field(source).type) for source, name in self._columns.items()])
         self._writer = pa.ipc.new_file(
             file, schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
         )
@@ -152,7 +146,7 @@ class _IndexWriter:
 
     def add(self, documents: pa.Table) -> None:
         # `take` copies, which lets go of the staged table.
-        self._held.append(documents.select(list(_INDEX_COLUMNS)).take(np.arange(documents.num_rows)))
+        self._held.append(documents.select(list(self._columns)).take(np.arange(documents.num_rows)))
         self.rows += documents.num_rows
         self.tokens += int(documents[staged_files.TOKENS].to_numpy().sum())
         if self.rows - self._written_rows >= _INDEX_BATCH_ROWS:
@@ -164,43 +158,5 @@ class _IndexWriter:
 
     def _flush(self) -> None:
         if self._held:
-            self._writer.write_table(pa.concat_tables(self._held).rename_columns(_INDEX_COLUMNS).combine_chunks())
+            self._writer.write_table(pa.concat_tables(self._held).rename_columns(self._columns).combine_chunks())
         self._held, self._written_rows = [], self.rows
-
-
-class RejectsTask(NamedTuple):
-    kind: RejectsKind
-    number: int
-    staged: list[StagedRejects]
-    unstaged: list[Json]
-
-    def paths(self, output: OutputSpec) -> list[str]:
-        return [rejects_path(self.kind, self.number)]
-
-    def perform(self, workspace: Workspace, schema: pa.Schema) -> list[Published]:
-        return [workspace.publish_once(f"{self.kind}-{self.number}", Published, lambda: self._write(workspace))]
-
-    def _write(self, workspace: Workspace) -> Published:
-        with workspace.publish(rejects_path(self.kind, self.number)) as file:
-            records = itertools.chain(self._staged_records(workspace), self.unstaged)
-            while some := list(itertools.islice(records, 1000)):
-                file.write("".join(f"{dumps(record)}\n" for record in some).encode())
-            workspace.stop_if_finished()
-        rows = sum(it.rows for it in self.staged) + len(self.unstaged)
-        written = [RejectsFile(**vars(file.written()), rows=rows)]
-        return Published(rejects=written) if self.kind == "rejects" else Published(nulled=written)
-
-    def _staged_records(self, workspace: Workspace) -> Iterator[Json]:
-        spans = [storage.Span(f"{workspace.staging}/{it.path}", it.start, it.start + it.bytes) for it in self.staged]
-        contents = storage.read_spans(spans)
-        for staged, span in zip(self.staged, spans, strict=True):
-            try:
-                content = next(contents).to_pybytes()
-            except FileNotFoundError:
-                content = b""
-            if crc32(content) != staged.checksum:
-                raise discard_damaged(span.path)
-            tallies, rejects = json.loads(content)
-            paths = {tally.file: tally.path for tally in map(FileTally._make, tallies)}
-            yield from (it.record(paths[it.file], staged.line_base) for it in map(Reject.from_json, rejects))
-            del rejects  # before the next are parsed

@@ -18,6 +18,11 @@ class Claim:
     launch: str | None = None  # 0.1.0 has none
     failed: bool = False  # its data stopped it
     submission: Json | None = None  # what a later command needs to ask the cluster whether the job still runs
+    staging_name: str | None = None  # in 0.1.0 it is the run
+
+    @property
+    def folder(self) -> str:
+        return self.staging_name or self.run
 
 
 def read_claim(folder: str) -> Claim | None:

@@ -4,21 +4,22 @@ import importlib.metadata
 import json
 import platform
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from ... import storage
-from ...data.documents import Json, to_document
+from ...data.documents import Json
 from ...data.layout import MANIFEST, STAGING, TRAINER_ARGUMENTS
 from ...data.provenance import ROWS_PATH
 from ...errors import DataError, changed_input
 from ...version import VERSION
-from ..folder import read_manifest
+from ..folder import ListKind, read_manifest
 from ..identity import JobRecord
-from ..manifest import DataFile, IndexFile, Manifest, StoredFile, checksum_of
+from ..manifest import DataFile, IndexFile, Manifest, StoredFile, checksum_of, format_version_for
 from .assemble import Published
 from .launch import Launch, unless_finished
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
-from .planning import TOTALS, Totals
 from .swap import Swap, begin_swap, finish_swap
+from .totals import Totals, final_totals
 from .workspace import PLAN, Plan, Workspace
 
 _LIBRARIES = ("apache-beam", "pyarrow", "numpy", "regex", "sentencepiece", "tokenizers")
@@ -39,12 +40,12 @@ def commit(launch: Launch, job: JobRecord, results: Iterable[Published]) -> Json
 
 
 def _finish(workspace: Workspace, job: JobRecord, results: Sequence[Published]) -> tuple[Manifest, Json]:
-    launch, totals = workspace.launch, workspace.load(TOTALS, Totals)
+    launch, totals = workspace.launch, final_totals(workspace)
     if launch.replaces and finish_swap(launch.path):  # an earlier attempt had begun it
         workspace.stop_if_finished()
     _require_unchanged_inputs(totals)
     manifest = _manifest(workspace, totals, job, results)
-    document = json.loads(json.dumps(manifest, default=to_document))
+    document = manifest.document()
     document["checksum"] = checksum_of(document)
     with workspace.publish(MANIFEST) as file:
         file.write(f"{json.dumps(document, indent=1)}\n".encode())
@@ -77,11 +78,13 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
 
     files = sorted((file for result in results for file in result.files), key=order)
     indexes = sorted((file for result in results for file in result.indexes), key=order)
-    rejects = sorted((file for result in results for file in result.rejects), key=lambda file: file.path)
-    nulled = sorted((file for result in results for file in result.nulled), key=lambda file: file.path)
-    file_count = len(files) + len(indexes) + len(rejects) + len(nulled)
-    found = [file_count, sum(it.rows for it in indexes), sum(it.rows for it in rejects)]
-    expected = [workspace.load(PLAN, Plan).files, totals.counts.written, totals.counts.rejected]
+    lists = {
+        kind: sorted((file for result in results for file in result.lists.get(kind, ())), key=lambda file: file.path)
+        for kind in get_args(ListKind)
+    }
+    file_count, counts = len(files) + len(indexes) + sum(map(len, lists.values())), totals.counts
+    found = [file_count, sum(it.rows for it in indexes), sum(it.rows for it in lists["rejects"])]
+    expected = [workspace.load(PLAN, Plan).files, counts.written, counts.rejected]
     if found != expected:
         raise DataError(f"Files, rows and rejects written ({found}) are not those planned ({expected}).")
     listed, counted = sum(source.files for source in job.sources), sum(it.path != ROWS_PATH for it in totals.inputs)
@@ -92,24 +95,31 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
     return Manifest(
         run=workspace.launch.run,
         launch=workspace.launch.id,
-        counts=totals.counts,
-        filtered=totals.filtered,
+        format_version=format_version_for(counts),
+        counts=counts,
+        filtered=totals.reasons(totals.source_map.names),
         notes=totals.notes,
         ordered=totals.ordered,
         id_type=totals.id_type,
         token_column=output.tokens.ids,
+        text_column=output.usual_text_column if totals.tokenizer else None,
         pack_length=output.packing.length,
         columns_left_out=totals.columns_left_out,
         tokenizer=totals.tokenizer,
         config=job.config,
-        sources=job.sources,
+        sources=totals.by_source(),
+        routes=job.sources,
+        splits=output.splits,
         identity=workspace.launch.identity,
         versions=_versions(),
         files=files,
         indexes=indexes,
-        rejects=rejects,
-        nulled=nulled,
+        rejects=lists["rejects"],
+        nulled=lists["nulled"],
+        duplicates=lists["duplicates"],
+        contaminated=lists["contaminated"],
         inputs=totals.inputs,
+        origins=totals.origins,
     )
 
 

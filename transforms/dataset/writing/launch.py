@@ -23,7 +23,7 @@ _successors: dict[str, "Launch"] = {}  # by the id of the launch that they take 
 @dataclasses.dataclass(frozen=True)
 class Launch:
     output: OutputSpec
-    run: str  # names the staging folder: the hash of the job's identity if work may be reused, or else unique
+    run: str  # the hash of the job's identity if work may be reused, or else unique
     id: str = ""  # unique to this submission, however often the runner repeats its steps
     identity: Identity | None = None  # if given, the work of earlier launches with this identity is reused
     replaces: str | None = None  # the id of the launch whose dataset the folder held when this one began
@@ -39,9 +39,13 @@ class Launch:
     def path(self) -> str:
         return self.output.path
 
+    @functools.cached_property
+    def staging_name(self) -> str:
+        return self.identity.without_mix().digest() if self.identity else self.run
+
     @property
     def staging(self) -> str:
-        return f"{self.path}/{STAGING}/{self.run}"
+        return f"{self.path}/{STAGING}/{self.staging_name}"
 
     @property
     def shards_folder(self) -> str:

@@ -1,6 +1,7 @@
 """What a job writes: the settings that every step of writing shares."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,15 @@ from ...outputs import format_named
 from ...outputs.shard_format import ShardFormat, ShardInfo
 from ..folder import TRAIN, index_path, shard_stem
 from .holdout import Holdout
+from .mix import Mix
 
+UNSHUFFLED_MIX = "The mix is not shuffled, so its sources stay in blocks, one after another. Add a shuffle."
 _USUAL_TOKENS = TokenColumns("input_ids")
+
+
+@dataclasses.dataclass(frozen=True)
+class Dedup:
+    by: str | None = None  # None stands for the text that each row's ids were made from
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +37,13 @@ class OutputSpec:
     max_reject_rate: float | None = None
     overwrite: bool = False
     on_error: str = "fail"
+    dedup: Dedup | None = None
+    mix: Mix | None = None
+    # The rest follows from the steps before the writer.
+    usual_text_column: str = "text"  # for rows whose batch does not know which that was
+    has_origins: bool = False  # the job reads a dataset
+    older_hashes: frozenset[str] = frozenset()  # by which such a dataset knows the job's own tokenizer
+    notes: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     @property
     def formats(self) -> dict[str, ShardFormat]:
@@ -54,7 +69,12 @@ class OutputSpec:
 
     @property
     def splits(self) -> list[str]:
-        return [TRAIN, *sorted(self.holdout.fractions)] if self.holdout else [TRAIN]
+        return self.holdout.splits if self.holdout else [TRAIN]
+
+    @property
+    def first_level(self) -> int | None:
+        """Which bits of their keys cut rows into buckets when they are first staged. None without a shuffle."""
+        return None if self.seed is None else 0
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -66,9 +86,14 @@ class OutputSpec:
     def warnings(self) -> list[str]:
         """What can be said before the job runs. The size of its shards is not known yet."""
         shard = ShardInfo(self.tokens, np.dtype(self.tokens.staged_type), 0)
-        return (
-            [it for format in self.formats.values() for it in format.warnings(shard)] if self.tokens.tokenizer else []
-        )
+        warnings, tokenizer = [], self.tokens.tokenizer
+        if tokenizer:
+            warnings += [warning for format in self.formats.values() for warning in format.warnings(shard)]
+        if tokenizer and self.has_origins and self.formats_of_ids_alone and {tokenizer.bos, tokenizer.eos} == {None}:
+            warnings.append("The documents have neither BOS nor EOS, so a trainer may run them together.")
+        if self.mix and self.seed is None:
+            warnings.append(UNSHUFFLED_MIX)
+        return warnings
 
     def shard_stem(self, format: ShardFormat, split: str, shard: int) -> str:
         """Relative to the folder."""

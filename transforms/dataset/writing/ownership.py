@@ -59,7 +59,7 @@ def _require_room(root: str, names: list[str], ours: set[str]) -> set[str]:
 
 
 def _plan_path(launch: Launch) -> str:
-    return f"{launch.path}/{PLANS}/{launch.run}.json"
+    return f"{launch.path}/{PLANS}/{launch.staging_name}.json"
 
 
 def _record(launch: Launch, names: set[str]) -> None:
@@ -74,7 +74,7 @@ def remove_staging(folder: str) -> None:
 def remove_own_staging(launch: Launch) -> None:
     """After a finish, when a later launch may have begun to stage its work beside ours."""
     root, claim = launch.path, read_claim(launch.path)
-    if claim and claim.run == launch.run:
+    if claim and claim.folder == launch.staging_name:
         if claim.launch != launch.id:
             return  # the same job again, with the same staging folder
         storage.delete([f"{root}/{CLAIM}"])

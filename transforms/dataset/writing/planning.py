@@ -8,78 +8,55 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from ...data.documents import Json
-from ...data.tokens import IdType, TokenizerInfo
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
-from ..folder import RejectsKind
-from ..manifest import Counts, FilterCount, InputFile
 from .accounts import Accounts
-from .assemble import RejectsTask, ShardTask, Slice
+from .assemble import ShardTask, Slice
 from .launch import Launch
+from .lists import DuplicatesTask, RejectsTask, list_tasks
 from .ownership import take_over
-from .receipts import Receipt, StagedRejects
-from .shard_cuts import cut_evenly, group_by_size
-from .staged_files import StagedRows, decode_schema, encode_blocks, encode_schema, hidden_schema
+from .receipts import Receipt
+from .shard_cuts import cut_evenly
+from .staged_files import StagedBatch, StagedRows, encode_blocks, hidden_schema
+from .totals import SETTLED, Totals, final_totals
 from .workspace import PLAN, Plan, Workspace
 
-TOTALS = "accounts.json"
-_SCHEMA = "schema.json"
-_REJECT_FILE_BYTES = 256 << 20
 
-
-@dataclasses.dataclass(frozen=True)
-class Totals:
-    """What the later steps need of the accounts."""
-
-    counts: Counts
-    notes: dict[str, int]
-    ordered: bool
-    tokenizer: TokenizerInfo | None
-    id_type: IdType
-    inputs: list[InputFile]
-    input_versions: dict[str, str]
-    filtered: list[FilterCount]
-    columns_left_out: list[str]
-    rejects: list[StagedRejects]
-    file_rejects: list[Json]
-    nulled: list[StagedRejects]
-
-
-def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedRows]:
-    """Checks and saves the totals, and gives the staged rows in input order."""
+def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedBatch]:
+    """Checks and saves the totals, and gives the batches that have rows, in input order."""
     accounts = Accounts(launch.output, receipts)
     accounts.check()
     if not accounts.schema().names:
         raise DataError("There is nothing to write: the rows have no columns.")
     placed = accounts.placed()
     totals = Totals(
-        accounts.counts,
-        dict(sorted(accounts.notes.items())),
-        accounts.ordered,
-        accounts.tokenizer(),
-        accounts.id_type(),
-        accounts.inputs,
-        accounts.versions,
-        accounts.filtered,
-        sorted(accounts.left_out),
-        placed.rejects,
-        accounts.file_rejects,
-        placed.nulled,
+        notes=dict(sorted({**accounts.notes, **launch.output.notes}.items())),
+        ordered=accounts.ordered,
+        tokenizer=accounts.tokenizer(),
+        id_type=accounts.id_type(),
+        inputs=accounts.inputs,
+        origins=placed.origins,
+        input_versions=accounts.versions,
+        filtered=sorted(accounts.filtered.items()),
+        source_map=placed.source_map,
+        train_tokens={name: accounts.train_tokens[name] for name in placed.source_map.names},
+        unmixed_tokens={name: accounts.train_tokens[name] for name in placed.source_map.names},
+        squared_lengths={name: accounts.squared_lengths[name] for name in placed.source_map.names},
+        columns_left_out=sorted(accounts.left_out),
+        rejects=placed.rejects,
+        file_rejects=accounts.file_rejects,
+        nulled=placed.nulled,
+        contaminated=placed.contaminated,
     )
     workspace = Workspace(launch)
-    workspace.save(_SCHEMA, encode_schema(pa.schema([*accounts.schema(), *hidden_schema(launch.output)])))
-    workspace.save(TOTALS, totals)
-    return placed.rows
+    workspace.save_schema(pa.schema([*accounts.schema(), *hidden_schema(launch.output)]))
+    workspace.save(SETTLED, totals)
+    return placed.batches
 
 
-def staged_schema(workspace: Workspace) -> pa.Schema:
-    return decode_schema(workspace.load(_SCHEMA, str))
-
-
-def plan_files(launch: Launch, ordered: Iterable[StagedRows]) -> list[ShardTask | RejectsTask]:
+def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask | RejectsTask | DuplicatesTask]:
     workspace, output = Workspace(launch), launch.output
-    totals = workspace.load(TOTALS, Totals)
+    totals = final_totals(workspace)
     by_split, digest = collections.defaultdict(list), hashlib.sha256()
     for rows in ordered:
         by_split[rows.split].append(rows)
@@ -87,24 +64,16 @@ def plan_files(launch: Launch, ordered: Iterable[StagedRows]) -> list[ShardTask 
     plan_id = digest.hexdigest()[:16]
 
     tokens, id_type = dataclasses.replace(output.tokens, tokenizer=totals.tokenizer), np.dtype(totals.id_type)
-    tasks: list[ShardTask | RejectsTask] = []
+    tasks: list[ShardTask | RejectsTask | DuplicatesTask] = []
     for split in output.splits:
         if by_split[split]:
             for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], output.limits)):
                 tasks.append(ShardTask(split, shard, slices, ShardInfo(tokens, id_type, token_count), plan_id))
-    tasks += _rejects_tasks("rejects", totals.rejects, totals.file_rejects)
-    tasks += _rejects_tasks("nulled", totals.nulled, [])
-
+    tasks += list_tasks(totals)
     paths = [path for task in tasks for path in task.paths(output)]
     take_over(workspace, paths, (file.path for file in totals.inputs))
     workspace.save(PLAN, Plan(plan_id, len(paths)))
     return tasks
-
-
-def _rejects_tasks(kind: RejectsKind, staged: list[StagedRejects], unstaged: list[Json]) -> list[RejectsTask]:
-    groups = group_by_size(staged, lambda it: it.bytes, _REJECT_FILE_BYTES).values()
-    tasks = [RejectsTask(kind, number, group, []) for number, group in enumerate(groups)]
-    return [*tasks, RejectsTask(kind, len(tasks), [], unstaged)] if unstaged else tasks
 
 
 def _cut_into_shards(ordered: list[StagedRows], limits: tuple[int, int]) -> Iterator[tuple[list[Slice], int]]:

@@ -9,30 +9,41 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...data.batch import Batch
-from ...data.columns import convert, inexact_as_floats, make_table, plain, select, with_column
+from ...data.batch import Batch, Presence
+from ...data.columns import conform_table, convert, inexact_as_floats, make_table, plain, select, take_rows, with_column
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
-from ...data.provenance import NO_READER, PROVENANCE
+from ...data.provenance import NO_READER, ORIGINS, PROVENANCE
 from ...data.rejects import Filter, Reject
 from ...data.tokens import TokenColumns
 from ...data.type_names import is_list
 from ...inputs.work_units import batch_bytes, batch_records
 from ..folder import TRAIN
 from . import staged_files
+from .dedup import leaders_and_hashes
+from .digests import digests_of, digests_of_ids
 from .output import OutputSpec
-from .receipts import Receipt, TextTally
-from .staged_files import UnstagedRows, encode_schema, take_rows
+from .receipts import Receipt
+from .shard_cuts import blocks_per_table
+from .staged_files import UnstagedRows, encode_schema
 
 _STEP = "WriteDataset"
-_BLOCKS_IN_JOB = 2_000_000
 _BLOCKS_OF_TINY_ROWS = 256
 _MAX_ID = 2**31 - 1
 
 
-def blocks_per_table(tables_in_job: int) -> int:
-    """In a small job a shard can end after any row. A huge one has coarser blocks, so that its plan fits in memory."""
-    return min(max(_BLOCKS_IN_JOB // max(tables_in_job, 1), 4), 4096)
+class Keys(NamedTuple):
+    """The column that decides each row's split, or whether it is a duplicate."""
+
+    name: str
+    values: pa.Array
+    are_ids: bool
+
+    def hash_like(self, other: "Keys") -> bool:
+        return (self.name, self.are_ids) == (other.name, other.are_ids)
+
+    def digests(self) -> np.ndarray:
+        return digests_of_ids(self.values) if self.are_ids else digests_of(self.values)
 
 
 class Selected(NamedTuple):
@@ -42,8 +53,9 @@ class Selected(NamedTuple):
     tokens: TokenColumns
     table: pa.Table
     token_counts: np.ndarray
-    holdout_keys: pa.Array | None
-    texts: TextTally | None
+    holdout_keys: Keys | None  # None if all rows go to one split
+    dedup_keys: Keys | None
+    texts: Presence | None
 
 
 def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
@@ -51,7 +63,7 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
     has_ids = select(batch.table, tokens.ids) is not None
     texts = None
     if output.needs_tokens or (tokens.tokenizer and has_ids):
-        texts = _tally_texts(tokens, batch)
+        texts = _tally_texts(output, batch)
         batch = _with_checked_ids(output, tokens, batch)
 
     names = list(output.columns or batch.table.column_names) if output.keeps_columns else []
@@ -60,30 +72,45 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
     batch, columns = batch.take_columns(_STEP, names)
     table = make_table({name: plain(column) for name, column in columns.items()}, batch.table.num_rows)
 
-    holdout_keys = None
-    if output.holdout:
-        by = output.holdout.column_for(batch.id_columns.get(tokens.ids))
-        # Each source needs the column, or all of its rows would fall into one split.
-        reader = batch.origin.reader
-        batch, columns = batch.take_columns(_STEP if reader == NO_READER else f"Splitting source {reader + 1}", [by])
-        holdout_keys = columns[by]
-        batch = batch.noting({"rows_without_split_key": holdout_keys.null_count})
-    return Selected(batch, tokens, table, _token_counts(tokens, batch), holdout_keys, texts)
+    holdout_keys = dedup_keys = None
+    if output.holdout and not output.holdout.split_of_all(batch.held_in):
+        name = output.holdout.by or _text_column(output, batch)
+        # Release 0.1.0 split by ids in their JSON form, and no row may move. A dataset has too many to spell out.
+        batch, holdout_keys = _keys("Splitting", name, batch, name == tokens.ids and batch.files[0].dataset != "")
+        batch = batch.noting({"rows_without_split_key": holdout_keys.values.null_count})
+    if output.dedup:
+        name = output.dedup.by or _text_column(output, batch)
+        batch, dedup_keys = _keys("Deduplicating", name, batch, name == tokens.ids and bool(output.tokens.tokenizer))
+        batch = batch.noting({"rows_without_dedup_key": dedup_keys.values.null_count})
+    return Selected(batch, tokens, table, _token_counts(tokens, batch), holdout_keys, dedup_keys, texts)
 
 
-def _tally_texts(tokens: TokenColumns, batch: Batch) -> TextTally | None:
+def _keys(purpose: str, name: str, batch: Batch, are_ids: bool) -> tuple[Batch, Keys]:
+    """Each source needs the column, or all of its rows would fall into one split, or pass for distinct."""
+    reader = batch.origin.reader
+    batch, columns = batch.take_columns(_STEP if reader == NO_READER else f"{purpose} source {reader + 1}", [name])
+    return batch, Keys(name, columns[name], are_ids and is_list(columns[name].type))
+
+
+def _text_column(output: OutputSpec, batch: Batch) -> str:
+    made = batch.id_columns.get(output.tokens.ids)
+    return (made and made.text_column) or output.usual_text_column
+
+
+def _tally_texts(output: OutputSpec, batch: Batch) -> Presence | None:
     """Only a row without text has null for its ids."""
-    if batch.origin.reader == NO_READER or not batch.table.num_rows:
+    ids, made = output.tokens.ids, batch.id_columns.get(output.tokens.ids)
+    found = [it for it in batch.filtered_presence if it.column in (ids, _text_column(output, batch))]
+    if batch.origin.reader == NO_READER or not (batch.table.num_rows or found):
         return None
-    made, ids = batch.id_columns.get(tokens.ids), select(batch.table, tokens.ids)
-    has_text = np.zeros(batch.table.num_rows, bool) if ids is None else ids.is_valid().to_numpy(zero_copy_only=False)
-    return TextTally((made and made.text_column) or tokens.ids, _by_file(batch, has_text), _by_file(batch, ~has_text))
+    with_text, without_text = np.sum([it[1:] for it in (batch.presence(ids), *found)], axis=0).tolist()
+    return Presence((made and made.text_column) or (found[0].column if found else ids), with_text, without_text)
 
 
 def _token_columns(output: OutputSpec, batch: Batch) -> TokenColumns:
     """The batch knows better than the job's spec, which cannot see that a user's function has renamed the ids."""
     expected, found = output.tokens.tokenizer, batch.id_columns.get(output.tokens.ids)
-    if found is None or (expected and expected.sha256 == found.tokenizer.sha256):
+    if found is None or (expected and found.tokenizer.sha256 in (expected.sha256, *output.older_hashes)):
         return output.tokens
     return dataclasses.replace(output.tokens, tokenizer=found.tokenizer)
 
@@ -130,10 +157,13 @@ class Prepared(NamedTuple):
     rows: list[UnstagedRows]
     rejects: UnstagedRejects
     nulled: UnstagedRejects
+    contaminated: UnstagedRejects
+    hashes: UnstagedRows | None
 
     @property
     def size(self) -> int:
-        return sum(rows.table.nbytes for rows in self.rows) + len(self.rejects.content) + len(self.nulled.content)
+        lists = self.rejects, self.nulled, self.contaminated
+        return sum(rows.table.nbytes for rows in self.rows) + sum(len(it.content) for it in lists)
 
 
 def prepare(output: OutputSpec, batch: Batch) -> Prepared:
@@ -143,8 +173,8 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
     receipt = Receipt(
         origin=batch.origin,
         files=batch.files,
-        written=_by_file(batch, np.ones_like(token_counts)),
-        tokens=_by_file(batch, token_counts),
+        written=batch.by_file(np.ones_like(token_counts)),
+        tokens=batch.by_file(token_counts),
         notes=batch.notes,
         columns=batch.columns,
         schema=encode_schema(table.schema),
@@ -157,15 +187,33 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
         if output.packing.length
         else (),
         texts=selected.texts,
+        squared_lengths=float(np.square(token_counts, dtype=np.float64).sum()),
     )
-    rows = _by_split(output, selected) if table.num_rows else []
-    return Prepared(receipt, rows, UnstagedRejects.of(batch, batch.rejects), UnstagedRejects.of(batch, batch.nulled))
+    lists = [UnstagedRejects.of(batch, it) for it in (batch.rejects, batch.nulled, batch.contaminated)]
+    if not table.num_rows:
+        return Prepared(receipt, [], lists[0], lists[1], lists[2], None)
+    table, hashes, digests = _with_hidden_columns(output, selected), None, None
+    if (keys := selected.dedup_keys) is not None:
+        digests = keys.digests()
+        leaders, hashes = leaders_and_hashes(table, digests, np.asarray(keys.values.is_valid()))
+        table = with_column(table, staged_files.LEADER, pa.array(leaders))
+        receipt = receipt._replace(has_equal_rows=hashes.table.num_rows < len(digests) - keys.values.null_count)
+    splits = splits_of(output, selected, digests)
+    if splits.any():
+        receipt = receipt._replace(train_tokens=batch.by_file(token_counts * (splits == 0)))
+    rows = _by_split(output, table, splits, batch.origin.job_bytes)
+    return Prepared(receipt, rows, lists[0], lists[1], lists[2], hashes if hashes and hashes.table.num_rows else None)
 
 
-def _by_file(batch: Batch, amounts: np.ndarray) -> list[int]:
-    """Sums in the order of `batch.files`."""
-    places = np.searchsorted([tally.file for tally in batch.files], batch.provenance["file"].to_numpy())
-    return np.bincount(places, amounts, len(batch.files)).astype(np.int64).tolist()
+def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray | None = None) -> np.ndarray:
+    """The place of each row's split among the output's."""
+    holdout, keys = output.holdout, selected.holdout_keys
+    if not holdout or keys is None:
+        split = holdout.split_of_all(selected.batch.held_in) if holdout else None
+        return np.full(selected.table.num_rows, output.splits.index(split or TRAIN))
+    if dedup_digests is not None and selected.dedup_keys and selected.dedup_keys.hash_like(keys):
+        return holdout.assign(dedup_digests)
+    return holdout.assign(keys.digests())
 
 
 def _weights(output: OutputSpec, selected: Selected) -> np.ndarray:
@@ -180,33 +228,31 @@ def _weights(output: OutputSpec, selected: Selected) -> np.ndarray:
 
 
 def _with_hidden_columns(output: OutputSpec, selected: Selected) -> pa.Table:
-    table, origin = selected.table, selected.batch.origin
-    hidden = [
-        *selected.batch.provenance.select(PROVENANCE.names).columns,
-        selected.token_counts,
-        _weights(output, selected),
-    ]
+    table, origin, provenance = selected.table, selected.batch.origin, selected.batch.provenance
+    hidden = [*provenance.select(PROVENANCE.names).columns, selected.token_counts, _weights(output, selected)]
+    if output.has_origins:
+        hidden += conform_table(provenance, ORIGINS).columns
+    if output.dedup:
+        hidden += [np.arange(table.num_rows, dtype=np.int32)] * 2  # so far, each row is its own leader
     if output.seed is not None:
         # Unlike a Generator's methods, the raw stream is the same in every version of NumPy.
         keys = np.random.PCG64([output.seed, origin.reader + 1, origin.work_unit, origin.sequence])
         hidden.append(keys.random_raw(table.num_rows))
-    hidden += [output.formats[name].side_values(table, selected.batch.provenance) for name in output.side_columns]
+    hidden += [output.formats[name].side_values(table, provenance) for name in output.side_columns]
     names = staged_files.hidden_schema(output).names
     return pa.table({name: table[name] for name in table.column_names} | dict(zip(names, hidden, strict=True)))
 
 
-def _by_split(output: OutputSpec, selected: Selected) -> list[UnstagedRows]:
-    table, job_bytes = _with_hidden_columns(output, selected), selected.batch.origin.job_bytes
+def _by_split(output: OutputSpec, table: pa.Table, splits: np.ndarray, job_bytes: int) -> list[UnstagedRows]:
     if output.seed is None:
         order, blocks = np.arange(table.num_rows), blocks_per_table(job_bytes // batch_bytes(job_bytes))
         if table.num_rows >= batch_records(batch_bytes(job_bytes)) // 2:  # such batches end early, and are many
             blocks = min(blocks, _BLOCKS_OF_TINY_ROWS)
     else:
         order, blocks = np.argsort(table[staged_files.ORDER].to_numpy(), kind="stable"), 1
-    if not output.holdout:
-        return [UnstagedRows(TRAIN, table if output.seed is None else take_rows(table, order), blocks)]
-    splits, divided = output.holdout.assign(selected.holdout_keys), []
+    divided = []
     for number, split in enumerate(output.splits):
         if len(rows := order[splits[order] == number]):
-            divided.append(UnstagedRows(split, take_rows(table, rows), blocks))
+            is_unchanged = output.seed is None and len(rows) == table.num_rows
+            divided.append(UnstagedRows(split, table if is_unchanged else take_rows(table, rows), blocks))
     return divided

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from ... import storage
+from ...data.batch import Presence
 from ...data.column_check import ColumnCheck
 from ...data.documents import to_document
 from ...data.provenance import FileTally, Origin
@@ -20,7 +21,7 @@ _RECEIPTS_FILE = re.compile(r"/(-?\d+_){6}[0-9a-f]+\.json$")
 
 
 class StagedRejects(NamedTuple):
-    """Where a batch's rejects, or its rows with nulled cells, are in a staged file."""
+    """Where a batch's rejects, its rows with nulled cells or its contaminated rows are in a staged file."""
 
     path: str
     start: int
@@ -28,14 +29,6 @@ class StagedRejects(NamedTuple):
     rows: int
     checksum: int
     line_base: int = 0  # planning adds the lines of the file's earlier ranges
-
-
-class TextTally(NamedTuple):
-    """Of the rows that reached the writer, for each of a batch's files."""
-
-    column: str
-    with_text: Sequence[int]
-    without_text: Sequence[int]
 
 
 class Receipt(NamedTuple):
@@ -55,7 +48,12 @@ class Receipt(NamedTuple):
     staged_nulled: StagedRejects | None = None
     filtered: Sequence[tuple[Filter, int]] = ()
     left_out: Sequence[str] = ()  # the columns that packing has dropped
-    texts: TextTally | None = None
+    texts: Presence | None = None  # of the rows that reached the writer, and of those that a filter took before it
+    train_tokens: Sequence[int] = ()  # of each of `files`; empty if all rows are train's
+    squared_lengths: float = 0
+    staged_contaminated: StagedRejects | None = None
+    staged_hashes: StagedRows | None = None
+    has_equal_rows: bool = False
 
     def to_text(self) -> str:
         return json.dumps(self._asdict() | {"columns": self.columns.to_json()}, default=to_document)
@@ -74,7 +72,9 @@ class Receipt(NamedTuple):
             staged_rejects=StagedRejects(*rejects) if rejects else None,
             staged_nulled=StagedRejects(*nulled) if (nulled := stored["staged_nulled"]) else None,
             filtered=[(Filter(*why), count) for why, count in stored["filtered"]],
-            texts=TextTally(*texts) if (texts := stored["texts"]) else None,
+            texts=Presence(*texts) if (texts := stored["texts"]) else None,
+            staged_contaminated=StagedRejects(*listed) if (listed := stored["staged_contaminated"]) else None,
+            staged_hashes=StagedRows.from_json(hashes) if (hashes := stored["staged_hashes"]) else None,
         )
         return cls(**stored)
 

@@ -10,6 +10,7 @@ from ...data.layout import STAGING
 from ...errors import ConfigError, DataError
 from ..folder import all_present, find_author, find_manifest
 from ..identity import Identity, differences
+from . import dedup, mixing, shuffle
 from .claim import CLAIM, Claim, read_claim, write_claim
 from .launch import Launch
 from .ownership import remove_staging
@@ -47,14 +48,17 @@ def start(launch: Launch) -> Start:
             remove_staging(folder)
         return Start.FINISHED
     outcome = _clear_up_after(claim, launch) if claim else Start.FRESH
-    write_claim(folder, Claim(launch.run, identity, launch.id))
+    write_claim(folder, Claim(launch.run, identity, launch.id, staging_name=launch.staging_name))
     return outcome
 
 
 def _clear_up_after(earlier: Claim, launch: Launch) -> Start:
-    identity, staging = launch.identity, f"{launch.path}/{STAGING}/{earlier.run}"
+    identity, staging = launch.identity, f"{launch.path}/{STAGING}/{earlier.folder}"
     has_work = has_staged_work(staging)
-    if identity and earlier.identity == identity:
+    if identity and earlier.folder == launch.staging_name:
+        if earlier.identity != identity:  # only the mix differs
+            for folder in ("done", "dataset", dedup.FOLDER, mixing.FOLDER, shuffle.FOLDER):
+                storage.delete_tree(f"{staging}/{folder}")
         # What a killed attempt left may be the very thing that fills the disk.
         storage.delete_tree(f"{staging}/attempts")
         storage.delete_tree(f"{staging}/started")

@@ -7,6 +7,12 @@ from typing import TypeVar
 import numpy as np
 
 T = TypeVar("T")
+_BLOCKS_IN_JOB = 2_000_000
+
+
+def blocks_per_table(tables_in_job: int) -> int:
+    """In a small job a shard can end after any row. A huge one has coarser blocks, so that its plan fits in memory."""
+    return min(max(_BLOCKS_IN_JOB // max(tables_in_job, 1), 4), 4096)
 
 
 def group_by_size(items: Iterable[T], size_of: Callable[[T], int], target: int) -> dict[int, list[T]]:

@@ -14,6 +14,9 @@ Take 100 GiB of staged rows, and tasks of 32 MiB:
 3. The sorted files are put in order by pile and bucket, and are cut into shards.
 
 Up to 2 GiB needs only the second of these rounds. Each further round allows 64 times as much.
+
+Deduplicating sorts hashes in the same way. Their tables are too small to be worth cutting into buckets, so a round
+before the first gathers them into tables of a task's size.
 """
 
 import collections
@@ -21,23 +24,31 @@ import dataclasses
 import itertools
 import math
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from ...data.columns import conform, take_rows
+from ...errors import Advice, DataError, Option
 from ..folder import all_present
 from ..manifest import StoredFile
 from .launch import Launch
-from .preparing import blocks_per_table
-from .shard_cuts import group_by_size
-from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_staged, take_rows, write_staged
+from .shard_cuts import blocks_per_table, group_by_size
+from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_staged, write_staged
 from .workspace import Workspace
 
-#: Enough for 500 TB of staged rows; the last round finishes whatever is left.
+FOLDER = "shuffled"
+#: Enough for 500 TB of staged rows, or 8 TB of hashes; the last round finishes whatever is left.
 ROUNDS = 4
 TASK_BYTES = 32 << 20  # sorting takes up to six times this in memory
+_MAX_TABLE_BYTES = 6 * 10**9  # with a cell in every column of the job. A task takes a 64th of that
+_USUAL_COLUMNS = 100
+_BYTES_OF_AN_ARRAY = 256
+
+#: Turns sorted rows into the result of a sort. A shuffle has none, since it wants the rows themselves.
+Finish = Callable[[pa.Table], list[UnstagedRows]] | None
 
 
 class Shuffled(NamedTuple):
@@ -46,10 +57,8 @@ class Shuffled(NamedTuple):
     pile: tuple[int, ...]
     number: int
     rows: StagedRows
-
-    @property
-    def is_sorted(self) -> bool:
-        return len(self.rows.offsets()) == 2
+    finish: Finish = None
+    is_sorted: bool = False
 
 
 class Group(NamedTuple):
@@ -60,12 +69,16 @@ class Group(NamedTuple):
     members: list[StagedRows]
     task_count: int
     blocks: int | None  # of each sorted table that it gives; None if it does not finish the pile
+    finish: Finish = None
 
     def tasks(self) -> Iterator["ShuffleTask"]:
+        if not self.members[0].has_buckets:
+            yield ShuffleTask(self, self.pile)
+            return
         edges = [BUCKETS * n // self.task_count for n in range(self.task_count + 1)]
         for first, end in itertools.pairwise(edges):
-            buckets = range(first, end)
-            yield ShuffleTask(self._replace(members=[rows.narrowed(buckets) for rows in self.members]), buckets)
+            members = [rows.narrowed(range(first, end)) for rows in self.members]
+            yield ShuffleTask(self._replace(members=members), (*self.pile, first))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,50 +94,91 @@ class _Sorted:
 
 class ShuffleTask(NamedTuple):
     group: Group
-    buckets: range
+    pile: tuple[int, ...]  # of the rows that it gives
 
-    def perform(self, workspace: Workspace, schema: pa.Schema) -> list[Shuffled]:
-        pile, split = (*self.group.pile, self.buckets.start), self.group.members[0].split
-        name = f"{split}-{'.'.join(map(str, pile))}-{self.group.number}"
+    def perform(self, workspace: Workspace) -> list[Shuffled]:
+        group = self.group
+        name = f"{group.members[0].split}-{'.'.join(map(str, self.pile))}-{group.number}"
+        tables = workspace.once(f"shuffle-{name}", _Sorted, lambda: self._sort(workspace, name)).tables
+        return [Shuffled(self.pile, group.number, rows, group.finish, bool(group.blocks)) for rows in tables]
 
-        def sort() -> _Sorted:
-            tables = [table for table in read_staged(workspace.staging, self.group.members, schema) if table.num_rows]
-            if not tables:
-                return _Sorted([], [])
-            table = pa.concat_tables(tables)
-            del tables
-            table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
-            level = None if self.group.blocks else len(pile)
-            path = f"shuffled/{name}-{uuid.uuid4().hex[:12]}"
-            with workspace.stage(path) as stream:
-                unstaged = UnstagedRows(split, table, self.group.blocks or 1)
-                staged = write_staged(stream, path, [unstaged], workspace.output, level)
-                workspace.stop_if_finished()
-                return _Sorted([StoredFile(path, stream.tell())], staged)
+    def _sort(self, workspace: Workspace, name: str) -> _Sorted:
+        group = self.group
+        tables = list(read_staged(workspace.staging, group.members, None if group.finish else workspace.schema()))
+        if not tables:
+            return _Sorted([], [])
+        table = pa.concat_tables(tables)
+        del tables
+        table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
+        if group.blocks and group.finish:
+            unstaged = group.finish(table)
+        else:
+            unstaged = [UnstagedRows(group.members[0].split, table, 0 if group.finish else group.blocks or 1)]
+        path = f"{FOLDER}/{name}-{uuid.uuid4().hex[:12]}"
+        with workspace.stage(path) as stream:
+            staged = write_staged(stream, path, unstaged, workspace.output, None if group.blocks else len(self.pile))
+            workspace.stop_if_finished()
+            return _Sorted([StoredFile(path, stream.tell())], staged)
 
-        return [
-            Shuffled(pile, self.group.number, rows) for rows in workspace.once(f"shuffle-{name}", _Sorted, sort).tables
-        ]
 
-
-def in_order(tables: Iterable[Shuffled]) -> list[Shuffled]:
+def _in_order(tables: Iterable[Shuffled]) -> list[Shuffled]:
     return sorted(tables, key=lambda it: (it.rows.split, it.pile, it.number))
+
+
+def in_order(tables: Iterable[Shuffled]) -> list[StagedRows]:
+    return [shuffled.rows for shuffled in _in_order(tables)]
+
+
+def plan_shuffle(tables: Sequence[StagedRows], launch: Launch) -> Iterator[Group | Shuffled]:
+    return plan_first_round(_as_large_as_when_sorted(tables, Workspace(launch).schema()))
+
+
+def _as_large_as_when_sorted(tables: Sequence[StagedRows], schema: pa.Schema) -> Iterator[StagedRows]:
+    """A staged table has only its own batch's columns. To be sorted among others, it gets those of all batches."""
+    row_bytes = sum(conform(pa.nulls(64), field.type).nbytes for field in schema) // 64
+    array_bytes = max(len(schema) - _USUAL_COLUMNS, 0) * _BYTES_OF_AN_ARRAY * BUCKETS
+    for rows in tables:
+        size = rows.row_count * row_bytes + array_bytes
+        if size > max(_MAX_TABLE_BYTES, rows.bytes):
+            raise DataError(
+                f"The rows have {len(schema):,} different columns, and a shuffle would give each row a cell in all. "
+                f"That makes {size / 1e9:,.0f} GB of one batch, and the limit is {_MAX_TABLE_BYTES / 1e9:.0f} GB.",
+                advice=[Advice.of("Name the columns that you need with {}", Option("columns"))],
+            )
+        yield rows._replace(bytes=max(rows.bytes, size))
+
+
+def plan_first_round(tables: Iterable[StagedRows], finish: Finish = None) -> Iterator[Group | Shuffled]:
+    return plan_round((Shuffled((), number, rows, finish) for number, rows in enumerate(tables)), is_last=False)
 
 
 def plan_round(tables: Iterable[Shuffled], is_last: bool) -> Iterator[Group | Shuffled]:
     """Groups to work on, and the tables that need no more work."""
     piles = collections.defaultdict(list)
-    ordered = in_order(tables)
+    ordered = _in_order(tables)
     blocks = blocks_per_table(sum(it.rows.bytes for it in ordered) // TASK_BYTES)
     for shuffled in ordered:
         if shuffled.is_sorted:
             yield shuffled
         else:
-            piles[shuffled.rows.split, shuffled.pile].append(shuffled.rows)
-    for (_, pile), members in piles.items():
-        size = sum(rows.bytes for rows in members)
-        if size <= BUCKETS * TASK_BYTES or is_last:
-            yield Group(pile, 0, members, min(math.ceil(size / TASK_BYTES), BUCKETS), blocks)
+            piles[shuffled.rows.split, shuffled.pile, shuffled.finish].append(shuffled.rows)
+    for (_, pile, finish), members in piles.items():
+        size, buckets = sum(rows.bytes for rows in members), BUCKETS if members[0].has_buckets else 1
+        if size <= buckets * TASK_BYTES or is_last:
+            yield Group(pile, 0, members, min(math.ceil(size / TASK_BYTES), buckets), blocks, finish)
             continue
-        groups = group_by_size(members, lambda rows: rows.bytes, BUCKETS * TASK_BYTES)
-        yield from (Group(pile, number, group, BUCKETS, None) for number, group in groups.items())
+        groups = group_by_size(members, lambda rows: rows.bytes, buckets * TASK_BYTES)
+        yield from (Group(pile, number, group, buckets, None, finish) for number, group in groups.items())
+
+
+def sort_alone(planned: Iterable[Group | Shuffled], workspace: Workspace) -> list[Shuffled]:
+    """All rounds on this worker, a task at a time."""
+    for round in range(1, ROUNDS + 1):
+        tables: list[Shuffled] = []
+        for element in planned:
+            if isinstance(element, Group):
+                tables += [table for task in element.tasks() for table in task.perform(workspace)]
+            else:
+                tables.append(element)
+        planned = plan_round(tables, is_last=round == ROUNDS - 1)
+    return tables

@@ -22,7 +22,7 @@ from zlib_ng.zlib_ng import crc32
 
 from ... import storage
 from ...data.columns import conform_table, with_column
-from ...data.provenance import PROVENANCE
+from ...data.provenance import ORIGINS, PROVENANCE
 from ...errors import DataError
 from .output import OutputSpec
 
@@ -30,8 +30,10 @@ from .output import OutputSpec
 FILE, POSITION, KEY, TOKENS, BYTES, ORDER = (
     f"_tokenbeam_{name}" for name in (*PROVENANCE.names, "tokens", "bytes", "order")
 )
-
-_LONG_CELL_BYTES = 1 << 10
+ORIGIN, ORIGIN_POSITION = (f"_tokenbeam_{name}" for name in ORIGINS.names)
+ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"))
+#: Where a row came from. The last two are there only if the job reads a dataset.
+PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
 _WORD_BYTES = 8
 
 BUCKET_BITS = 6
@@ -40,6 +42,10 @@ BUCKETS = 1 << BUCKET_BITS
 
 def hidden_schema(output: OutputSpec) -> pa.Schema:
     fields = [*zip((FILE, POSITION, KEY), PROVENANCE.types, strict=True), (TOKENS, pa.int64()), (BYTES, pa.int64())]
+    if output.has_origins:
+        fields += zip((ORIGIN, ORIGIN_POSITION), ORIGINS.types, strict=True)
+    if output.dedup:
+        fields += [(ROW, pa.int32()), (LEADER, pa.int32())]
     if output.seed is not None:
         fields.append((ORDER, pa.uint64()))
     return pa.schema([*fields, *output.side_columns.values()])
@@ -65,12 +71,22 @@ class StagedRows(NamedTuple):
     number: int  # in its file
     file_base: int = 0  # planning turns a reader's file numbers and a range's line numbers into the job's
     line_base: int = 0
+    origin_base: int = 0
+    batch: int = 0  # among all of the job's
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        path, size, split, blocks, edges, number, file_base, line_base = stored
+        path, size, split, blocks, edges, *numbers = stored
         # A large job has millions of these, and those of one file have the path and the edges in common.
-        return cls(sys.intern(path), size, split, blocks, sys.intern(edges), number, file_base, line_base)
+        return cls(sys.intern(path), size, split, blocks, sys.intern(edges), *numbers)
+
+    @property
+    def has_buckets(self) -> bool:
+        return len(self.offsets()) > 2
+
+    @property
+    def row_count(self) -> int:
+        return int(self.sizes()[:, 0].sum())
 
     def offsets(self) -> list[int]:
         return np.frombuffer(base64.b64decode(self.edges), "<u8").tolist()
@@ -82,6 +98,13 @@ class StagedRows(NamedTuple):
 
     def sizes(self) -> np.ndarray:
         return np.frombuffer(base64.b64decode(self.blocks), "<i8").reshape(-1, 3)
+
+
+class StagedBatch(NamedTuple):
+    number: int
+    tables: Sequence[StagedRows]  # one for each split that it has rows in
+    hashes: StagedRows | None = None  # these two are for deduplicating
+    has_equal_rows: bool = False
 
 
 def encode_blocks(sizes: np.ndarray) -> str:
@@ -102,27 +125,11 @@ def _blocks(tokens: np.ndarray, weights: np.ndarray, wanted: int, limits: tuple[
     return np.add.reduceat(np.stack([np.ones_like(tokens), tokens, weights], axis=1), np.flatnonzero(starts))
 
 
-def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    columns = [_take(column, rows) for column in table.columns]
-    return pa.Table.from_arrays(columns, schema=table.schema)
-
-
-def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
-    """Arrow's `take` builds an index for every id of a list, several times the data. Long cells are copied whole."""
-    if column.nbytes < _LONG_CELL_BYTES * len(column):
-        return column.take(rows)
-    chunks = column.chunks
-    starts = np.cumsum([0, *map(len, chunks)])
-    which = starts.searchsorted(rows, "right") - 1
-    places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
-    cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
-    return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
-
-
 class UnstagedRows(NamedTuple):
     split: str
     table: pa.Table
-    blocks: int  # about how many it should have
+    blocks: int = 0  # about how many it should have. A table that is no part of a shard has none
+    batch: int = 0
 
 
 def write_staged(
@@ -131,20 +138,19 @@ def write_staged(
     """With a `level`, each table is sorted by ORDER and is cut into buckets by that level's bits of it."""
     frames = _FrameWriter(stream)
     written: dict[int, StagedRows] = {}
-    for split in output.splits:
+    for split in dict.fromkeys(rows.split for rows in unwritten):
         numbers = [number for number, rows in enumerate(unwritten) if rows.split == split]
         interleaved = [[number] for number in numbers] if level is None else [numbers]
         for together in interleaved:
-            if not together:
-                continue
             edges, sizes = _write_frames(frames, {number: unwritten[number].table for number in together}, level)
             for number in together:
-                table, wanted = unwritten[number].table, unwritten[number].blocks
-                blocks = encode_blocks(
-                    _blocks(table[TOKENS].to_numpy(), table[BYTES].to_numpy(), wanted, output.limits)
-                )
+                _, table, wanted, batch = unwritten[number]
+                blocks = ""
+                if wanted:
+                    tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
+                    blocks = encode_blocks(_blocks(tokens, weights, wanted, output.limits))
                 size = sizes[number] + _WORD_BYTES * len(edges)
-                written[number] = StagedRows(path, size, split, blocks, encode_edges(edges), number)
+                written[number] = StagedRows(path, size, split, blocks, encode_edges(edges), number, batch=batch)
     return [written[number] for number in range(len(unwritten))]
 
 
@@ -176,7 +182,7 @@ class _FrameWriter:
     closed = False
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._checksum, self.position = stream, 0, 0
+        self._stream, self._checksum, self.position = stream, 0, stream.tell()
 
     def add(self, number: int, table: pa.Table) -> int:
         """Gives the size of the table's stream."""
@@ -198,8 +204,8 @@ class _FrameWriter:
         pass
 
 
-def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema) -> Iterator[pa.Table]:
-    """Each table, in the job's schema and with the job's file and line numbers."""
+def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None = None) -> Iterator[pa.Table]:
+    """Each table that has rows, with the job's file and line numbers, and in the schema if one is given."""
 
     def span_of(rows: StagedRows) -> storage.Span:
         offsets = rows.offsets()
@@ -213,10 +219,11 @@ def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema) -
         except (FileNotFoundError, ValueError):
             raise discard_damaged(span.path) from None
         for rows in group:
-            table = _placed(rows, frames.pop(rows.number), schema) if rows.number in frames else schema.empty_table()
-            if rows.blocks and table.num_rows != rows.sizes()[:, 0].sum():
+            tables = frames.get(rows.number, [])
+            if rows.blocks and sum(table.num_rows for table in tables) != rows.row_count:
                 raise DataError(f"The staged file {span.path} changed after it was counted.")
-            yield table
+            if tables:
+                yield _placed(rows, tables, schema)
 
 
 def _frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
@@ -241,9 +248,10 @@ def discard_damaged(path: str) -> DataError:
     )
 
 
-def _placed(rows: StagedRows, tables: list[pa.Table], schema: pa.Schema) -> pa.Table:
+def _placed(rows: StagedRows, tables: list[pa.Table], schema: pa.Schema | None) -> pa.Table:
     table = pa.concat_tables(tables)
-    for name, base in ((FILE, rows.file_base), (POSITION, rows.line_base)):
-        if base:
+    bases = {FILE: rows.file_base, POSITION: rows.line_base, ORIGIN: rows.origin_base, BATCH: rows.batch}
+    for name, base in bases.items():
+        if base and name in table.column_names:
             table = with_column(table, name, pc.add(table[name], pa.scalar(base, table[name].type)))
-    return table if table.schema == schema else conform_table(table, schema)
+    return table if schema is None or table.schema == schema else conform_table(table, schema)

@@ -70,13 +70,19 @@ def _write(workspace: Workspace, batches: Sequence[Prepared]) -> list[str]:
 
 def _write_file(stream: BinaryIO, path: str, batches: Sequence[Prepared], output: OutputSpec) -> list[Receipt]:
     """Gives the receipts, which now say where their rows and rejects are."""
-    level = None if output.seed is None else 0
-    written = iter(write_staged(stream, path, [rows for batch in batches for rows in batch.rows], output, level))
+    every_table = [rows for batch in batches for rows in batch.rows]
+    written = iter(write_staged(stream, path, every_table, output, output.first_level))
     receipts = []
     for batch in batches:
-        rejects, nulled = (_write_rejects(stream, path, it) for it in (batch.rejects, batch.nulled))
-        own_rows = tuple(itertools.islice(written, len(batch.rows)))
-        receipts.append(batch.receipt._replace(staged_rows=own_rows, staged_rejects=rejects, staged_nulled=nulled))
+        receipt = batch.receipt._replace(
+            staged_rows=tuple(itertools.islice(written, len(batch.rows))),
+            staged_rejects=_write_rejects(stream, path, batch.rejects),
+            staged_nulled=_write_rejects(stream, path, batch.nulled),
+            staged_contaminated=_write_rejects(stream, path, batch.contaminated),
+        )
+        if batch.hashes:
+            receipt = receipt._replace(staged_hashes=write_staged(stream, path, [batch.hashes], output, None)[0])
+        receipts.append(receipt)
     return receipts
 
 

@@ -9,8 +9,8 @@ from ...data.documents import from_document
 from ...data.layout import STAGING, read_json
 from ...errors import DataError, UserError, WorkerFailure
 from .launch import Launch
-from .planning import TOTALS
 from .receipts import list_receipts
+from .totals import SETTLED
 from .workspace import Workspace
 
 FAILURE = "failure.json"
@@ -48,7 +48,7 @@ def has_started(launch: Launch) -> bool:
 
 
 def is_planned(staging: str) -> bool:
-    return storage.stat(f"{staging}/{TOTALS}") is not None
+    return storage.stat(f"{staging}/{SETTLED}") is not None
 
 
 def record_failure(launch: Launch, failure: WorkerFailure) -> None:

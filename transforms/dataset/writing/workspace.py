@@ -8,14 +8,18 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO, Protocol, TypeVar
 
+import pyarrow as pa
+
 from ... import storage
 from ...data.documents import from_document, to_document
 from ...data.layout import read_json
 from ...errors import DataError
 from ..manifest import HashedFile
 from .launch import Launch
+from .staged_files import decode_schema, encode_schema
 
 PLAN = "planned.json"
+_SCHEMA = "schema.json"
 
 
 class _TaskResult(Protocol):
@@ -92,6 +96,13 @@ class Workspace:
         if (found := self.find(name, record_type)) is None:
             raise DataError(f"{self.staging}/{name} has gone. Is another job writing to {self.output.path}?")
         return found
+
+    def save_schema(self, schema: pa.Schema) -> None:
+        self.save(_SCHEMA, encode_schema(schema))
+
+    def schema(self) -> pa.Schema:
+        """That holds the rows of all batches, with the hidden columns."""
+        return decode_schema(self.load(_SCHEMA, str))
 
     @contextlib.contextmanager
     def publish(self, path: str) -> Iterator[HashingWriter]:

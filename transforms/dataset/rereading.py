@@ -1,0 +1,223 @@
+"""A finished dataset as the input of another job. Its files are its shards, and its rows are their documents."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .. import storage
+from ..data.batch import Batch, HeldIn
+from ..data.columns import roots, whole, with_column
+from ..data.layout import MANIFEST
+from ..data.provenance import ORIGINS, PROVENANCE
+from ..data.tokens import IdColumn, TokenColumns
+from ..errors import ConfigError, DataError, changed_input, listed, quoted
+from ..inputs.batch_builder import BatchBuilder
+from ..inputs.folders import Listing
+from ..inputs.opening import InputFiles
+from ..inputs.reader import Piece, Reader, Rows
+from ..inputs.work_units import FileRange, batch_records
+from ..storage import FileInfo, Span
+from .finished import FinishedDataset
+from .manifest import DataFile, Manifest
+from .shard import Shard
+from .shard_streams import COLUMN_READERS, RowQueue, damaged, ids_among, ids_of, rows_of
+
+
+class _Documents(NamedTuple):
+    rows: pa.Table
+    index: pa.Table
+    first_position: int
+    more_provenance: pa.Table | None
+
+
+class _Opened:
+    def __init__(self, folder: str) -> None:
+        self.dataset = FinishedDataset(folder)
+        self.files = {f"{folder}/{it.path}": (shard, it) for shard in self.dataset.shards for it in shard.row_files()}
+        names = source_names_of(self.dataset.manifest)
+        self.source_of_input = np.array([names.index(it.source) if names else 0 for it in self.dataset.manifest.inputs])
+
+
+@functools.lru_cache(maxsize=4)
+def _opened(manifest_file: FileInfo) -> _Opened:
+    """Every shard's task needs it, and a manifest can be large."""
+    return _Opened(manifest_file.path.removesuffix(f"/{MANIFEST}"))
+
+
+def source_names_of(manifest: Manifest) -> list[str]:
+    return [source.name for source in manifest.sources]
+
+
+def column_format_of(manifest: Manifest) -> str | None:
+    """The format in which the dataset has more of each document than its ids, if there is one."""
+    return None if manifest.pack_length else next((it for it in COLUMN_READERS if it in manifest.format_names), None)
+
+
+def holds_column(manifest: Manifest, name: str) -> bool:
+    """As far as the manifest tells. The writer's `columns` may have left it out."""
+    kept = manifest.config[-1].config.get("columns")
+    return column_format_of(manifest) is not None and (not kept or any(it in kept for it in roots(name)))
+
+
+def text_column_of(manifest: Manifest) -> str | None:
+    """That the ids were made from, if the dataset holds it."""
+    # Release 0.1.0 named it only in its config.
+    recorded = (step.config.get("column", "text") for step in manifest.config if "tokenizer" in step.config)
+    name = manifest.text_column or next(recorded, None)
+    return name if name and name != manifest.token_column and holds_column(manifest, name) else None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DatasetReader(Reader):
+    step = "ReadDataset"
+    extensions = ()
+    unit = "document"
+
+    folder: str
+    split: str | None
+    #: The dataset's own sources, if the rows keep them.
+    kept_sources: tuple[str, ...] = ()
+
+    @property
+    def _dataset(self) -> _Opened:
+        return _opened(storage.stat(f"{self.folder}/{MANIFEST}") or FileInfo(f"{self.folder}/{MANIFEST}", 0, ""))
+
+    @property
+    def manifest(self) -> Manifest:
+        return self._dataset.dataset.manifest
+
+    @property
+    def source_names(self) -> Sequence[str]:
+        return self.kept_sources or [self.source]
+
+    @property
+    def tokens(self) -> TokenColumns:
+        stored = self.manifest.token_columns
+        return dataclasses.replace(stored, ids=self._new_name(stored.ids))
+
+    @property
+    def text_column(self) -> str | None:
+        name = text_column_of(self.manifest)
+        return self._new_name(name) if name and name in (self.columns or [name]) else None
+
+    @property
+    def inherited_splits(self) -> list[str]:
+        return [] if self.split else self.manifest.held_out_splits
+
+    @property
+    def gives_only_ids(self) -> bool:
+        manifest = self.manifest
+        return not column_format_of(manifest) or list(self.columns or ()) == [manifest.token_column]
+
+    def _new_name(self, name: str) -> str:
+        return (self.rename or {}).get(name, name)
+
+    def list_files(self, paths: Sequence[str]) -> Listing:
+        try:
+            dataset = self._dataset.dataset
+            dataset.require_sound(self.split)
+        except DataError as error:
+            raise ConfigError(error.reason) from None
+        shards = [shard for shard in dataset.shards if self.split in (None, shard.split)]
+        if not shards:
+            splits = listed(dict.fromkeys(shard.split for shard in dataset.shards))
+            raise ConfigError(f"{self.folder} has no split {quoted(self.split or '')}. It has {splits}.")
+        format = None if self.gives_only_ids else column_format_of(dataset.manifest)
+        chosen = [next(it for it in shard.row_files() if format in (None, it.format)) for shard in shards]
+        found = storage.stat_all(f"{self.folder}/{file.path}" for file in chosen)
+        return Listing([found[f"{self.folder}/{file.path}"] for file in chosen], [])
+
+    def declared_records(self, files: Sequence[FileInfo]) -> int:
+        return sum(self._dataset.files[file.path][0].documents for file in files)
+
+    def first_span(self, part: FileRange) -> Span:
+        return Span(part.path, 0, 0)  # a shard is streamed by itself
+
+    def _pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
+        """A damaged shard is no reject: its documents are still in the original input."""
+        return self.pieces(part, files, target_bytes)
+
+    def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
+        if part.path not in self._dataset.files:
+            raise changed_input(part.path)
+        shard, file = self._dataset.files[part.path]
+        found = _ids_alone(shard, file, target_bytes) if self.gives_only_ids else self._with_columns(shard, file)
+        documents = tokens = reported = 0
+        for rows, index, more_provenance in found:
+            content = _Documents(rows, index, documents + 1, more_provenance)
+            documents, tokens = documents + index.num_rows, tokens + pc.sum(index["tokens"], min_count=0).as_py()
+            passed = part.size * (documents + tokens) // (shard.documents + shard.tokens)
+            yield Piece(content, 0, passed - reported, ends_batch=True)
+            reported = passed
+
+    def _with_columns(self, shard: Shard, file: DataFile) -> Iterator[tuple[pa.Table, pa.Table, pa.Table | None]]:
+        uneven, name = damaged(shard, file, "its rows are not those of its index"), shard.info.tokens.ids
+        index, ids = RowQueue(shard.index_parts(), uneven), None
+        if shard.tokens and not holds_column(self.manifest, name):
+            ids = RowQueue(ids_of(shard, shard.row_files()[0]), uneven)
+        for batch in rows_of(shard, file, None):
+            if not batch.table.num_rows:
+                continue
+            rows, places = batch.table, index.take(batch.table.num_rows)
+            if ids:
+                rows = with_column(rows, name, _as_lists(ids, places))
+            elif shard.info.tokens.tokenizer and name in rows.column_names:
+                rows = with_column(rows, name, ids_among(rows, shard))
+            yield rows, places, batch.provenance.drop_columns(PROVENANCE.names)
+        index.require_end()
+
+    def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
+        """A shard is counted as one file for each of its sources, so that each source keeps its own counts."""
+        ((shard_number, documents),) = builder.pieces
+        rows, index, first_position, more_provenance = documents
+        tally, first_file = builder.tallies[shard_number], shard_number * len(self.source_names)
+        numbers = range(first_file, first_file + len(self.source_names))
+        builder.tallies = {file: tally._replace(file=file, dataset=self.folder) for file in numbers}
+        inputs, positions = whole(index["file"]), whole(index["position"])
+        sources = self._dataset.source_of_input[inputs.to_numpy()] * bool(self.kept_sources)
+        if "origin" in index.column_names:  # that dataset was itself made from another
+            inputs = pc.coalesce(pc.add(whole(index["origin"]), len(self.manifest.inputs)), inputs).cast(pa.int32())
+            positions = pc.coalesce(whole(index["origin_position"]), positions)
+        provenance = dict(zip(ORIGINS.names, (inputs, positions), strict=True))
+        if more_provenance is not None:
+            provenance |= {name: more_provenance[name] for name in more_provenance.column_names}
+        return Rows(
+            {name: whole(rows[name]) for name in rows.column_names},
+            first_file + sources,
+            first_position + np.arange(index.num_rows),
+            whole(index["key"]),
+            more_provenance=provenance,
+        )
+
+    def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
+        manifest, (shard, _) = self.manifest, self._dataset.files[builder.parts[0].path]
+        tokens, text = self.tokens, self.text_column
+        for batch in super().batches_from(builder, lines_before):
+            id_columns, names = {}, batch.table.column_names
+            if tokens.tokenizer and tokens.ids in names:
+                id_columns[tokens.ids] = IdColumn(tokens.tokenizer, text if text in names else tokens.ids)
+            held_in = None if self.split else HeldIn(shard.split, manifest.split_fractions)
+            yield batch.replace(id_columns=id_columns, held_in=held_in)
+
+
+def _as_lists(ids: RowQueue, index: pa.Table) -> pa.Array:
+    offsets = np.concatenate([[0], np.cumsum(index["tokens"].to_numpy())])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), whole(ids.take(int(offsets[-1]))["ids"]))
+
+
+def _ids_alone(shard: Shard, file: DataFile, target_bytes: int) -> Iterator[tuple[pa.Table, pa.Table, None]]:
+    ids = RowQueue(ids_of(shard, file), damaged(shard, file, "its tokens are not those of its index"))
+    for index in shard.index_parts():
+        sizes = index["tokens"].to_numpy() * shard.info.id_type.itemsize
+        batch_of_row = (np.cumsum(sizes) - sizes) // target_bytes + np.arange(len(sizes)) // batch_records(target_bytes)
+        for start, end in itertools.pairwise([*np.flatnonzero(np.diff(batch_of_row, prepend=-1)).tolist(), len(sizes)]):
+            some = index.slice(start, end - start)
+            yield pa.table({shard.info.tokens.ids: _as_lists(ids, some)}), some, None
+    ids.require_end()

@@ -1,0 +1,39 @@
+"""ReadDataset."""
+
+from dataclasses import KW_ONLY
+
+from ..dataset.finished import FinishedDataset
+from ..dataset.rereading import DatasetReader, source_names_of
+from ..errors import ConfigError, DataError
+from ..inputs.reader import Reader
+from .arguments import Path
+from .read_step import Columns, ReadStep, declared
+
+
+class ReadDataset(ReadStep):
+    """Reads a finished dataset: a row for each document, with its ids and any other columns that the dataset has.
+
+    Packing is undone. A document keeps its original file and position, its source unless `source` is given, and its
+    split unless `split` chooses one. A damaged shard fails the job.
+
+    >>> p | ReadDataset("out/tokens") | WriteDataset("out/packed", shuffle={"seed": 1}, pack={"length": 2048})
+    """
+
+    reader_type = DatasetReader
+
+    path: Path
+    split: str | None = None
+    _: KW_ONLY
+    columns: Columns = None
+
+    def _check_options(self) -> None:
+        declared(self.columns)
+
+    def reader(self) -> Reader:
+        (folder,) = self.data_paths()
+        try:
+            sources = source_names_of(FinishedDataset(folder).manifest)
+        except DataError as error:
+            raise ConfigError(error.reason, "path") from None
+        kept_sources = tuple(sources) if len(sources) > 1 and not self.source else ()
+        return DatasetReader(columns=declared(self.columns), folder=folder, split=self.split, kept_sources=kept_sources)
