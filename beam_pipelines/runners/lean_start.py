@@ -12,7 +12,7 @@ _UNUSED_LOCALLY = ("apitools", "boto3", "google.api_core", "google.auth", "googl
 
 
 def without_unused_libraries(paths: Iterable[str]) -> contextlib.AbstractContextManager[None]:
-    """For a local job that runs none of the user's code. Unless a path is a URL, they look as if not installed."""
-    if "apache_beam" in sys.modules or any(map(storage.is_url, paths)):
+    """For a local job that runs none of the user's code. Without a bucket, they look as if not installed."""
+    if "apache_beam" in sys.modules or any(storage.is_url(path) and not storage.is_on_hub(path) for path in paths):
         return contextlib.nullcontext()
     return hiding(_UNUSED_LOCALLY)

@@ -1,4 +1,4 @@
-"""Files, wherever they are. Local paths need no Beam; a URL loads it, for its options and clients."""
+"""Files, wherever they are. Local paths need no Beam; a bucket loads it, for its options and clients."""
 
 import collections
 import concurrent.futures
@@ -15,10 +15,24 @@ import pyarrow as pa
 
 from . import local, remote
 from .braces import expand_braces, refuse_too_many_names
+from .hub.pinning import Commits, one_launch, pinned, pinned_roots
+from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
 from .store import FileInfo, is_url
 
-__all__ = ["FileInfo", "Span", "expand_braces", "is_url", "refuse_too_many_names"]
+__all__ = [
+    "Commits",
+    "FileInfo",
+    "Span",
+    "expand_braces",
+    "is_on_hub",
+    "is_url",
+    "one_launch",
+    "pinned",
+    "pinned_roots",
+    "refuse_too_many_names",
+    "require_writable",
+]
 
 _BYTES_WORTH_MAPPING = 1 << 20
 _NAMES_WORTH_A_LISTING = 8
@@ -59,7 +73,7 @@ def stat_all(paths: Iterable[str]) -> dict[str, FileInfo]:
 
 def has_versioned_downloads(path: str) -> bool:
     """Whether each download says which version of the file it is from."""
-    return path.startswith(("s3://", "gs://"))
+    return path.startswith(("s3://", "gs://", "hf://"))
 
 
 def list_tree(folder: str, depth: int | None = None, name_prefix: str = "") -> Iterator[FileInfo]:

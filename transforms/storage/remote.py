@@ -6,18 +6,30 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, cast
 
+from ..errors import ConfigError
+from .hub.urls import is_on_hub
 from .store import Download, FileInfo, RemoteStore, bucket_and_key, naming_full_disk
 
 _UPLOAD_BYTES_IN_MEMORY = 8 << 20
 
 
-@contextlib.contextmanager
-def _using_store(path: str, action: str) -> Iterator[RemoteStore]:
+def _store_for(path: str) -> RemoteStore:
+    if is_on_hub(path):  # it needs neither Beam nor its options
+        from .hub.store import HubStore
+
+        return HubStore()
     from .stores import store_for
 
-    store = store_for(path)
+    return store_for(path)
+
+
+@contextlib.contextmanager
+def _using_store(path: str, action: str) -> Iterator[RemoteStore]:
+    store = _store_for(path)
     try:
         yield store
+    except ConfigError:
+        raise
     except Exception as error:
         status = store.status_of(error)
         if status == 404:
@@ -49,6 +61,8 @@ def stat(path: str) -> FileInfo | None:
 
 def _listing_shows_no_file(path: str) -> bool:
     """A store answers "denied" for a missing name unless all of the bucket may be listed. Part of it may be."""
+    if is_on_hub(path):  # it tells the two apart, and its listings are rationed
+        return False
     with contextlib.suppress(PermissionError):
         if next(list_prefix(f"{path}/"), None):
             return True

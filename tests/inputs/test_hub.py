@@ -1,0 +1,491 @@
+"""hf:// paths, against a mock of the Hub."""
+
+import base64
+import bz2
+import dataclasses
+import email.utils
+import gzip
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+import traceback
+
+import apache_beam as beam
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from huggingface_hub import HfApi, HfFileSystem, constants, errors, get_hf_file_metadata, hf_hub_url
+
+from tests.faults.conftest import SMALL_TOKENIZER, texts_in
+from tests.support.corpora import jsonl, read, sentences, tar, write
+from tests.support.hub import Answer, MockHub, error
+from tests.support.pipelines import collect, data_files, manifest_of, pipeline
+from transforms import ByteBPEEncode, ReadJsonl, ReadParquet, ReadText, ReadWebDataset, ToRows, WriteDataset, storage
+from transforms.errors import ConfigError, DataError
+from transforms.inputs.work_units import WorkUnit
+from transforms.storage.hub import client, retries, snapshot
+
+ROOT = "hf://datasets/org/corpus"
+TEXTS = sentences(60, 0)
+LARGE = bytes(range(256)) * 20
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_token_of_the_developer(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path_factory.mktemp("home") / "token"))
+        patch.setattr(constants, "HF_HUB_OFFLINE", False)
+        for name in ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"):
+            patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def hub(monkeypatch):
+    hub = MockHub()
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+    yield hub
+    hub.close()
+    snapshot._kept.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    seconds = []
+    monkeypatch.setattr(retries, "sleep", seconds.append)
+    return seconds
+
+
+@pytest.fixture
+def large(hub):
+    """The pinned path of a file on the CDN."""
+    return f"{ROOT}@{hub.push('org/corpus', {'large.bin': LARGE})}/large.bin"
+
+
+def names(path):
+    return [file.path.split("/", 5)[5] for file in ReadJsonl(path).part().files]
+
+
+def pinned(path):
+    return ReadJsonl(path).part().paths[0]
+
+
+def always(answer):
+    return [lambda _: answer] * 1000
+
+
+def tokenizing(source, output):
+    return ["tokenize", source, "--tokenizer", SMALL_TOKENIZER, "--output", output, "--workers", 2]
+
+
+def test_the_hubs_own_client_accepts_the_mock(hub):
+    files = {"a b/é.txt": b"small", "a b/deep/large.bin": LARGE, "c.txt": b"", "d.txt": b"d"}
+    commit = hub.push("org/corpus", files)
+    hub.push("org/corpus", {"0.parquet": b"converted"}, "refs/convert/parquet")
+    hub.push("org/gated", files, access="gated")
+    hub.page_size = 2
+    theirs = HfFileSystem(endpoint=hub.url, skip_instance_cache=True)
+    assert theirs.info(f"{ROOT}/a b/deep/large.bin")["lfs"].size == len(LARGE)
+    assert [it.size for it in HfApi().get_paths_info("org/corpus", ["d.txt", "x"], repo_type="dataset")] == [1]
+    found = theirs.find(ROOT, detail=True)
+    assert {path.split("/", 3)[3]: it["size"] for path, it in found.items()} == {n: len(it) for n, it in files.items()}
+    for name, content in [*files.items(), ("@refs/convert/parquet/0.parquet", b"converted")]:
+        with theirs.open(f"{ROOT}/{name}".replace("/@", "@"), block_size=100) as stream:
+            assert stream.read(3) + stream.read(len(content)) == content
+    about = get_hf_file_metadata(hf_hub_url("org/corpus", "a b/deep/large.bin", repo_type="dataset"))
+    assert (about.commit_hash, about.size, about.location.startswith(hub.cdn_url)) == (commit, len(LARGE), True)
+    for path, message in [
+        (f"{ROOT}@no/x", "revision not"),
+        (f"{ROOT}s/x", "repository not"),
+        (f"{ROOT}/x", "corpus/x"),
+    ]:
+        with pytest.raises(FileNotFoundError, match=message):
+            theirs.info(path)
+    with pytest.raises(errors.GatedRepoError, match="is restricted"), theirs.open("datasets/org/gated/d.txt") as stream:
+        stream.read(1)
+    assert all(map(hub.count, ["revision", "tree", "paths-info", "resolve", "cdn"]))
+
+
+def row_groups():
+    content = io.BytesIO()
+    pq.write_table(pa.table({"text": TEXTS}), content, row_group_size=10)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("serves_ranges", [True, False])
+@pytest.mark.parametrize(
+    ("step", "name", "content"),
+    [
+        (ReadJsonl, "a.jsonl", jsonl(TEXTS)),
+        (ReadJsonl, "a.jsonl.gz", gzip.compress(jsonl(TEXTS), mtime=0)),
+        (ReadJsonl, "a.jsonl.zst", pa.compress(jsonl(TEXTS), "zstd", asbytes=True)),
+        (ReadText, "a.txt", "\n".join(TEXTS)),
+        (ReadParquet, "a.parquet", row_groups()),
+        (ReadWebDataset, "a.tar", tar(*((f"{n}.txt", text) for n, text in enumerate(TEXTS)))),
+    ],
+    ids=["jsonl", "gzip", "zstd", "text", "parquet", "tar"],
+)
+def test_each_reader_gives_what_it_gives_from_a_disk(hub, tmp_path, step, name, content, serves_ranges):
+    commit, hub.serves_ranges = hub.push("org/corpus", {name: content}), serves_ranges
+    found, expected = (read(step(path), 1500) for path in (f"{ROOT}@{commit}", write(tmp_path / name, content)))
+    for row in found.rows + expected.rows:
+        row.pop("file_path", None)
+    assert (found.rows, found.positions) == (expected.rows, expected.positions)
+    assert found.rows and hub.api_calls() == 2
+    assert all(request.range for request in hub.requests if request.kind in ("resolve", "cdn"))
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("", ["data/00.jsonl", "data/01.jsonl", "data/more/02.jsonl", "database/03.jsonl", "top.jsonl"]),
+        ("/data/", ["data/00.jsonl", "data/01.jsonl", "data/more/02.jsonl"]),
+        ("/top.jsonl", ["top.jsonl"]),
+        ("/*.jsonl", ["top.jsonl"]),
+        ("@main/data/*.jsonl", ["data/00.jsonl", "data/01.jsonl"]),
+        ("/**/0[23].jsonl", ["data/more/02.jsonl", "database/03.jsonl"]),
+        ("/data?ase", ["database/03.jsonl"]),
+        ("/data/{00..01}.jsonl", ["data/00.jsonl", "data/01.jsonl"]),
+        ("/{data/more,database}", ["data/more/02.jsonl", "database/03.jsonl"]),
+    ],
+)
+def test_roots_folders_globs_and_braces(hub, path, expected):
+    files = ["top.jsonl", "data/01.jsonl", "data/00.jsonl", "data/more/02.jsonl", "database/03.jsonl", "README.md"]
+    hub.push("org/corpus", dict.fromkeys([*files, ".gitattributes", "dataset_infos.json"], "{}"))
+    hub.page_size = 3
+    assert names(ROOT + path) == expected
+
+
+@pytest.mark.parametrize("name", ["my data/día 日本.jsonl", "a#b/c?d&e+f.jsonl", "100%/a%20b.jsonl", "a@b/[c].jsonl"])
+def test_odd_names(hub, name):
+    hub.push("org/corpus", {name: jsonl(["a"])})
+    for path in (f"{ROOT}/{name}", f"{ROOT}/{name.partition('/')[0]}", ROOT):
+        assert names(path) == [name]
+        assert read(ReadJsonl(pinned(path))).column("text") == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("spelled", "ref"),
+    [
+        ("v1.0", "v1.0"),
+        ("refs/convert/parquet", "refs/convert/parquet"),
+        ("refs%2Fconvert%2Fparquet", "refs/convert/parquet"),
+        ("~parquet", "refs/convert/parquet"),
+        ("refs/pr/12", "refs/pr/12"),
+        ("fix%2Fd%C3%ADa", "fix/día"),
+    ],
+)
+def test_revisions(hub, spelled, ref):
+    hub.push("org/corpus", {"en/a.jsonl": "{}"})
+    commit = hub.push("org/corpus", {"en/b.jsonl": "{}"}, ref)
+    assert pinned(f"{ROOT}@{spelled}") == f"{ROOT}@{commit}"
+    assert pinned(f"{ROOT}@{spelled}/en/*") == f"{ROOT}@{commit}/en/*"
+
+
+def test_a_renamed_repository(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+    hub.push("org/new", {"a.jsonl": jsonl(TEXTS), "b.jsonl": jsonl(["b"])}, access="private")
+    hub.renamed["org/corpus"], hub.page_size = "org/new", 1
+    assert read(ReadJsonl(f"{ROOT}/a.jsonl")).column("text") == TEXTS
+    assert names(ROOT) == ["a.jsonl", "b.jsonl"]
+
+
+def test_making_a_step_asks_nothing(hub):
+    assert ReadJsonl(f"{ROOT}/data/").data_paths() == (f"{ROOT}/data",)
+    assert not hub.requests
+
+
+def test_a_pipeline_has_one_commit_and_the_next_has_the_latest(hub, tmp_path):
+    first = hub.push("org/corpus", {"a.jsonl": jsonl(["old a"]), "b.jsonl": jsonl(["old b"])})
+    reused = ReadJsonl(f"{ROOT}/a.jsonl")
+    with pipeline() as current:
+        a = current | "a" >> reused
+        hub.push("org/corpus", {"a.jsonl": jsonl(["new a"]), "b.jsonl": jsonl(["new b"])})
+        b = current | "b" >> ReadJsonl(f"{ROOT}@main/b.jsonl")
+        _ = (a, b) | beam.Flatten() | ByteBPEEncode(SMALL_TOKENIZER, eos=True) | WriteDataset(tmp_path)
+    assert texts_in(tmp_path) == ["old a", "old b"]
+    recorded = [it["config"]["path"] for it in manifest_of(tmp_path)["config"] if it["type"] == "ReadJsonl"]
+    assert recorded == [f"{ROOT}@{first}/a.jsonl", f"{ROOT}@{first}/b.jsonl"]
+    with pipeline() as current:
+        rows = collect(current.apply(reused, current) | ToRows())
+    assert rows == [{"text": "new a"}]
+
+
+def test_a_path_that_was_not_pinned_notices_a_push(hub):
+    hub.push("org/corpus", {"a.jsonl": jsonl(TEXTS)})
+    file = storage.stat(f"{ROOT}/a.jsonl")
+    hub.push("org/corpus", {"a.jsonl": jsonl(TEXTS[::-1])})
+    with pytest.raises(DataError, match="changed while the job was reading it"):
+        list(ReadJsonl(ROOT).reader().read(WorkUnit.of_whole(file)))
+
+
+def test_tokenize_and_resample_while_the_branch_moves(hub, cli, tmp_path, small_work_units, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+    files = {f"train/{n:02}.jsonl": jsonl(sentences(60 if n < 2 else 1, n)) for n in range(20)}
+    commit = hub.push("org/corpus", files | {"README.md": "About it."}, access="private")
+    for name, content in files.items():
+        write(tmp_path / "in" / name, content)
+
+    def push_afterwards(answer):
+        hub.push("org/corpus", {"train/00.jsonl": jsonl(["pushed"])}, access="private")
+        return answer
+
+    hub.faults["revision"].append(push_afterwards)
+    assert "read 138 = written 138" in cli(*tokenizing(ROOT, tmp_path / "out"))
+    assert hub.api_calls() == 2
+    cli(*tokenizing(tmp_path / "in", tmp_path / "local"))
+    assert data_files(tmp_path / "out") == data_files(tmp_path / "local")
+    manifest = manifest_of(tmp_path / "out")
+    assert manifest["config"][0]["config"]["path"] == f"{ROOT}@{commit}"
+    assert [it["path"] for it in manifest["inputs"]] == [f"{ROOT}@{commit}/{name}" for name in files]
+    assert hub.TOKEN not in json.dumps(manifest)
+
+    snapshot._kept.cache_clear()
+    assert "5 rows match their source" in cli("verify", tmp_path / "out", "--resample", 5)
+    assert hub.api_calls() == 4
+    assert {(it.kind == "cdn", it.authorization) for it in hub.requests} == {
+        (True, None),
+        (False, f"Bearer {hub.TOKEN}"),
+    }
+
+    refusal = cli(*tokenizing(ROOT, tmp_path / "out"), status=2)
+    assert f"Pinned to {ROOT}@{hub.repositories['org/corpus'].refs['main']}.\n" in refusal
+    assert "It differs in the inputs (20 files" in refusal
+    assert "Nothing to do" in cli(*tokenizing(f"{ROOT}@{commit}", tmp_path / "out"))
+    monkeypatch.delenv("HF_TOKEN")
+    assert cli("verify", tmp_path / "out", "--resample", 5, status=2).startswith(
+        f"Error: {ROOT}@{commit} cannot be read"
+    )
+
+
+def test_plan_and_run_give_two_readers_one_commit(hub, cli, tmp_path):
+    commit = hub.push("org/corpus", {"a.jsonl": jsonl(["a"]), "b.parquet": row_groups()})
+    steps = [
+        {"type": "ReadJsonl", "name": "a", "config": {"path": ROOT}},
+        {"type": "ReadParquet", "name": "b", "config": {"path": f"{ROOT}@main/*.parquet"}},
+        {"type": "Flatten", "input": ["a", "b"]},
+        {"type": "ByteBPEEncode", "input": "Flatten", "config": {"tokenizer": str(SMALL_TOKENIZER), "eos": True}},
+        {"type": "WriteDataset", "input": "ByteBPEEncode", "config": {"path": str(tmp_path / "out")}},
+    ]
+    config = write(tmp_path / "job.yaml", json.dumps({"pipeline": {"transforms": steps}}))
+    planned = cli("plan", config)
+    assert f"{ROOT}@{commit}/b.parquet" in planned and "documents 61\n" in planned
+    assert hub.count("revision") == 1
+    assert "read 61 = written 61" in cli("run", config)
+    assert hub.count("revision") == 2
+
+
+def test_many_names_cost_one_listing(hub):
+    files = [f"shards/{n:03}.jsonl" for n in range(100)]
+    hub.push("org/corpus", dict.fromkeys(files, "{}"))
+    for path in ([f"{ROOT}/{name}" for name in files], f"{ROOT}/shards/{{000..099}}.jsonl"):
+        hub.requests.clear()
+        snapshot._kept.cache_clear()
+        assert names(path) == files
+        assert hub.api_calls() <= 3 and len(hub.requests) < 20
+
+
+def test_the_endpoint_comes_from_the_environment_and_beam_is_not_needed(hub, large):
+    code = f"import sys, transforms.storage as s; print(s.read_range({large!r}, 1, 2), 'apache_beam' in sys.modules)"
+    environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_OFFLINE": "0", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"}
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment) == b"b'\\x01\\x02' False\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("hf://datasets/org/typo", "org/typo does not exist, or is private. No token was sent. Check the name."),
+        ("hf://datasets/org/private/a.jsonl", "org/private does not exist, or is private. No token was sent."),
+        (f"hf://datasets/org/private@{'0' * 40}/a.jsonl", "org/private does not exist, or is private."),
+        ("hf://datasets/org/gated", "org/gated is gated. No token was sent. Accept its terms at http://127.0.0.1"),
+        (f"{ROOT}@fix/typos/a.jsonl", 'has no revision "fix". Give a branch, a tag or a commit, and write a slash'),
+        (f"{ROOT}@{'0' * 40}", f'has no revision "{"0" * 40}"'),
+        (f"{ROOT}/b.jsonl", "/b.jsonl does not exist, or is an empty folder."),
+        (f"{ROOT}/x/*.jsonl", "/x/*.jsonl matches no file."),
+        (f"{ROOT}/../a.jsonl", 'has "//", "." or ".." in it.'),
+        ("hf://org/model/a.jsonl", "is not a data set's path."),
+        ("hf://gpt2", "is not a data set's path."),
+        ("hf://spaces/org/demo", "is not a data set's path."),
+        ("hf://datasets/corpus", "is not of the form hf://datasets/OWNER/NAME[@REVISION]/PATH."),
+        ("hf://datasets/org/*/a.jsonl", "Only PATH may be a pattern."),
+        ("hf://datasets/org/{a,b}", "Only PATH may be a pattern."),
+    ],
+)
+def test_refusals_at_launch(hub, cli, tmp_path, waits, path, message):
+    for name, access in {"corpus": "public", "private": "private", "gated": "gated"}.items():
+        hub.push(f"org/{name}", {"a.jsonl": "{}"}, access=access)
+    assert message in cli(*tokenizing(path, tmp_path / "out"), status=2)
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        pipeline() | ReadJsonl(path)
+    assert not waits and not (tmp_path / "out").exists()
+
+
+def test_the_hub_is_no_output(hub, cli, tmp_path):
+    message = "is on the Hub, which tokenbeam only reads. Write to a folder or a bucket"
+    assert message in cli(*tokenizing(write(tmp_path / "a.jsonl", jsonl(["a"])), f"{ROOT}/out"), status=2)
+    assert message in cli(
+        "pieces", "--input_dir", tmp_path, "--output_dir", f"{ROOT}/out", "--model", SMALL_TOKENIZER, status=2
+    )
+    with pytest.raises(ConfigError, match=message), storage.create(f"{ROOT}/a", ROOT):
+        pass
+    assert not hub.requests
+
+
+def test_offline(hub, monkeypatch, waits):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ConfigError, match=r"HF_HUB_OFFLINE .* is set, and hf:// is always read from the Hub"):
+        pinned(ROOT)
+    assert not hub.requests and not waits
+
+
+@pytest.mark.parametrize("access", ["private", "gated"])
+def test_the_token_is_not_in_the_graph_so_a_worker_needs_its_own(hub, monkeypatch, access):
+    hub.push("org/corpus", {"a.jsonl": jsonl(TEXTS)}, access=access)
+    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+    step, graph = ReadJsonl(ROOT, on_error="reject"), pipeline()
+    _ = graph | step
+    (file,) = step.part().files
+    proto = graph.to_runner_api()
+    payloads = (it.spec.payload for it in proto.components.transforms.values() if it.spec.urn.endswith(":pardo:v1"))
+    pickles = [beam.portability.api.beam_runner_api_pb2.ParDoPayload.FromString(it).do_fn.payload for it in payloads]
+    unpacked = b"".join(bz2.decompress(base64.b64decode(it)) for it in pickles) + proto.SerializeToString()
+    assert file.version.encode() in unpacked and hub.TOKEN.encode() not in unpacked
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(PermissionError, match=rf"is {access}\. No token was sent.*each worker needs the token too"):
+        list(step.reader().read(WorkUnit.of_whole(file)))
+
+
+@pytest.mark.parametrize(
+    ("token", "message"),
+    [
+        ("hf_expired", r"401 \(Token \.\.\. has expired\)\. The token that was sent"),
+        ("hf_expired\u200b", "Copy it again"),
+    ],
+)
+def test_no_message_has_the_token(hub, monkeypatch, token, message):
+    monkeypatch.setenv("HF_TOKEN", token)
+    hub.faults["revision"] += always(error(401, None, f"Token {token} has expired"))
+    with pytest.raises(ConfigError, match=message) as caught:
+        pinned(ROOT)
+    assert "hf_expired" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_mirror_without_error_codes(hub):
+    hub.push("org/corpus", {"data/a.jsonl": "{}"})
+    for kind in ("resolve", "tree"):
+        hub.faults[kind] += [lambda it: Answer(404) if it.status == 404 else it] * 20
+    assert names(f"{ROOT}/data") == names(f"{ROOT}/data/*") == ["data/a.jsonl"]
+
+
+def test_a_link_to_another_server_is_not_followed(hub):
+    hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
+    hub.page_size = 1
+    hub.faults["tree"].append(
+        lambda it: Answer(200, {"Link": it.headers["Link"].replace(hub.url, hub.cdn_url)}, it.body)
+    )
+    assert names(ROOT) == ["a.jsonl", "b.jsonl"]
+
+
+@pytest.mark.parametrize("kind", ["revision", "auth-check", "tree", "resolve", "cdn"])
+def test_every_request_is_repeated(hub, monkeypatch, waits, kind):
+    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
+    hub.push("org/corpus", {"a/1.jsonl": jsonl(TEXTS), "a/2.jsonl": jsonl(["b"])}, access="gated")
+    hub.page_size = 1
+    hub.faults[kind] += [lambda _: Answer(429)] * 12 + [lambda _: Answer(500), lambda _: Answer(503)]
+    assert read(ReadJsonl(pinned(f"{ROOT}/a")), 1500).column("text") == [*TEXTS, "b"]
+    assert len(waits) == 14 and waits[0] <= 1 and 15 <= waits[-1] <= 30
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "least", "most"),
+    [
+        (429, {"Retry-After": "40"}, 40, 41),
+        (503, {"Retry-After": "40"}, 40, 41),
+        (429, {"Retry-After": "Thu, 01 Jan 2026 00:01:00 GMT"}, 60, 61),
+        (429, {"Retry-After": "soon"}, 0.5, 1),
+        (
+            429,
+            {"RateLimit": '"resolvers";r=0;t=250', "RateLimit-Policy": '"fixed window";"resolvers";q=9;w=300'},
+            250,
+            251,
+        ),
+        (502, {"RateLimit": '"resolvers";r=8;t=250'}, 0.5, 1),
+    ],
+)
+def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, headers, least, most):
+    monkeypatch.setattr(retries, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
+    hub.faults["resolve"].append(lambda _: Answer(status, headers))
+    assert storage.read_range(large, 10, 5) == LARGE[10:15]
+    assert least <= sum(waits) <= most
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        lambda it: dataclasses.replace(it, sent=7),
+        lambda it: dataclasses.replace(it, sent=7, states_length=False),
+        lambda it: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
+        lambda it: Answer(200, body=LARGE, sent=50),
+    ],
+    ids=["broken", "broken without a length", "another range", "whole and broken"],
+)
+def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
+    hub.faults["cdn"].append(fault)
+    assert storage.read_range(large, 10, 100) == LARGE[10:110]
+    hub.faults["cdn"] += [fault] * retries.ATTEMPTS
+    with pytest.raises(ConnectionError, match=r"large\.bin failed: The Hub at .* gave no usable answer"):
+        storage.read_range(large, 10, 100)
+
+
+def test_a_listing_is_whole_or_fails(hub):
+    hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
+    hub.page_size = 1
+    hub.faults["tree"] += [lambda it: it, lambda _: error(404, "EntryNotFound", "Gone")]
+    with pytest.raises(FileNotFoundError, match="org/corpus@"):
+        names(ROOT)
+    hub.faults["tree"] += [lambda it: it, lambda it: dataclasses.replace(it, sent=9, states_length=False)]
+    assert names(ROOT) == ["a.jsonl", "b.jsonl"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "message", "most_seconds"),
+    [
+        (Answer(429), r"answered 429 .* try again later\. The limit is higher with a token", 1800),
+        (Answer(429, {"Retry-After": "86400"}), "try again in 86,400 s", 0),
+        (Answer(503), r"127\.0\.0\.1 answered 503 \(Service Unavailable\)\.$", 91),
+        (Answer(404), r"answered 404 \(Not Found\)\.$", 0),
+    ],
+)
+def test_the_wait_is_bounded_and_a_failure_is_no_reject(hub, waits, answer, message, most_seconds):
+    hub.push("org/corpus", {"a.parquet": row_groups()})
+    hub.faults["cdn"] += always(answer)
+    with pytest.raises(ConnectionError, match=message):
+        read(ReadParquet(pinned(ROOT), on_error="reject"))
+    assert most_seconds / 2 <= sum(waits) <= most_seconds
+
+
+@pytest.mark.parametrize(("body", "message"), [(b"<html>Sign in</html>", "is not JSON"), (b"{}", "named no commit")])
+def test_an_endpoint_that_is_no_hub(hub, waits, body, message):
+    hub.faults["revision"] += always(Answer(200, body=body))
+    with pytest.raises(ConfigError, match=message):
+        pinned(ROOT)
+    assert sum(waits) <= 7
+
+
+@pytest.mark.parametrize("serves_ranges", [True, False])
+def test_ranges_at_the_end_of_a_file(hub, large, serves_ranges):
+    hub.serves_ranges = serves_ranges
+    assert [storage.read_range(large, len(LARGE) - back, 9) for back in (2, 0)] == [LARGE[-2:], b""]
+    assert storage.read_bytes(large) == LARGE
+
+
+def test_a_large_file_needs_a_server_with_ranges(hub, large, monkeypatch):
+    hub.serves_ranges = False
+    monkeypatch.setattr(client, "_MAX_BYTES_WITHOUT_RANGES", len(LARGE) - 1)
+    with pytest.raises(ConnectionError, match="ignores requests for part of a file"):
+        storage.read_range(large, 0, 1)
