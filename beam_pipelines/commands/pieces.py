@@ -14,6 +14,8 @@ def pieces(
     input_dir: str, output_dir: str, model: str, file_name: str | None, overwrite: bool, settings: Settings
 ) -> None:
     input_dir, output_dir = storage.absolute(input_dir), storage.absolute(output_dir)
+    storage.require_writable(output_dir)
+    (input_dir,) = storage.pinned([input_dir], {})
     options = settings.beam_options()
     check_launch(options, settings, [input_dir, output_dir])
     job, listing = PiecesJob.plan(input_dir, output_dir, model, file_name, overwrite)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from transforms import storage
 from transforms.errors import quoted
 from transforms.job import Estimate, estimate, input_files, passing_over, tokenizers_with_remarks
 
@@ -16,6 +17,7 @@ _LISTED_FILES = 5
 _SHOWN_ITEMS = 16
 
 
+@storage.one_launch()
 def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
     config = read_config(path, variables)
     from ..config.blueprint import Blueprint  # only now, so that a mistake in the file does not wait for Beam

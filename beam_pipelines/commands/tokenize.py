@@ -12,6 +12,7 @@ from ..runners.lean_start import without_unused_libraries
 from ..runners.options import Settings
 
 
+@storage.one_launch()
 def tokenize(flags: dict[str, Any], overwrite: bool, print_config: bool, settings: Settings) -> None:
     inputs = [*flags["inputs"], *(source.partition("=")[2] for source in flags["sources"]), *flags["decontaminate"]]
     for path in inputs:

@@ -35,6 +35,7 @@ _NO_WORK_LEFT = {
 UNSHARED_OUTPUT = "Its workers may have a folder of their own by that name. Write to a bucket, or to a shared folder."
 
 
+@storage.one_launch()
 def launch_config(config: Config, settings: Settings, overwrite: bool = False) -> None:
     started = time.monotonic()
     options = settings.beam_options(config)
@@ -43,6 +44,8 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
     prepared = blueprint.prepare()
     files = input_files(prepared.steps)
     input_bytes = sum(file.size for file in files)
+    for root in storage.pinned_roots(file.path for file in files):
+        print_status(f"Pinned to {root}.")
     if passed_over := passing_over(prepared.steps):
         print_status(passed_over)
     for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):

@@ -38,6 +38,8 @@ def job_from_manifest(manifest: Manifest) -> JobSpec:
     try:
         steps = [_step_from(record).describe() for record in manifest.config]
     except ConfigError as error:
+        if error.option == "path":  # the Hub does not give an input
+            raise
         raise ConfigError(f"{needed}, with functions that can be imported. {error.reason}") from error
     job = JobSpec.of(steps, [source.steps for source in manifest.source_records])
     if not job.sources:

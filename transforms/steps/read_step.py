@@ -4,6 +4,7 @@ import codecs
 import dataclasses
 import logging
 import os
+import weakref
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -27,6 +28,8 @@ Paths = Path | Sequence[Path]
 Columns = str | Sequence[str] | dict[str, str | pa.DataType] | None
 
 _MAX_RECORD_LIMIT = 1 << 30
+
+_commits_by_pipeline = weakref.WeakKeyDictionary[beam.Pipeline, storage.Commits]()
 
 
 class ReadStep(StartsYamlPipeline, Step):
@@ -57,7 +60,8 @@ class ReadStep(StartsYamlPipeline, Step):
             raise ConfigError("source is an empty name.", "source")
         if self.rename and len(set(self.rename.values())) < len(self.rename):
             raise ConfigError("rename gives two columns the same name.", "rename")
-        self._inputs: dict[str, InputSpec] = {}
+        self._inputs: dict[tuple[str, tuple[str, ...]], InputSpec] = {}
+        self._commits: storage.Commits = {}
         self._check_options()
 
     def _check_options(self) -> None:
@@ -65,10 +69,11 @@ class ReadStep(StartsYamlPipeline, Step):
 
     def part(self) -> InputSpec:
         name = self.source or self.label  # Beam sets the label only while it applies the step
-        if name not in self._inputs:
+        paths = storage.pinned(self._paths, self._commits)
+        if (name, paths) not in self._inputs:
             reader = dataclasses.replace(self.reader(), source=name, rename=self.rename)
-            self._inputs[name] = InputSpec(reader, self._paths)
-        return self._inputs[name]
+            self._inputs[name, paths] = InputSpec(reader, paths)
+        return self._inputs[name, paths]
 
     def gives(self) -> Elements:
         return Elements.BATCHES
@@ -77,10 +82,11 @@ class ReadStep(StartsYamlPipeline, Step):
         return self._paths
 
     def recorded_options(self) -> Json:
-        paths = self._paths
+        paths = storage.pinned(self._paths, self._commits)
         return super().recorded_options() | {"path": as_recorded(paths[0] if len(paths) == 1 else paths)}
 
     def expand(self, root: Any) -> beam.PCollection:
+        self._commits = _commits_by_pipeline.setdefault(root.pipeline, {})
         if passed_over := self.part().listing.passing_over():
             logging.getLogger(__name__).warning(passed_over)
         number, launches = next_reader_number(root.pipeline), list[Launch]()

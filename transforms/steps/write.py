@@ -70,6 +70,7 @@ class WriteDataset(Step):
         super().__post_init__()
         if not str(self.path):
             raise ConfigError("path names no folder.", "path")
+        storage.require_writable(str(self.path))
         if not self.format:
             raise ConfigError("format needs at least one name.", "format")
         if self.columns is not None and (not self.columns or len(set(self.columns)) < len(self.columns)):
