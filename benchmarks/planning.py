@@ -56,7 +56,8 @@ def run(terabytes: float) -> None:
                 before = time.perf_counter()
 
         started = time.perf_counter()
-        tasks = planning.plan_files(launch, planning.settle_accounts(launch, timed(_receipts(real, files, batches))))
+        staged = planning.settle_accounts(launch, timed(_receipts(real, files, batches)))
+        tasks = planning.plan_files([rows for batch in staged for rows in batch.tables], launch)
         seconds = time.perf_counter() - started - making[0]
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     sizes = [task.info.token_count for task in tasks]

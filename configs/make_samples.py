@@ -1,5 +1,6 @@
 """Writes the small made-up inputs that the example configs read: python configs/make_samples.py [FOLDER]"""
 
+import csv
 import gzip
 import io
 import json
@@ -62,10 +63,17 @@ def write_clicks(folder: Path, rng: random.Random) -> None:
     pq.write_table(pa.Table.from_pylist(rows), folder / "clicks.parquet")
 
 
+def write_letters(folder: Path, rng: random.Random) -> None:
+    letters = [" ".join(sentence(rng) for _ in range(rng.randint(3, 12))) for _ in range(100)]
+    with open(folder / "letters.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["id", "content"], *([f"{n:03d}", it] for n, it in enumerate(letters))])
+    (folder / "quiz.jsonl").write_text(json.dumps({"question": letters[7], "answer": "a heron"}) + "\n")
+
+
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/samples")
     folder.mkdir(parents=True, exist_ok=True)
-    for write in (write_documents, write_captions, write_clicks):
+    for write in (write_documents, write_captions, write_clicks, write_letters):
         write(folder, random.Random(0))
 
 

@@ -9,14 +9,15 @@ from tests.dataset.test_formats import megatron_documents
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import tokenize
 from tests.support.vocabularies import loaded
-from transforms import open_dataset
+from transforms import DataError, open_dataset
 from transforms.data.columns import from_python
 from transforms.data.packing import EndToEnd
 from transforms.data.tokens import TokenColumns
 from transforms.dataset.writing import shuffle
+from transforms.dataset.writing.digests import digests_of
 from transforms.dataset.writing.holdout import Holdout
 from transforms.dataset.writing.shard_cuts import cut_evenly
-from transforms.dataset.writing.staged_files import BUCKETS, StagedRows, encode_edges
+from transforms.dataset.writing.staged_files import BUCKETS, StagedRows, encode_blocks, encode_edges
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
 
@@ -51,9 +52,8 @@ def test_split_by_a_column(tmp_path, gpt2):
 def test_the_split_hash_is_fixed_and_ignores_a_batch_s_types():
     tenths = {str(n): 0.1 for n in range(9)}
     # SHA-256 of "a" starts ca97, of "7" 7902, and of nothing e3b0.
-    assert Holdout(tenths).assign(pa.array(["a", "7", None])).tolist() == [8, 5, 9]
-    assert Holdout(tenths).assign(from_python(["a", 7, None])).tolist() == [8, 5, 9]
-    assert Holdout(tenths).assign(pa.array([7])).tolist() == Holdout(tenths).assign(pa.array([7.0])).tolist() == [5]
+    columns = [pa.array(["a", "7", None]), from_python(["a", 7, None]), pa.array([7]), pa.array([7.0])]
+    assert [Holdout(tenths).assign(digests_of(it)).tolist() for it in columns] == [[8, 5, 9], [8, 5, 9], [5], [5]]
 
 
 def test_the_shuffle_mixes(tmp_path, gpt2, monkeypatch):
@@ -93,6 +93,19 @@ def test_a_round_s_reads_grow_with_the_staged_files_alone():
     assert max(sum(rows.bytes for rows in group.members) for group in groups) <= BUCKETS * shuffle.TASK_BYTES
     (last,) = shuffle.plan_round(staged_tables(50), is_last=False)
     assert (last.task_count, bool(last.blocks)) == (50, True)
+
+
+def test_a_shuffle_s_tasks_are_sized_by_the_cells_that_they_will_hold():
+    def sized(columns):
+        table = StagedRows("a", 10**7, "train", encode_blocks(np.array([250_000, 0, 0])), "", 0)
+        return next(shuffle._as_large_as_when_sorted([table], pa.schema((str(n), pa.int64()) for n in range(columns))))
+
+    assert sized(3).bytes == 10**7
+    assert sized(2000).bytes > 250_000 * 2000 * 8
+    with pytest.raises(
+        DataError, match=r"4,000 different columns.* 8 GB of one batch, and the limit is 6 GB. Name the"
+    ):
+        sized(4000)
 
 
 def test_the_example_of_shard_cuts():

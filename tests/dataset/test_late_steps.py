@@ -33,7 +33,9 @@ def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
     monkeypatch.setattr(shuffle, "TASK_BYTES", 20_000)
 
     def run(name, *flags):
-        source = write(tmp_path / f"{name}.jsonl", jsonl(f"{name} {it}" for it in sentences(60)) + b"broken\n")
+        source = write(
+            tmp_path / f"{name}.jsonl", jsonl(f"{name} {it}" for it in [*sentences(60), *sentences(1)]) + b"broken\n"
+        )
         common = ["--tokenizer", gpt2, "--output", tmp_path / "out", "--on-error", "reject", "--shard-tokens", 1000]
         cli("tokenize", source, *common, "--workers", 1, "--overwrite", *flags)
 
@@ -43,6 +45,8 @@ def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
 def name_of(function, work):
     if not isinstance(work, functools.partial):
         return "stage" if function.__name__ == "unless_finished" else function.__name__
+    if isinstance(work.func, functools.partial):
+        return work.func.args[-1].__name__
     return type(work.args[0]).__name__ if work.func.__name__ == "_perform_now" else work.func.__name__
 
 
@@ -70,14 +74,20 @@ def snapshot(folder):
 
 @pytest.mark.parametrize(
     ("flags", "own_steps"),
-    [([], {"_plan_in_order"}), (["--shuffle", 1], {"_plan_first_round", "ShuffleTask", "_plan_shuffled"})],
+    [
+        ([], set()),
+        (
+            ["--shuffle", 1, "--dedup", "--mix", "ReadJsonl=1", "--max-repeats", 2],
+            {"compare_alone", "DropTask", "DuplicatesTask", "survey_alone", "DrawTask", "plan_shuffle", "ShuffleTask"},
+        ),
+    ],
 )
 def test_each_step_is_repeated_after_the_finish(tokenize, tmp_path, flags, own_steps):
     tokenize("older")
     steps = []
     with watching_steps(lambda *step: steps.append(step)):
         tokenize("newer", *flags)
-    assert dict(steps).keys() == {"list_tasks", "stage", "ShardTask", "RejectsTask", "commit", *own_steps}
+    assert dict(steps).keys() == {"list_tasks", "stage", "plan_files", "ShardTask", "RejectsTask", "commit", *own_steps}
     finished = snapshot(tmp_path / "out")
     for name, repeat in steps:
         repeat()
@@ -135,13 +145,13 @@ def test_a_shard_of_a_plan_that_a_restart_has_replaced_is_not_published(tmp_path
     def stage_and_plan(texts):
         batch = read_input(ReadJsonl(write(tmp_path / "a.jsonl", jsonl(texts)))).batches[0]
         receipts = map(Receipt.from_text, stager.Stager(launch).add(batch))
-        return planning.plan_files(launch, planning.settle_accounts(launch, receipts))[0]
+        return planning.plan_files(planning.settle_accounts(launch, receipts)[0].tables, launch)[0]
 
     replaced, current = stage_and_plan(["a", "b"]), stage_and_plan(["b", "a"])
     workspace = Workspace(launch)
-    current.perform(workspace, planning.staged_schema(workspace))
+    current.perform(workspace)
     with pytest.raises(RuntimeError, match="a restart of the job has replaced"):
-        replaced.perform(workspace, planning.staged_schema(workspace))
+        replaced.perform(workspace)
     assert (tmp_path / "data-00000.jsonl").read_text() == '{"text":"b"}\n{"text":"a"}\n'
 
 

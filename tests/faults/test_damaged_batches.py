@@ -34,14 +34,14 @@ def test_an_encoded_batch_that_is_cut_changed_or_run_on(batch):
 
 def test_a_staged_file_that_is_changed_at_any_byte(batch, tmp_path):
     launch = Launch(OutputSpec(str(tmp_path / "out"), ("jsonl",)), "run")
-    staged = planning.settle_accounts(launch, map(Receipt.from_text, Stager(launch).add(batch)))
-    tasks, schema = planning.plan_files(launch, staged), planning.staged_schema(Workspace(launch))
+    (staged,) = planning.settle_accounts(launch, map(Receipt.from_text, Stager(launch).add(batch)))
+    tasks = planning.plan_files(staged.tables, launch)
     (path,) = tmp_path.glob("out/*/*/parts/*")
     good = path.read_bytes()
     for at in range(len(good)):
         write(path, flipped(good, at))
         with pytest.raises(DataError, match=f"{path.name} is missing or damaged"):
-            [task.perform(Workspace(launch), schema) for task in tasks]
+            [task.perform(Workspace(launch)) for task in tasks]
 
 
 def test_a_job_whose_staged_file_was_damaged_can_be_run_again(tokenize, tmp_path, monkeypatch):

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from transforms.data.column_check import ColumnCheck
 from transforms.data.columns import whole
 from transforms.data.json.columns import to_python
-from transforms.inputs.listing import list_inputs
 from transforms.inputs.work_units import plan_work_units
 
 WORDS = "the a of beam token shard exact lost fast river stone naïve 東京 42 (see) don't\n".split(" ")  # noqa: SIM905
@@ -72,7 +71,7 @@ class Read(NamedTuple):
 def read(step, work_unit_bytes=None):
     """Runs a reading transform's reader, and checks that its counts balance."""
     reader, result = step.part().reader, Read([], [], [], [])
-    files = list_inputs(step.data_paths(), reader.extensions)  # anew, since a test may change them between reads
+    files = reader.list_files(step.part().paths).files  # anew, since a test may change them between reads
     for work_unit in plan_work_units(files, reader.can_divide, work_unit_bytes):
         for batch in reader.read(work_unit):
             columns = {name: to_python(whole(batch.table[name])) for name in batch.table.column_names}

@@ -1,6 +1,7 @@
 """The Beam steps of writing: stage, dedup, mix, shuffle, assemble, commit. Data goes through storage, not Beam."""
 
 import functools
+import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ from .gathering import in_one_place, one_element
 _NO_RECEIPT = b""
 # Up to here, one worker sorts the hashes and surveys the mix sooner than a runner starts the steps that share them out.
 _SMALL_INPUT_BYTES = 2 << 30
+# Up to here, a shuffle needs one round. If the input is packed so tightly that it needs more, one worker does those.
+_ONE_ROUND_INPUT_BYTES = 256 << 20
 
 
 class _Progress(NamedTuple):
@@ -45,7 +48,8 @@ def _in_turn(collect: Callable[..., Any], plan: Callable[..., Any], results: Any
 
 def write_batches(inputs: Sequence[beam.PCollection], launch: Launch, job: JobSpec) -> beam.PCollection:
     """Gives the manifest."""
-    is_small = bool(job.sources) and sum(file.size for file in input_files(job.steps)) <= _SMALL_INPUT_BYTES
+    input_bytes = sum(file.size for file in input_files(job.steps)) if job.sources else math.inf
+    is_small = input_bytes <= _SMALL_INPUT_BYTES
     receipts = [
         unwindowed(batches, f"Batches{n}") | f"Stage{n or ''}" >> beam.ParDo(_StageFn(launch)).with_output_types(bytes)
         for n, batches in enumerate(inputs)
@@ -60,8 +64,9 @@ def write_batches(inputs: Sequence[beam.PCollection], launch: Launch, job: JobSp
         draws = progress.then(mixing.survey_alone, launch) if is_small else _survey_everywhere(progress, launch)
         progress = _Progress(_everywhere(draws, "Mix", launch), mixing.collect, "PlanAfterMix")
     if launch.output.seed is not None:
-        tables = _sort(progress.then(shuffle.plan_shuffle, launch), "Shuffle", launch)
-        progress = _Progress(tables, _in_shuffled_order, "PlanShards")
+        rounds = 1 if input_bytes <= _ONE_ROUND_INPUT_BYTES else shuffle.ROUNDS
+        tables = _sort(progress.then(shuffle.plan_shuffle, launch), "Shuffle", launch, rounds)
+        progress = _Progress(tables, shuffle.collect, "PlanShards")
     tasks = progress.then(planning.plan_files, launch)
     results = [_everywhere(tasks, "Assemble", launch), one_element(inputs[0].pipeline, "NoResult", None)]
     return in_one_place(results | "Results" >> beam.Flatten(), "Commit", _commit, launch, record_of(job))
@@ -80,8 +85,8 @@ def _survey_everywhere(tables: _Progress, launch: Launch) -> beam.PCollection:
     return in_one_place(surveyed, "PlanMix", _step, launch, mixing.plan_drawing)
 
 
-def _sort(groups: beam.PCollection, label: str, launch: Launch) -> beam.PCollection:
-    for round in range(1, shuffle.ROUNDS):
+def _sort(groups: beam.PCollection, label: str, launch: Launch, rounds: int = shuffle.ROUNDS) -> beam.PCollection:
+    for round in range(1, rounds):
         tables = _everywhere(groups | f"TasksFor{label}{round}" >> beam.FlatMap(_tasks), f"{label}{round}", launch)
         groups = in_one_place(tables, f"Plan{label}{round}", shuffle.plan_round, round == shuffle.ROUNDS - 1)
     return _everywhere(groups | f"TasksFor{label}" >> beam.FlatMap(_tasks), label, launch)
@@ -137,10 +142,6 @@ def _settle_batches(receipts: Iterable[bytes], launch: Launch) -> list[StagedBat
 
 def _settle(receipts: Iterable[bytes], launch: Launch) -> list[StagedRows]:
     return [rows for batch in _settle_batches(receipts, launch) for rows in batch.tables]
-
-
-def _in_shuffled_order(tables: Iterable[shuffle.Shuffled], launch: Launch) -> list[StagedRows]:
-    return shuffle.in_order(tables)
 
 
 def _if_a_batch(planned: Any) -> list[Any]:

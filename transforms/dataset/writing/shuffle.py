@@ -182,3 +182,10 @@ def sort_alone(planned: Iterable[Group | Shuffled], workspace: Workspace) -> lis
                 tables.append(element)
         planned = plan_round(tables, is_last=round == ROUNDS - 1)
     return tables
+
+
+def collect(tables: Iterable[Shuffled], launch: Launch) -> list[StagedRows]:
+    """Does any rounds that are left, and gives the rows in their new order."""
+    every = list(tables)
+    is_done = all(table.is_sorted for table in every)
+    return in_order(every if is_done else sort_alone(plan_round(every, is_last=False), Workspace(launch)))

@@ -1,0 +1,10 @@
+import pytest
+
+from tests.faults.conftest import tokenize
+
+__all__ = ["tokenize"]
+
+
+@pytest.fixture(autouse=True)
+def in_its_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
