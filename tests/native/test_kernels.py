@@ -10,6 +10,7 @@ from tests.native.seeds import write_seeds
 from tests.support.corpora import write
 from tests.support.split_patterns import FAMILIES
 from tests.support.vocabularies import byte_level, split
+from transforms.operations.decontaminating.folding import folding_tables
 from transforms.tokenization.byte_bpe.tokenizer_json import read_pre_tokenizer
 from transforms.tokenization.spm.model_file import read_spm_file
 from transforms.tokenization.unicode_tables import character_flags, grapheme_kinds
@@ -77,3 +78,11 @@ def test_neon_gives_the_same_ids(tmp_path, tables):
     _, *native = build_and_run(tmp_path, "fuzz_tokenizers.cpp", [], [600, tables])
     emulated = build_and_run(tmp_path, "fuzz_tokenizers.cpp", arguments=[600, tables], **ARM)
     assert emulated == ["neon", *native]
+
+
+@pytest.mark.parametrize("build", [{"flags": ADDRESS_AND_UNDEFINED}, ARM], ids=["address", "arm"])
+def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, build):
+    roles, replacements = folding_tables()
+    table = write(tmp_path / "folding", roles.tobytes() + replacements)
+    matched, clean = build_and_run(tmp_path, "fuzz_ngrams.cpp", arguments=[600 * SCALE, table], **build)
+    assert min(int(matched), int(clean)) > 300

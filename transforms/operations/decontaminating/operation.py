@@ -1,0 +1,95 @@
+"""Drops the documents that share words with an evaluation item, and says what each matched."""
+
+import dataclasses
+import json
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ...data.columns import whole
+from ...data.documents import Json
+from ...data.provenance import position_of
+from ...storage.shipping import ShippedFile
+from ..operation import Operation, Outcome, text_column
+from ._ngrams import NgramIndex
+from .folding import readable, word_folder
+
+CONTAMINATED = "contaminated"
+
+_MAX_LOADED = 8
+
+# By path. An index outlives bundles and DoFns, and threads share it.
+_loaded: dict[str, "ItemIndex"] = {}
+_lock = threading.Lock()
+
+
+class ItemIndex:
+    def __init__(self, packed: bytes) -> None:
+        items = pa.ipc.open_stream(packed).read_all()
+        self._legend = json.loads(items.schema.metadata[b"legend"])
+        self._places = items.drop_columns("text")
+        words = whole(items["text"])
+        _, offsets, self._words = words.buffers()
+        self._starts = np.frombuffer(offsets, np.int64, len(words))
+        self._ngrams = NgramIndex(word_folder(), words, self._legend["ngram"])
+
+    def matches(self, texts: pa.Array) -> dict[int, Json]:
+        """By row: the text's first n-gram that an item has, and the first such item."""
+        found = self._ngrams.find(texts)
+        items = self._starts.searchsorted([offset for _, offset, _ in found], "right") - 1
+        matches: dict[int, Json] = {}
+        for (row, offset, size), place in zip(found, self._places.take(items).to_pylist(), strict=True):
+            path, unit = self._legend["files"][place["file"]]
+            matches[row] = {
+                "file": path,
+                "unit": unit,
+                "position": position_of(place),
+                "column": self._legend["columns"][place["column"]],
+                "words": readable(self._words[offset : offset + size].to_pybytes()),
+            }
+        return matches
+
+
+def _index_of(file: ShippedFile) -> ItemIndex:
+    with _lock:
+        _loaded[file.path] = _loaded.pop(file.path, None) or ItemIndex(file.read("file of evaluation items"))
+        if len(_loaded) > _MAX_LOADED:
+            del _loaded[next(iter(_loaded))]
+        return _loaded[file.path]
+
+
+@dataclasses.dataclass
+class DropContaminated(Operation):
+    items: ShippedFile
+    notes: Mapping[str, int]
+    column: str = "text"
+    on_error: str = "fail"
+    step = "Decontaminate"
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.column]
+
+    @property
+    def output_types(self) -> dict[str, pa.DataType]:
+        return {}
+
+    @property
+    def job_notes(self) -> Mapping[str, int]:
+        return self.notes
+
+    @property
+    def shipped_files(self) -> list[ShippedFile]:
+        return [self.items]
+
+    def setup(self, shipping_folders: Sequence[str]) -> None:
+        # It is loaded only when rows come: a job that restarts after it finished has none, and no staging either.
+        self.items = self.items.also_in(shipping_folders)
+
+    def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
+        texts, problems = text_column(self.column, columns[self.column], table)
+        if not (matches := _index_of(self.items).matches(texts)):
+            return Outcome({}, problems)
+        return Outcome({}, problems, dropped={CONTAMINATED: np.array(list(matches))}, matches=matches)

@@ -1,0 +1,113 @@
+// Folds text into the form in which it is compared: words without case or accents, each followed by one space.
+#pragma once
+
+#include "transforms/native/buffer.h"
+#include "transforms/native/bytes.h"
+
+namespace tokenbeam {
+
+// What becomes of a character. An entry from kReplaced up is that plus an offset into the replacements.
+enum CharRole : uint32_t { kSeparator, kIgnored, kLetter, kWordByItself, kReplaced };
+
+constexpr size_t kMaxReplacementBytes = 64;
+// Text is taken this much at a time, so that its words stay in the cache however long it is.
+constexpr size_t kSliceBytes = 4096;
+
+class WordFolder {
+ public:
+  // `roles` has an entry for each code point. A replacement is a byte for its size, and then its text.
+  WordFolder(const uint32_t* roles, const uint8_t* replacements) : roles_(roles), replacements_(replacements) {
+    for (uint8_t code = 0; code < 0x80; ++code) {
+      const uint32_t role = roles[code];
+      const uint8_t letter = role >= kReplaced ? replacements[role - kReplaced + 1] : code;
+      ascii_[code] = {role == kSeparator ? uint8_t(' ') : letter, role >= kLetter, role == kIgnored,
+                      role == kSeparator};
+    }
+  }
+
+  // Moves the start of `text` to the end of `words`. The last word gets its space when the text is used up.
+  void fold_slice(std::string_view& text, Buffer<uint8_t>& words) const {
+    const uint8_t *at = bytes_of(text), *end = at + text.size(), *stop = at + std::min(text.size(), kSliceBytes);
+    Output out{words.room(kSliceBytes * kMaxReplacementBytes + 1), words.size() && words.back() != ' '};
+    while (at < stop) {
+      if (__builtin_expect(*at < 0x80, 1)) {
+        // Without branches, since the length of a word cannot be predicted.
+        const Ascii ascii = ascii_[*at++];
+        *out.at = ascii.folded;
+        out.at += ascii.is_letter | (ascii.is_separator & out.in_word);
+        out.in_word = ascii.is_letter | (ascii.is_ignored & out.in_word);
+      } else {
+        const Char character = decode(at, end);
+        at += character.size;
+        fold(character.code, out);
+      }
+    }
+    if (at == end) out.put(' ');
+    words.end_at(out.at);
+    text.remove_prefix(at - bytes_of(text));
+  }
+
+ private:
+  struct Ascii {
+    uint8_t folded, is_letter, is_ignored, is_separator;
+  };
+
+  struct Output {
+    uint8_t* at;
+    size_t in_word;
+
+    void put(uint8_t byte) {
+      *at = byte;
+      at += (byte != ' ') | in_word;
+      in_word = byte != ' ';
+    }
+  };
+
+  void fold(uint32_t code, Output& out) const {
+    switch (const uint32_t role = roles_[code]) {
+      case kSeparator: return out.put(' ');
+      case kIgnored: return;
+      case kLetter: out = {encode(code, out.at), true}; return;
+      case kWordByItself:
+        out.put(' ');
+        out = {encode(code, out.at), true};
+        return out.put(' ');
+      default:
+        const uint8_t* replacement = replacements_ + (role - kReplaced);
+        for (size_t i = 1, size = replacement[0]; i <= size; ++i) out.put(replacement[i]);
+    }
+  }
+
+  const uint32_t* roles_;
+  const uint8_t* replacements_;
+  Ascii ascii_[0x80];
+};
+
+// The folded words of some texts, in the layout of an Arrow column. A text of too few words is left empty.
+struct FoldedTexts {
+  Buffer<uint8_t> words;
+  Buffer<int64_t> offsets;
+  size_t word_count = 0;
+
+  // Gives up, and returns false, once there are more than `most_bytes`.
+  bool fold(const WordFolder& folder, const Strings& texts, size_t fewest_words, size_t most_bytes) {
+    offsets.push(0);
+    for (size_t row = 0; row < texts.count; ++row) {
+      const size_t start = words.size();
+      for (std::string_view text = texts.valid[row] ? texts[row] : ""; !text.empty();) {
+        folder.fold_slice(text, words);
+        if (words.size() - start > most_bytes) return false;
+      }
+      const size_t count = std::count(words.data() + start, words.end(), ' ');
+      if (count < fewest_words)
+        words.truncate(start);
+      else
+        word_count += count;
+      if (words.size() > most_bytes) return false;
+      offsets.push(words.size());
+    }
+    return true;
+  }
+};
+
+}  // namespace tokenbeam
