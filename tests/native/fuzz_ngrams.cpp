@@ -1,5 +1,6 @@
 // Fuzzes the index of n-grams against a plain search, and prints how many documents matched and how many did not.
 // Usage: fuzz_ngrams ROUNDS TABLE   The table is the roles of all code points, and then the replacements.
+#include <cctype>
 #include <fstream>
 #include <iterator>
 #include <map>
@@ -22,6 +23,19 @@ std::vector<std::string_view> ngrams_of(const FoldedTexts& folded, size_t row, s
   return ngrams;
 }
 
+void check_folding(const WordFolder& folder, const std::string& ascii) {
+  std::string expected;
+  for (const char byte : ascii + " ") {
+    if (std::isalnum(byte))
+      expected += std::tolower(byte);
+    else if (byte != '\'' && byte != '`' && !expected.empty() && expected.back() != ' ')
+      expected += ' ';
+  }
+  FoldedTexts folded;
+  CHECK(folded.fold(folder, Column({ascii}).strings(), 0, kNoLimit));
+  CHECK(view(folded.words.data(), folded.words.size()) == expected);
+}
+
 int main(int, char** arguments) {
   std::ifstream file(arguments[2], std::ios::binary);
   std::vector<uint32_t> roles(0x110000);
@@ -33,9 +47,12 @@ int main(int, char** arguments) {
   while (most_growth.size() < 600) most_growth += "\uFDFA";
   Mutator mutator(4, {" ", "a ", "B", ", ", "'", "É", "e\u0301 ", "中", "한 ", "\xF0", "\xC0\xA0", "7 ", "😀", "𠀀",
                       "\n", std::string(16, 'x') + " ", std::string(900, 'y'), most_growth});
+  Mutator ascii(5,
+                {"a", "Z", "0", "9", " ", "@[", "{/:", "\x10", "'", "`", std::string(33, 'W'), std::string(70, '-')});
   size_t matched = 0, clean = 0;
   for (size_t round = 0, rounds = std::stoul(arguments[1]); round < rounds; ++round) {
-    const size_t n = 1 + mutator.below(14), most = round % 16 ? 60 : 3000;
+    check_folding(folder, ascii.text(900));
+    const size_t n = 1 + mutator.below(20), most = round % 16 ? 60 : 3000;
     const std::vector<std::string> texts{mutator.text(most), mutator.text(9), mutator.text(most)};
     const Column items(texts);
     Column documents(

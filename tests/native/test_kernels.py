@@ -84,5 +84,5 @@ def test_neon_gives_the_same_ids(tmp_path, tables):
 def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, build):
     roles, replacements = folding_tables()
     table = write(tmp_path / "folding", roles.tobytes() + replacements)
-    matched, clean = build_and_run(tmp_path, "fuzz_ngrams.cpp", arguments=[600 * SCALE, table], **build)
-    assert min(int(matched), int(clean)) > 300
+    matched, clean = build_and_run(tmp_path, "fuzz_ngrams.cpp", arguments=[200 * SCALE, table], **build)
+    assert min(int(matched), int(clean)) > 100

@@ -104,6 +104,13 @@ def test_every_character_folds_as_its_other_cases_and_forms_do():
         assert [it for it, one, other in pairs if one != other and it not in "ƛɤ"] == []
 
 
+def test_long_ascii_text_folds_as_the_table_says():
+    rng, table = random.Random(0), {code: folded(chr(code)) for code in range(128)}
+    pieces = [*map(chr, table), "Word", "Z" * 33, "9" * 70, " " * 70]
+    texts = ["".join(rng.choices(rng.sample(pieces, 12), k=rng.randrange(600))) for _ in range(500)]
+    assert words_of(texts) == ["".join(f"{word} " for word in text.translate(table).split()) for text in texts]
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_agrees_with_a_plain_model(tmp_path, seed):
     rng, n = random.Random(seed), [1, 2, 3, 4, 5, 8, 13, 40][seed]

@@ -1,25 +1,31 @@
-// The n-grams of folded text that arrives in slices, each with a hash.
+// The n-grams of folded text that arrives in slices, and the hashes of their words.
 #pragma once
 
 #include "transforms/native/buffer.h"
 #include "transforms/native/bytes.h"
+#include "word_blocks.h"
 
 namespace tokenbeam {
 
-// With w for the words' hashes, sums[i] = sums[i - 1] * B + w[i - 1]. The n words from i on then have the hash
-// sums[i + n] - sums[i] * B^n, which costs the same for any n.
+// With w for the words' hashes, sums[i] = sums[i - 1] * B + w[i - 1]. The k words from i on then have the hash
+// sums[i + k] - sums[i] * B^k, which costs the same for any k.
+struct RunLength {
+  explicit RunLength(size_t words) : words(words) {
+    for (size_t i = 0; i < words; ++i) power *= kOddA;
+  }
+  size_t words;
+  uint64_t power = 1;
+};
+
 class NgramWindow {
  public:
-  explicit NgramWindow(size_t n) : n_(n) {
-    for (size_t i = 0; i < n; ++i) base_to_the_n_ *= kOddA;
-    restart();
-  }
+  explicit NgramWindow(size_t n) : n_(n) { restart(); }
 
   // Append to this, and then call `advance`.
   Buffer<uint8_t> words;
 
   void restart() {
-    words.clear(), starts_.clear(), sums_.clear(), hashes_.clear();
+    words.clear(), starts_.clear(), sums_.clear();
     starts_.push(0), sums_.push(0);
     split_bytes_ = forgotten_bytes_ = 0;
   }
@@ -28,14 +34,13 @@ class NgramWindow {
   void advance() {
     forget(size());
     split();
-    uint64_t* hash = hashes_.room(sums_.size());
-    for (size_t i = 0; i + n_ < sums_.size(); ++i)
-      *hash++ = fold_multiply(sums_[i + n_] - sums_[i] * base_to_the_n_, kOddB);
-    hashes_.end_at(hash);
   }
 
-  size_t size() const { return hashes_.size(); }
-  uint64_t hash(size_t i) const { return hashes_[i]; }
+  // N-gram i starts at word i.
+  size_t size() const { return sums_.size() - std::min(sums_.size(), n_); }
+  uint64_t hash(size_t first_word, const RunLength& run) const {
+    return fold_multiply(sums_[first_word + run.words] - sums_[first_word] * run.power, kOddB);
+  }
   std::string_view text(size_t i) const { return view(words.data() + starts_[i], starts_[i + n_] - starts_[i]); }
   // In all that was appended since the restart.
   size_t offset(size_t i) const { return forgotten_bytes_ + starts_[i]; }
@@ -54,14 +59,17 @@ class NgramWindow {
     remove_first(words, bytes), remove_first(starts_, word_count), remove_first(sums_, word_count);
     for (size_t i = 0; i < starts_.size(); ++i) starts_[i] -= bytes;
     split_bytes_ -= bytes, forgotten_bytes_ += bytes;
-    hashes_.clear();
   }
 
   void split() {
     words.room(kShortWord);  // which `hash_word` reads
     const uint8_t* text = words.data();
     size_t* next_start = starts_.room(words.size() - split_bytes_ + 1);
-    for (size_t at = split_bytes_, end = words.size(); at < end; ++at) {
+    size_t at = split_bytes_;
+    const size_t end = words.size();
+    if (has_vector_unit())
+      for (; at + kBlockBytes <= end; at += kBlockBytes) next_start = split_block(text, at, next_start);
+    for (; at < end; ++at) {
       *next_start = at + 1;
       next_start += text[at] == ' ';
     }
@@ -83,9 +91,8 @@ class NgramWindow {
   }
 
   size_t n_, split_bytes_, forgotten_bytes_;
-  uint64_t base_to_the_n_ = 1;
   Buffer<size_t> starts_;  // of each word, and of the one that is not yet complete
-  Buffer<uint64_t> sums_, hashes_;
+  Buffer<uint64_t> sums_;
 };
 
 }  // namespace tokenbeam

@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ...data.columns import whole
 from ...data.documents import Json
 from ...data.provenance import position_of
 from ...storage.shipping import ShippedFile
@@ -27,12 +26,12 @@ _lock = threading.Lock()
 
 class ItemIndex:
     def __init__(self, packed: bytes) -> None:
-        items = pa.ipc.open_stream(packed).read_all()
-        self._legend = json.loads(items.schema.metadata[b"legend"])
-        self._places = items.drop_columns("text")
-        words = whole(items["text"])
-        _, offsets, self._words = words.buffers()
-        self._starts = np.frombuffer(offsets, np.int64, len(words))
+        self._places = pa.ipc.open_stream(packed).read_all().combine_chunks()
+        self._legend = json.loads(self._places.schema.metadata[b"legend"])
+        self._starts = np.append(0, np.cumsum(self._places["size"].to_numpy()))
+        self._words = pa.py_buffer(packed).slice(len(packed) - self._starts[-1])
+        buffers = [None, pa.py_buffer(self._starts), self._words]
+        words = pa.Array.from_buffers(pa.large_binary(), self._places.num_rows, buffers)
         self._ngrams = NgramIndex(word_folder(), words, self._legend["ngram"])
 
     def matches(self, texts: pa.Array) -> dict[int, Json]:

@@ -1,7 +1,6 @@
 """Folds the evaluation items at launch, and packs those that can match into a file for the workers."""
 
 import hashlib
-import io
 import json
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from ...storage.shipping import ShippedFile
 from .folding import word_folder
 from .items import ItemFiles, ItemReader
 
-# Of the items that are long enough. Together they bound an index at about 300 MB.
+# Of the items that are long enough. Together they bound an index at about 350 MB.
 MAX_ITEMS = 1_000_000
 MAX_WORDS = 20_000_000
 MAX_BYTES = 128 << 20  # what kPlaceBits in ngram_index.h can address
@@ -57,6 +56,7 @@ class _LongItems:
     def __init__(self, ngram: int) -> None:
         self._ngram = ngram
         self._tables: list[pa.Table] = []
+        self._texts: list[pa.Buffer] = []
         self._words = self._bytes = self.count = 0
         self.files: set[int] = set()
 
@@ -65,8 +65,8 @@ class _LongItems:
         if (folded := word_folder().fold(whole(items["text"]), self._ngram, MAX_BYTES)) is None:
             raise _too_large(too_many_bytes)
         offsets, data, word_count = folded
-        words = pa.Array.from_buffers(pa.large_binary(), items.num_rows, [None, offsets, data])
-        items = items.set_column(0, "text", words).filter(np.diff(np.frombuffer(offsets, np.int64)) > 0)
+        sizes = np.diff(np.frombuffer(offsets, np.int64))
+        items = items.set_column(0, "size", pa.array(sizes)).filter(sizes > 0)
         self.count += items.num_rows
         self._words += word_count
         self._bytes += data.size + (pc.sum(pc.binary_length(items["key"])).as_py() or 0)
@@ -77,17 +77,16 @@ class _LongItems:
         if self.count > MAX_ITEMS:
             raise _too_large(f"{MAX_ITEMS:,} items")
         self._tables.append(items)
+        self._texts.append(data)
         self.files.update(items["file"].unique().to_pylist())
 
     def pack(self, legend: str) -> bytes:
-        """One record batch, so that a worker can use the words where they lie."""
-        table = pa.concat_tables(self._tables).combine_chunks().replace_schema_metadata({"legend": legend})
-        self._tables.clear()
-        pa.default_memory_pool().release_unused()
-        sink = io.BytesIO()
+        """An Arrow stream of the items' sizes and places, and after it their words."""
+        table = pa.concat_tables(self._tables).replace_schema_metadata({"legend": legend})
+        sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-        return sink.getvalue()
+        return b"".join([sink.getvalue(), *self._texts])
 
 
 def _too_large(limit: str) -> ConfigError:

@@ -3,6 +3,7 @@
 
 #include "transforms/native/buffer.h"
 #include "transforms/native/bytes.h"
+#include "word_blocks.h"
 
 namespace tokenbeam {
 
@@ -12,6 +13,17 @@ enum CharRole : uint32_t { kSeparator, kIgnored, kLetter, kWordByItself, kReplac
 constexpr size_t kMaxReplacementBytes = 64;
 // Text is taken this much at a time, so that its words stay in the cache however long it is.
 constexpr size_t kSliceBytes = 4096;
+
+// Of folded text. A narrow counter lets the compiler use vectors.
+inline size_t count_words(std::string_view text) {
+  size_t count = 0;
+  for (size_t at = 0; at < text.size(); at += 256) {
+    uint8_t spaces = 0;  // no two are neighbours, so they fit
+    for (const char byte : text.substr(at, 256)) spaces += byte == ' ';
+    count += spaces;
+  }
+  return count;
+}
 
 class WordFolder {
  public:
@@ -28,18 +40,14 @@ class WordFolder {
   // Moves the start of `text` to the end of `words`. The last word gets its space when the text is used up.
   void fold_slice(std::string_view& text, Buffer<uint8_t>& words) const {
     const uint8_t *at = bytes_of(text), *end = at + text.size(), *stop = at + std::min(text.size(), kSliceBytes);
-    Output out{words.room(kSliceBytes * kMaxReplacementBytes + 1), words.size() && words.back() != ' '};
+    Output out{words.room(kSliceBytes * kMaxReplacementBytes + 2 * kBlockBytes), words.size() && words.back() != ' '};
     while (at < stop) {
-      if (__builtin_expect(*at < 0x80, 1)) {
-        // Without branches, since the length of a word cannot be predicted.
-        const Ascii ascii = ascii_[*at++];
-        *out.at = ascii.folded;
-        out.at += ascii.is_letter | (ascii.is_separator & out.in_word);
-        out.in_word = ascii.is_letter | (ascii.is_ignored & out.in_word);
+      const bool has_blocks = has_vectors_ && size_t(end - at) >= 2 * kBlockBytes;
+      if (uint8_t* folded = has_blocks ? fold_plain_block(at, out.at, out.in_word) : nullptr) {
+        at += kBlockBytes;
+        out = {folded, ascii_[at[-1]].is_letter};
       } else {
-        const Char character = decode(at, end);
-        at += character.size;
-        fold(character.code, out);
+        at = fold_characters(at, at + std::min<size_t>(stop - at, kBlockBytes), end, out);
       }
     }
     if (at == end) out.put(' ');
@@ -63,6 +71,23 @@ class WordFolder {
     }
   };
 
+  const uint8_t* fold_characters(const uint8_t* at, const uint8_t* stop, const uint8_t* end, Output& out) const {
+    while (at < stop) {
+      if (__builtin_expect(*at < 0x80, 1)) {
+        // Without branches, since the length of a word cannot be predicted.
+        const Ascii ascii = ascii_[*at++];
+        *out.at = ascii.folded;
+        out.at += ascii.is_letter | (ascii.is_separator & out.in_word);
+        out.in_word = ascii.is_letter | (ascii.is_ignored & out.in_word);
+      } else {
+        const Char character = decode(at, end);
+        at += character.size;
+        fold(character.code, out);
+      }
+    }
+    return at;
+  }
+
   void fold(uint32_t code, Output& out) const {
     switch (const uint32_t role = roles_[code]) {
       case kSeparator: return out.put(' ');
@@ -81,6 +106,7 @@ class WordFolder {
   const uint32_t* roles_;
   const uint8_t* replacements_;
   Ascii ascii_[0x80];
+  bool has_vectors_ = has_vector_unit();
 };
 
 // The folded words of some texts, in the layout of an Arrow column. A text of too few words is left empty.
@@ -98,7 +124,7 @@ struct FoldedTexts {
         folder.fold_slice(text, words);
         if (words.size() - start > most_bytes) return false;
       }
-      const size_t count = std::count(words.data() + start, words.end(), ' ');
+      const size_t count = count_words(view(words.data() + start, words.size() - start));
       if (count < fewest_words)
         words.truncate(start);
       else
