@@ -11,6 +11,8 @@ ONE_THREAD = {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "OPEN
 _corpus = click.argument("corpus", type=click.Path(exists=True, file_okay=False))
 _tokenizer = click.option("--tokenizer", default="openai-community/gpt2", show_default=True)
 _rounds = click.option("--rounds", default=5, show_default=True, help="The median is reported.")
+_items = click.option("--items", default=50_000, show_default=True, help="How many evaluation items to generate.")
+_CLEANING = ["dedup", "decontaminate"]
 
 
 @click.group()
@@ -48,6 +50,28 @@ def job(**settings: object) -> None:
 def scaling(**settings: object) -> None:
     """One worker against two, ten times the input, shuffling and packing, the estimate, and a ten-line job."""
     import_module("benchmarks.scaling").run(**settings)
+
+
+@main.command()
+@_corpus
+@_items
+@_tokenizer
+@_rounds
+def steps(**settings: object) -> None:
+    """What --dedup and --decontaminate add to a job, and the cost of changing a dataset's format."""
+    import_module("benchmarks.corpus").steps(**settings)
+
+
+@main.command()
+@_corpus
+@click.option("--work", "works", type=click.Choice(_CLEANING), multiple=True, default=_CLEANING, show_default=True)
+@click.option("--peer-rounds", type=click.IntRange(min=1), help="Default: as --rounds.")
+@_items
+@_tokenizer
+@_rounds
+def cleaning(**settings: object) -> None:
+    """--dedup and --decontaminate beside datatrove's stages for the same work, with and without its tokenizing."""
+    import_module("benchmarks.corpus").cleaning(**settings)
 
 
 @main.command()

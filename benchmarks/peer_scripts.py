@@ -1,15 +1,20 @@
-"""What a user of each peer would write: python peer_scripts.py PEER INPUT TOKENIZER_JSON OUTPUT
+"""What a user of each peer would write: python peer_scripts.py PEER INPUT TOKENIZER_JSON OUTPUT [EVALS]
 
-Each leaves uint16 ids in files that end in .ds, whose sorted order is the input's.
+Each leaves uint16 ids in files that end in .ds. Their sorted order is the input's, except in the two scripts that clean
+a corpus. Those list the kept documents in files that end in .kept, and skip tokenizing if TOKENIZER_JSON is -.
 """
 
+import json
 import multiprocessing
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 EOS = "<|endoftext|>"
+NGRAM = 13
 
 
 def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
@@ -28,6 +33,93 @@ def with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:
     reader = (ParquetReader if files[0].suffix == ".parquet" else JsonlReader)(str(files[0].parent))
     writer = DocumentTokenizer(str(output), tokenizer_name_or_path=tokenizer, eos_token=EOS, shuffle_documents=False)
     LocalPipelineExecutor([reader, writer], tasks=len(files), workers=2, logging_dir=str(output / "logs")).run()
+
+
+def _run_stage(pipeline: list[Any], logs: Path, tasks: int = 2) -> None:
+    """Only one task a core, since each loads the tokenizer and the index anew. Forking saves the imports."""
+    from datatrove.executor import LocalPipelineExecutor
+
+    LocalPipelineExecutor(pipeline, tasks=tasks, workers=tasks, logging_dir=str(logs), start_method="fork").run()
+
+
+def _reader(files: list[Path]) -> Any:
+    """Without an id field, a document's id is its file's name, a slash and its line from 0."""
+    from datatrove.pipeline.readers import JsonlReader
+
+    return JsonlReader(str(files[0].parent), id_key="", add_file_path=False, glob_pattern="*.jsonl")
+
+
+def _run_last_stage(files: list[Path], cleaner: Any, tokenizer: str, output: Path) -> None:
+    def list_kept(documents: Iterator[Any], rank: int, world_size: int) -> Iterator[Any]:
+        with open(output / f"{rank}.kept", "w") as kept:
+            for document in documents:
+                print(document.id, file=kept)
+                yield document
+
+    pipeline = [_reader(files), cleaner, list_kept]
+    if tokenizer != "-":
+        from datatrove.pipeline.tokens import DocumentTokenizer
+
+        pipeline.append(
+            DocumentTokenizer(str(output), tokenizer_name_or_path=tokenizer, eos_token=EOS, shuffle_documents=False)
+        )
+    _run_stage(pipeline, output / "logs")
+
+
+def dedup_with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:
+    from datatrove.pipeline.dedup import exact_dedup
+
+    # So that the first of equal documents is kept. Within a file, datatrove does that by itself.
+    priorities = {file.name: len(files) - number for number, file in enumerate(files)}
+
+    def content(document: Any) -> bytes:  # datatrove reads this annotation
+        return document.text.encode()
+
+    config = exact_dedup.ExactDedupConfig(content, lambda document: priorities[document.id.partition("/")[0]])
+    hashes, duplicates = str(output / "hashes"), str(output / "duplicates")
+    _run_stage([_reader(files), exact_dedup.ExactDedupSignature(hashes, config)], output / "hash-logs")
+    finder = exact_dedup.ExactFindDedups(hashes, duplicates, config, lines_to_buffer=10_000)
+    _run_stage([finder], output / "find-logs", tasks=1)
+    Path(duplicates).mkdir(exist_ok=True)
+    _run_last_stage(files, exact_dedup.ExactDedupFilter(duplicates, config), tokenizer, output)
+
+
+def _ngram_filter(index: Path, dropped: Any = None) -> Any:
+    """Numbers count, as they do for us. Punctuation is gone by then, so str.split can stand in for the slower spaCy."""
+    from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter
+    from datatrove.utils.text import TextNormConfig
+    from datatrove.utils.word_tokenizers import WhitespaceTokenizer
+    from xxhash import xxh64_intdigest
+
+    words = WhitespaceTokenizer()
+    words.word_tokenize = str.split
+    config = NGramsDecontConfig(NGRAM, norm_config=TextNormConfig(norm_numbers=False))
+    step = NGramsDecontFilter(str(index), config, dropped, words)
+    step.hash_func = lambda text: xxh64_intdigest(text.encode())  # its own passes a str, which xxhash 4 refuses
+    return step
+
+
+def _index_part(lines: list[bytes], path: Path) -> None:
+    """datatrove's indexer needs lighteval and its tasks. This takes the same steps, and writes the same file."""
+    from datatrove.utils.text import ngrams, simplify_text
+
+    step, hashes = _ngram_filter(path.parent), set()
+    for line in lines:
+        for text in json.loads(line).values():
+            words = simplify_text(text, step.config.norm_config).split()
+            hashes.update(map(step.hash_func, map(" ".join, ngrams(words, NGRAM))))
+    np.fromiter(hashes, np.uint64).tofile(path)
+
+
+def decontaminate_with_datatrove(files: list[Path], tokenizer: str, output: Path, evals: str) -> None:
+    from datatrove.pipeline.writers import JsonlWriter
+
+    lines, index = Path(evals).read_bytes().splitlines(), output / "index"
+    index.mkdir()
+    cleaner = _ngram_filter(index, JsonlWriter(str(output / "dropped"), compression=None))
+    with multiprocessing.Pool(2) as pool:
+        pool.starmap(_index_part, [(lines[half::2], index / f"{half}.index.hashes") for half in range(2)])
+    _run_last_stage(files, cleaner, tokenizer, output)
 
 
 def _one_archive(file: Path, tokenizer: str, output: Path) -> None:
@@ -49,7 +141,8 @@ def with_webdataset(files: list[Path], tokenizer: str, output: Path) -> None:
 
 
 if __name__ == "__main__":
-    peer, source, tokenizer, output = sys.argv[1:]
+    peer, source, tokenizer, output, *more = sys.argv[1:]
     Path(output).mkdir()
     scripts = {"gigatoken": with_gigatoken, "datatrove": with_datatrove, "webdataset": with_webdataset}
-    scripts[peer](sorted(Path(source).iterdir()), tokenizer, Path(output))
+    scripts |= {"datatrove-dedup": dedup_with_datatrove, "datatrove-decontaminate": decontaminate_with_datatrove}
+    scripts[peer](sorted(Path(source).iterdir()), tokenizer, Path(output), *more)
