@@ -80,7 +80,7 @@ class Decontaminate(ColumnStep):
             cause = f"their format is not known, or no item in them has {self.ngram} words"
             logging.getLogger(__name__).warning(f"No document can match the files {listed(unused, 5)}: {cause}.")
         notes = {
-            "evaluation_items": items.count,
+            "evaluation_items": items.total,
             "short_evaluation_items": items.too_short,
             "unused_evaluation_files": len(unused),
         }

@@ -33,7 +33,7 @@ class NgramIndex {
         text_(view(items.data, items.offsets[items.count])),
         word_count_(count_words(text_)),
         filter_size_(word_count_ / 4 + 1),
-        table_size_(word_count_ * 2 + 1),
+        table_size_(word_count_ + std::min(word_count_, kMostSpareSlots) + 1),
         filter_(filter_size_),
         table_(table_size_) {
     if (text_.size() > size_t(1) << kPlaceBits) throw std::length_error("the items are too large for an index");
@@ -66,6 +66,8 @@ class NgramIndex {
 
  private:
   static constexpr size_t kAhead = 16;  // how far prefetching leads
+  // A half-empty table is quicker to fill, but for the largest ones memory matters more.
+  static constexpr size_t kMostSpareSlots = 5 << 20;
   static constexpr uint32_t kPlaceMask = (1u << kPlaceBits) - 1;
 
   static size_t scaled(uint64_t hash, size_t size) { return (hash >> 32) * size >> 32; }

@@ -53,7 +53,8 @@ class ItemIndex:
 
 def _index_of(file: ShippedFile) -> ItemIndex:
     with _lock:
-        _loaded[file.path] = _loaded.pop(file.path, None) or ItemIndex(file.read("file of evaluation items"))
+        known = _loaded.pop(file.path, None)
+        _loaded[file.path] = known or ItemIndex(file.read("file of evaluation items"))
         if len(_loaded) > _MAX_LOADED:
             del _loaded[next(iter(_loaded))]
         return _loaded[file.path]

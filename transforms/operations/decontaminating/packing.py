@@ -15,10 +15,10 @@ from ...storage.shipping import ShippedFile
 from .folding import word_folder
 from .items import ItemFiles, ItemReader
 
-# Of the items that are long enough. Together they bound an index at about 350 MB.
-MAX_ITEMS = 1_000_000
-MAX_WORDS = 20_000_000
-MAX_BYTES = 128 << 20  # what kPlaceBits in ngram_index.h can address
+# Of the items that are long enough. Together they bound an index at about 250 MB.
+MAX_ITEMS = 500_000
+MAX_WORDS = 15_000_000
+MAX_BYTES = 100_000_000  # kPlaceBits in ngram_index.h must be able to address them
 
 _NAME_COLUMNS = Advice.of("Name fewer files, or only the fields that matter with {}", Option("columns"))
 _SHORTEN = Advice.of("Check the path, or match fewer words with {}", Option("ngram"))
@@ -28,7 +28,7 @@ class PackedItems(NamedTuple):
     file: ShippedFile
     #: Of the items and their places, but not of the files' names.
     sha256: str
-    count: int
+    total: int
     too_short: int
     #: The paths of the files in which no item is long enough.
     idle_files: Sequence[str]
@@ -86,7 +86,11 @@ class _LongItems:
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-        return b"".join([sink.getvalue(), *self._texts])
+        packed = b"".join([sink.getvalue(), *self._texts])
+        self._tables.clear()
+        self._texts.clear()
+        pa.default_memory_pool().release_unused()  # since local workers are threads of this process
+        return packed
 
 
 def _too_large(limit: str) -> ConfigError:
