@@ -13,6 +13,7 @@
     ByteBPEEncode: transforms.ByteBPEEncode
     SpmTokenize: transforms.SpmTokenize
     MapBatches: transforms.MapBatches
+    Decontaminate: transforms.Decontaminate
     FromRows: transforms.FromRows
     ToRows: transforms.ToRows
     Rejects: transforms.Rejects
