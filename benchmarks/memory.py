@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from xopen import xopen
@@ -52,6 +53,23 @@ def _one_text_repeated(stem: Path, count: int) -> None:
     pq.write_table(pa.table({"text": texts}), stem.with_suffix(".parquet"), store_schema=False)
 
 
+def _large_pages(stem: Path, count: int) -> None:
+    """Each is just under the limit, and its long texts stand together."""
+    texts = pa.table({"text": ["A short line. " * 72_000] * 250 + ["a"] * 9750})
+    options = {"use_dictionary": False, "compression": "zstd", "data_page_size": 1 << 30}
+    with pq.ParquetWriter(stem.with_suffix(".parquet"), texts.schema, **options) as writer:
+        for _ in range(count // len(texts)):
+            writer.write_table(texts)
+
+
+def _long_lists(stem: Path, count: int) -> None:
+    """One row in a thousand has a million numbers, and those rows come first."""
+    offsets = np.minimum(np.arange(count + 1, dtype=np.int32), count // 1000) * 10**6
+    numbers = pa.ListArray.from_arrays(offsets, np.zeros(offsets[-1], np.int64))
+    rows = pa.StructArray.from_arrays([pa.repeat("a", count), numbers], ["text", "numbers"])
+    pq.write_table(pa.table({"row": rows}), stem.with_suffix(".parquet"))
+
+
 class Case(NamedTuple):
     write: Callable[[Path, int], None]
     records: int
@@ -65,6 +83,8 @@ CASES = {
     "tar-members": Case(_tar_members, 800_000),
     "packing": Case(_kilobyte_texts, 20_000, ["--pack", 1]),
     "repeated-parquet": Case(_one_text_repeated, 6_000),
+    "large-parquet-pages": Case(_large_pages, 20_000),
+    "long-parquet-lists": Case(_long_lists, 40_000, ["--column", "row/text"]),
 }
 
 

@@ -2,29 +2,23 @@
 
 import collections
 import dataclasses
-import functools
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from .. import storage
-from ..data.columns import as_strings, make_table, plain, roots, whole
-from ..data.json.columns import to_python
-from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems
-from ..errors import quoted
 from ..storage import FileInfo, Span, is_url
-from .batch_builder import BatchBuilder
 from .opening import InputFiles
-from .parquet_sizes import leaves_of, rows_that_fit
-from .reader import Piece, Reader, Rows
+from .parquet_pages import first_byte
+from .parquet_sizes import RowGroup, leaves_of
+from .reader import Piece
 from .streams import Damaged, is_damage
+from .tables import MAX_BATCH_ROWS, PastLimit, TableReader, regrouped, rows_lost
 from .work_units import FileRange
 
-_MAX_BATCH_ROWS = 1 << 16
 _USUAL_FOOTER_BYTES = 1 << 16  # what Arrow reads first
 _FOOTERS_KEPT = 8
 _FOOTERS_READ_TO_COUNT = 200
@@ -32,14 +26,9 @@ _FOOTERS_READ_TO_COUNT = 200
 _footers: collections.deque[tuple[tuple[str, str], pq.FileMetaData]] = collections.deque(maxlen=_FOOTERS_KEPT)
 
 
-def _parquet_file(stream: object, footer: pq.FileMetaData | None = None, *as_dictionary: str) -> pq.ParquetFile:
+def _parquet_file(stream: object, footer: pq.FileMetaData | None = None) -> pq.ParquetFile:
     return pq.ParquetFile(
-        stream,
-        metadata=footer,
-        read_dictionary=as_dictionary or None,
-        buffer_size=1 << 20,
-        pre_buffer=False,
-        page_checksum_verification=True,
+        stream, metadata=footer, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
     )
 
 
@@ -55,10 +44,9 @@ def _with_kept_footer(stream: object, part: FileRange) -> pq.ParquetFile:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class ParquetReader(Reader):
+class ParquetReader(TableReader):
     step = "ReadParquet"
     extensions = (".parquet", ".pq")
-    unit = "row"
 
     def can_divide(self, path: str) -> bool:
         return True
@@ -91,7 +79,7 @@ class ParquetReader(Reader):
                 yield from self._read(decoded, part._replace(size=size, end=size), None, target_bytes)
 
     def _read(
-        self, stream: object, part: FileRange, downloads: InputFiles | None, target_bytes: int
+        self, stream: BinaryIO, part: FileRange, downloads: InputFiles | None, target_bytes: int
     ) -> Iterator[Piece | Damaged]:
         try:
             file = _with_kept_footer(stream, part) if downloads else _parquet_file(stream)
@@ -106,7 +94,7 @@ class ParquetReader(Reader):
             if not part.start:
                 yield Damaged("two of its columns have the same name")
             return
-        wanted = [name for name in names if self.columns is None or any(name in roots(it) for it in self.columns)]
+        wanted = self.wanted_among(names)
         if downloads and (extent := downloads.take_extent(part)):
             downloads.expect_side_by_side(_column_chunks(file.metadata, part, extent, wanted))
         groups = [file.metadata.row_group(index) for index in range(file.num_row_groups)]
@@ -115,93 +103,39 @@ class ParquetReader(Reader):
             if part.start <= _offset(group, part) < part.end:
                 # The file's header and footer count with its first rows, so that all shares add up to its size.
                 stored = _stored_bytes(group) if index else max(part.size - sum(map(_stored_bytes, groups[1:])), 0)
-                yield from self._row_group(stream, file, index, wanted, first_row, stored, target_bytes)
+                yield from self._row_group(stream, file, index, part, first_row, stored, target_bytes)
             first_row += group.num_rows
 
     def _row_group(
         self,
-        stream: object,
+        stream: BinaryIO,
         file: pq.ParquetFile,
         index: int,
-        wanted: list[str],
+        part: FileRange,
         first_row: int,
         stored: int,
         target_bytes: int,
     ) -> Iterator[Piece | Damaged]:
-        footer, group = file.metadata, file.metadata.row_group(index)
-        rows = min(max(group.num_rows * target_bytes // max(group.total_byte_size, 1), 1), _MAX_BATCH_ROWS)
-        end_row, cause = first_row + group.num_rows, "the row group ends early"
+        group, names = file.metadata.row_group(index), file.schema_arrow.names
+        rows = min(max(group.num_rows * target_bytes // max(group.total_byte_size, 1), 1), MAX_BATCH_ROWS)
+        end_row = first_row + group.num_rows
+        cause: Exception | str = "the row group ends early"
         try:
-            reopen = functools.partial(_parquet_file, stream, footer)
-            step = rows_that_fit(
-                footer, index, leaves_of(footer, wanted), 2 * target_bytes, min(rows, group.num_rows), reopen
-            )
-            batches = file.iter_batches(step, [index], wanted, use_threads=False)
-            for table in _regrouped(batches, rows, 2 * target_bytes):
+            decoder = RowGroup(stream, file, index, self.wanted_among(names), 2 * target_bytes, self.max_record_bytes)
+            for table in regrouped(decoder.steps(min(rows, group.num_rows)), rows, 2 * target_bytes):
                 share = stored * table.num_rows // max(end_row - first_row, 1)
-                content, is_large = (table, first_row, file.schema_arrow.names), table.nbytes > target_bytes // 2
-                yield Piece(content, table.nbytes + table.num_rows, share, is_large, table.schema, table.num_rows)
+                yield self.piece_of(table, part, first_row, names, share, target_bytes)
                 first_row, stored = first_row + table.num_rows, stored - share
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, PastLimit) as error:
             if not is_damage(error):
                 raise
-            cause = str(error).strip().rstrip(".")
+            cause = error
         if first_row < end_row:
-            yield Damaged(f"rows {first_row:,} to {end_row - 1:,} are lost: {cause}")
-
-    def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
-        tables, files, positions = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
-        names: dict[str, None] = {}
-        for file, (table, first_row, all_names) in builder.pieces:
-            problems = self._problems(table)
-            for row, problem in problems.items():
-                builder.refuse(file, first_row + row, problem, _content(table, row))
-            good = np.delete(np.arange(table.num_rows), list(problems))
-            tables.append(table.take(good) if problems else table)
-            files.append(np.full(len(good), file, np.int32))
-            positions.append(good + first_row)
-            names |= dict.fromkeys(all_names)
-        joined = pa.concat_tables(tables or [make_table({}, 0)])
-        columns = {name: joined[name] for name in joined.column_names}
-        return Rows(columns, np.concatenate(files), np.concatenate(positions), other_names=list(names))
-
-    def _problems(self, table: pa.Table) -> Problems:
-        """Parquet does not check that its strings are UTF-8."""
-        problems, sizes = Problems(), np.zeros(table.num_rows, np.int64)
-        for name in table.column_names:
-            if table[name].type in (pa.string(), pa.binary()):
-                column = whole(table[name])
-                sizes += pc.binary_length(column).fill_null(0).to_numpy()
-                if column.type == pa.string():
-                    bad = as_strings(column.view(pa.binary()))[1]
-                    problems |= dict.fromkeys(bad, Problem(NOT_UTF8.kind, f"column {quoted(name)} is not UTF-8"))
-        return problems | dict.fromkeys(np.flatnonzero(sizes > self.max_record_bytes).tolist(), TOO_LONG)
+            yield rows_lost(first_row, end_row, cause)
 
 
 def _stored_bytes(group: pq.RowGroupMetaData) -> int:
     return sum(group.column(n).total_compressed_size for n in range(group.num_columns))
-
-
-def _regrouped(batches: Iterable[pa.RecordBatch], rows: int, most_bytes: int) -> Iterator[pa.Table]:
-    """Into tables of that many rows, or fewer where those would be too large."""
-    held: list[pa.Table] = []
-    held_rows = held_bytes = 0
-    for batch in batches:
-        table = make_table({name: plain(batch[name]) for name in batch.column_names}, batch.num_rows)
-        start = 0
-        while start < batch.num_rows:
-            count = min(rows - held_rows, batch.num_rows - start)
-            held.append(table.slice(start, count))
-            start, held_rows, held_bytes = start + count, held_rows + count, held_bytes + held[-1].nbytes
-            if held_rows == rows or held_bytes >= most_bytes:
-                yield _joined(held, held_rows)
-                held, held_rows, held_bytes = [], 0, 0
-    if held:
-        yield _joined(held, held_rows)
-
-
-def _joined(tables: list[pa.Table], rows: int) -> pa.Table:
-    return pa.concat_tables(tables).combine_chunks() if tables[0].num_columns else make_table({}, rows)
 
 
 def _offset(group: pq.RowGroupMetaData, part: FileRange) -> int:
@@ -219,13 +153,5 @@ def _column_chunks(
 
 
 def _chunk_span(chunk: pq.ColumnChunkMetaData, part: FileRange) -> Span:
-    start = chunk.data_page_offset
-    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
-        start = chunk.dictionary_page_offset
-    # A damaged footer may name any place.
-    return Span(part.path, max(start, 0), min(start + chunk.total_compressed_size, part.size))
-
-
-def _content(table: pa.Table, row: int) -> dict[str, object]:
-    cells = {name: table[name].slice(row, 1).combine_chunks() for name in table.column_names}
-    return {name: to_python(it.view(pa.binary()) if it.type == pa.string() else it)[0] for name, it in cells.items()}
+    start = first_byte(chunk)
+    return Span(part.path, start, min(start + chunk.total_compressed_size, part.size))

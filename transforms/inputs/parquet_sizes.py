@@ -1,24 +1,46 @@
-"""How many rows of a Parquet row group can be decoded at once.
+"""Decodes a Parquet row group in steps that fit in memory.
 
 The sizes in a footer are those of the encoded values. A text that is stored once in a dictionary may stand in a million
-rows, so a file of 3 kB can decode to gigabytes.
+rows, and a million zeros take a few bytes, so a file of 3 kB can decode to gigabytes.
+
+The footer gives the usual step. Where it leaves a doubt, a column's pages are looked at just before Arrow reads them,
+which in a bucket takes no further requests. They divide the column into stretches of rows, and no read passes the end
+of a stretch. With a usual step of 1,000 rows, and lists that fill the room in each of rows 1 and 2, the reads are of
+1, 1, 998, 1,000, ... rows.
 """
 
-from collections.abc import Callable, Sequence
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from ..errors import quoted
+from .parquet_pages import BadPage, Chunk, Numbers, Page
+from .tables import PastLimit, held_bytes_limit
+
 _NUMBER_BYTES = 8
+_ITEM_BYTES = {"INT64": 8, "DOUBLE": 8, "INT96": 12}  # any other item of a list takes at least 4 while it is decoded
 # Values that are stored as the difference from the one before have no bound short of the whole column's size.
 _ROWS_OF_UNKNOWN_SIZE = 64
+_GROWTH_OF_DIFFERENCES = 16
 # In a large row group, the long values may all stand together.
 _ROWS_OF_A_LARGE_GROUP = 256
 _LARGE_GROUP_BYTES = 128 << 20
+# So they may in a large page. This many are within what a job may take for its longest record.
+_FEW_ROWS = 8
+_LARGE_PAGE_BYTES = 32 << 20
+_ITEMS_AT_ONCE = 1 << 18
 
-#: Opens the file again, so that the leaf column with this path is read as a dictionary.
-OpenAsDictionary = Callable[[str], pq.ParquetFile]
+
+class _Stretch(NamedTuple):
+    end: int  # the number of the row after it, from 0
+    held: int  # the memory that Arrow needs for the column's pages
+    text_bytes: int = 0  # of strings that are in its rows, but nobody knows in which
+    last_row_bytes: int = 0  # in a list
 
 
 def leaves_of(metadata: pq.FileMetaData, names: Sequence[str]) -> list[int]:
@@ -26,43 +48,201 @@ def leaves_of(metadata: pq.FileMetaData, names: Sequence[str]) -> list[int]:
     return [n for n in range(metadata.num_columns) if f"{metadata.schema.column(n).path}.".startswith(prefixes)]
 
 
-def rows_that_fit(
-    metadata: pq.FileMetaData, index: int, leaves: Sequence[int], room: int, wanted: int, reopen: OpenAsDictionary
-) -> int:
-    """At most `wanted`, and at least one. A row is taken to have its column's average number of list items."""
-    group, row_bytes, most = metadata.row_group(index), 0.0, wanted
-    for leaf in (leaf for leaf in leaves if leaf < group.num_columns):
-        chunk = group.column(leaf)
-        items = max(chunk.num_values / max(group.num_rows, 1), 1)
-        stored = chunk.total_uncompressed_size
-        could_fill_the_room = wanted * items * stored * len(leaves) > room
-        value_bytes = max(metadata.schema.column(leaf).length or 0, _NUMBER_BYTES)
-        if chunk.physical_type == "BYTE_ARRAY" and could_fill_the_room:
-            if "DELTA_BYTE_ARRAY" in chunk.encodings:
-                most = min(most, _ROWS_OF_UNKNOWN_SIZE)
-            elif not {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}.isdisjoint(chunk.encodings):
-                value_bytes += _longest_in_dictionary(reopen(metadata.schema.column(leaf).path), index, leaf)
-        if stored > _LARGE_GROUP_BYTES:
-            most = min(most, _ROWS_OF_A_LARGE_GROUP)
-        row_bytes += items * value_bytes
-    return max(min(most, int(room / max(row_bytes, 1))), 1)
+class RowGroup:
+    def __init__(
+        self, stream: BinaryIO, file: pq.ParquetFile, index: int, names: list[str], room: int, max_record_bytes: int
+    ) -> None:
+        """`room` is the bytes that one step should give."""
+        self._file, self._index, self._names, self._room = file, index, names, room
+        self._limit = held_bytes_limit(max_record_bytes)
+        group = file.metadata.row_group(index)
+        self._rows = group.num_rows
+        leaves = [leaf for leaf in leaves_of(file.metadata, names) if leaf < group.num_columns]
+        share = _LARGE_PAGE_BYTES // max(len(leaves), 1)
+        self._columns = [_Column(Chunk(stream, file.metadata, index, leaf), share, self._limit) for leaf in leaves]
+
+    def steps(self, most_rows: int) -> Iterator[pa.Table]:
+        """Reads are joined again up to the usual step, so that a shuffle's order does not depend on the pages."""
+        step = self._usual_step(most_rows)
+        held: list[pa.RecordBatch] = []
+        row = held_bytes = 0
+        try:
+            for batch in self._reads(step):
+                held.append(batch)
+                row, held_bytes = row + batch.num_rows, held_bytes + batch.get_total_buffer_size()
+                if row % step == 0 or held_bytes > self._room + _LARGE_PAGE_BYTES // 2:
+                    yield pa.Table.from_batches(held)
+                    held, held_bytes = [], 0
+        except PastLimit:
+            if held:
+                yield pa.Table.from_batches(held)
+            raise
+        if held:
+            yield pa.Table.from_batches(held)
+
+    def _usual_step(self, wanted: int) -> int:
+        """At most `wanted`, and at least one. A row is taken to have its column's average number of list items."""
+        row_bytes, most = 0.0, wanted
+        for column in self._columns:
+            chunk = column.chunk.metadata
+            items = max(chunk.num_values / max(self._rows, 1), 1)
+            stored = chunk.total_uncompressed_size
+            could_fill_the_room = wanted * items * stored * len(self._columns) > self._room
+            value_bytes = max(column.chunk.column.length or 0, _NUMBER_BYTES)
+            if column.is_text and could_fill_the_room:
+                if "DELTA_BYTE_ARRAY" in chunk.encodings:
+                    most = min(most, _ROWS_OF_UNKNOWN_SIZE)
+                value_bytes += column.longest_in_dictionary()
+            if stored > _LARGE_GROUP_BYTES:
+                most = min(most, _ROWS_OF_A_LARGE_GROUP)
+            row_bytes += items * value_bytes
+        return max(min(most, int(self._room / max(row_bytes, 1))), 1)
+
+    def _reads(self, step: int) -> Iterator[pa.RecordBatch]:
+        batches, row = None, 0
+        for end, most_rows in self._common_stretches():
+            while row < end:
+                count = min(end - row, most_rows, step - row % step)
+                batches = batches or self._file.iter_batches(count, [self._index], self._names, use_threads=False)
+                self._file.reader.set_batch_size(count)
+                if (batch := next(batches, None)) is None:
+                    return
+                row += batch.num_rows
+                yield batch
+
+    def _common_stretches(self) -> Iterator[tuple[int, int]]:
+        """The end of each, and how many of its rows may be read at once."""
+        streams = [column.stretches(self._rows) for column in self._columns]
+        current, row = [_Stretch(0, 0)] * len(streams), 0
+        while row < self._rows:
+            for number, stream in enumerate(streams):
+                while current[number].end <= row:
+                    current[number] = next(stream, _Stretch(self._rows, 0))
+            if (held := sum(it.held for it in current)) > self._limit:
+                largest = self._columns[current.index(max(current, key=lambda it: it.held))]
+                raise largest.pages_too_large(held)
+            row = min([self._rows, *(it.end for it in current)])
+            most_rows = _FEW_ROWS if sum(it.text_bytes for it in current) > _LARGE_PAGE_BYTES else self._rows
+            if sum(it.last_row_bytes for it in current if it.end == row) > self._limit:
+                yield row - 1, most_rows
+                raise PastLimit(f"the lists in the first of them take more than {self._limit:,} bytes", "shorter lists")
+            yield row, most_rows
 
 
-def _longest_in_dictionary(file: pq.ParquetFile, index: int, leaf: int) -> int:
-    """The first value that is read brings all of the dictionary with it."""
-    for batch in file.reader.iter_batches(_ROWS_OF_UNKNOWN_SIZE, [index], [leaf], use_threads=False):
-        if len(values := _innermost(batch.column(0))):
-            return pc.max(pc.binary_length(values)).as_py() or 0
-    return 0
+class _Column:
+    def __init__(self, chunk: Chunk, share: int, limit: int) -> None:
+        self.chunk, self._share, self._limit = chunk, share, limit
+        self.is_text = chunk.metadata.physical_type == "BYTE_ARRAY"
+        self._item_bytes = max(chunk.column.length or 0, _ITEM_BYTES.get(chunk.metadata.physical_type, 4))
 
+    @functools.cached_property
+    def _dictionary(self) -> Page | None:
+        if {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}.isdisjoint(self.chunk.metadata.encodings):
+            return None
+        first = next(self.chunk.pages(), None)
+        return first if first and first.is_dictionary else None
 
-def _innermost(column: pa.Array) -> pa.Array:
-    if isinstance(column, pa.DictionaryArray):
-        return column.dictionary
-    if isinstance(column, pa.ExtensionArray):
-        return _innermost(column.storage)
-    if isinstance(column, pa.StructArray):
-        return _innermost(column.field(0))
-    if pa.types.is_nested(column.type):
-        return _innermost(column.values)
-    return pa.array([bytes(column.nbytes // max(len(column), 1))])  # Arrow reads no dictionary of such a type
+    @functools.cached_property
+    def _lengths(self) -> np.ndarray:
+        """Of the strings in the dictionary."""
+        if not self._dictionary or not self.is_text:
+            return np.zeros(0, np.int64)
+        self._held_for(self._dictionary)
+        return self.chunk.lengths_in(self._dictionary)
+
+    def longest_in_dictionary(self) -> int:
+        return int(self._lengths.max(initial=0))
+
+    def pages_too_large(self, held: int) -> PastLimit:
+        found = f"with column {quoted(self.chunk.column.path)}, the pages that are decoded together take {held:,} bytes"
+        return PastLimit(f"{found}, and the limit is {self._limit:,}", "smaller pages or row groups")
+
+    def _held_for(self, page: Page) -> int:
+        """Arrow holds a page as it is stored and decompressed, and makes a further copy of a dictionary."""
+        held = page.stored + (page.size if page.is_compressed else 0)
+        if page.is_dictionary:
+            held += page.size + (16 * page.values if self.is_text else 0)
+        if page.values <= _FEW_ROWS and page.size <= page.values * self._limit:
+            held = min(held, page.size // page.values)  # the rest is what its longest record needs
+        if held > self._limit:
+            raise self.pages_too_large(held)
+        return held
+
+    def stretches(self, rows: int) -> Iterator[_Stretch]:
+        metadata, is_in_list = self.chunk.metadata, self.chunk.column.max_repetition_level > 0
+        size = most = metadata.total_uncompressed_size
+        if is_in_list:
+            most += metadata.num_values * (self._item_bytes + self.longest_in_dictionary())
+        if "DELTA_BYTE_ARRAY" in metadata.encodings:
+            most *= _GROWTH_OF_DIFFERENCES
+        if most <= self._share:
+            return iter([_Stretch(rows, size + metadata.total_compressed_size)])
+        return self._stretches_of_lists() if is_in_list else self._stretches_of_values()
+
+    def _data_pages(self) -> Iterator[tuple[Page, int]]:
+        """Each with the memory that Arrow needs while it reads the page."""
+        dictionary = buffers = 0
+        for page in self.chunk.pages():
+            held = self._held_for(page)
+            if page.is_dictionary:
+                dictionary = min(page.size, held)
+                held -= dictionary
+            buffers = max(buffers, held)  # they are used again, and never shrink
+            if not page.is_dictionary:
+                yield page, dictionary + buffers
+
+    def _text_bytes(self, page: Page) -> int:
+        if not self.is_text or page.uses_dictionary:
+            return 0
+        return page.size * (_GROWTH_OF_DIFFERENCES if page.holds_differences else 1)
+
+    def _stretches_of_values(self) -> Iterator[_Stretch]:
+        end = 0
+        for page, held in self._data_pages():
+            end += page.values
+            yield _Stretch(end, held, self._text_bytes(page))
+
+    def _stretches_of_lists(self) -> Iterator[_Stretch]:
+        pages = self._data_pages()
+        for first, held in pages:
+            stretches = self._rows_in(itertools.chain([(first, held)], pages))
+            # Large pages are looked into before Arrow begins, so that only one is in memory at a time.
+            yield from list(stretches) if held > _LARGE_PAGE_BYTES else stretches
+
+    def _rows_in(self, pages: Iterable[tuple[Page, int]]) -> Iterator[_Stretch]:
+        """A row may go on in the next page. Bytes are counted from the start of the column."""
+        rows = total = row_start = held = text_bytes = 0  # the last of these rows is still open
+        for page, held in pages:
+            text_bytes = max(text_bytes, self._text_bytes(page))
+            for starts, size in self._row_starts(page):
+                starts, total = starts + total, total + size
+                if len(starts):
+                    # A stretch ends with each row that takes the bytes past a multiple of the share.
+                    edges = np.concatenate([[row_start], starts])
+                    for last in np.union1d(np.flatnonzero(np.diff(edges // self._share)), [len(starts) - 1]).tolist():
+                        yield _Stretch(rows + last, held, text_bytes, int(edges[last + 1] - edges[last]))
+                    rows, row_start, text_bytes = rows + len(starts), int(starts[-1]), self._text_bytes(page)
+                if total - row_start > self._limit:
+                    yield _Stretch(rows, held, text_bytes, total - row_start)
+                    return
+        yield _Stretch(rows, held, text_bytes, total - row_start)
+
+    def _row_starts(self, page: Page) -> Iterator[tuple[np.ndarray, int]]:
+        """For each part of the page, the decoded bytes before each row that starts in it, and its own."""
+        repetitions, definitions, rest = self.chunk.levels_in(page)
+        indices = Numbers(rest[1:], rest[0]) if self.is_text and page.uses_dictionary and rest else None
+        item_bytes = self._item_bytes
+        if self.is_text and not page.uses_dictionary:
+            item_bytes = max(item_bytes, page.size // page.values)
+        for first in range(0, page.values, _ITEMS_AT_ONCE):
+            count = min(page.values - first, _ITEMS_AT_ONCE)
+            starts = np.flatnonzero(repetitions.take(count) == 0)
+            if indices is None:
+                yield starts * item_bytes, count * item_bytes
+                continue
+            present = np.flatnonzero(definitions.take(count) == self.chunk.column.max_definition_level)
+            entries = indices.take(len(present))
+            if len(entries) and entries.max() >= len(self._lengths):
+                raise BadPage("a page names a value that its dictionary lacks")
+            before = np.concatenate([[0], np.cumsum(self._lengths[entries])])
+            yield starts * item_bytes + before[present.searchsorted(starts)], count * item_bytes + int(before[-1])

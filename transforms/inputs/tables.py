@@ -1,0 +1,161 @@
+"""What the readers of formats that hold Arrow tables do alike."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.columns import as_strings, make_table, plain, roots, whole
+from ..data.json.columns import to_python
+from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems
+from ..errors import Advice, Option, quoted
+from .batch_builder import BatchBuilder
+from .layouts import as_bytes, record_bytes
+from .reader import DEFAULT_MAX_RECORD_BYTES, Piece, Reader, Rows
+from .streams import Damaged
+from .work_units import FileRange
+
+MAX_BATCH_ROWS = 1 << 16
+_SHOWN_BYTES = 1000
+_RAISE_THE_LIMIT = Advice.of("To read it as it is, with more memory, raise {}", Option("max_record_bytes"))
+
+
+class PastLimit(Exception):
+    """A part of a file would take too much memory to decode."""
+
+    def __init__(self, cause: str, what_to_write: str) -> None:
+        super().__init__(f"{cause}. Write the file with {what_to_write}")
+
+
+def held_bytes_limit(max_record_bytes: int) -> int:
+    """Whoever raises `max_record_bytes` has more memory. A lower one only sets more records aside."""
+    return 4 * max_record_bytes if max_record_bytes > DEFAULT_MAX_RECORD_BYTES else DEFAULT_MAX_RECORD_BYTES
+
+
+def damage_from(cause: Exception | str, loss: str = "") -> Damaged:
+    advice = _RAISE_THE_LIMIT if isinstance(cause, PastLimit) else None
+    return Damaged(loss + str(cause).strip().rstrip("."), advice)
+
+
+def rows_lost(first_row: int, end_row: int, cause: Exception | str) -> Damaged:
+    return damage_from(cause, f"rows {first_row:,} to {end_row - 1:,} are lost: ")
+
+
+class _TableRows(NamedTuple):
+    table: pa.Table
+    first_row: int
+    all_names: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TableReader(Reader):
+    unit = "row"
+
+    def wanted_among(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if self.columns is None or any(name in roots(it) for it in self.columns)]
+
+    def piece_of(
+        self, table: pa.Table, part: FileRange, first_row: int, names: Sequence[str], stored: int, target_bytes: int
+    ) -> Piece:
+        """`names` are all of the file's columns, and `stored` is the table's share of its bytes."""
+        size = table.nbytes
+        content = _TableRows(table, first_row, names)
+        return Piece(content, size + table.num_rows, stored, size > target_bytes // 2, table.schema, table.num_rows)
+
+    def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
+        tables, files, positions = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
+        names: dict[str, None] = {}
+        for file, (table, first_row, all_names) in builder.pieces:
+            problems = self.problems_in(table)
+            for row, problem in problems.items():
+                content = start_of_row(table, row) if problem == TOO_LONG else _content(table, row)
+                builder.refuse(file, first_row + row, problem, content)
+            good = np.delete(np.arange(table.num_rows), list(problems))
+            tables.append(table.take(good) if problems else table)
+            files.append(np.full(len(good), file, np.int32))
+            positions.append(good + first_row)
+            names |= dict.fromkeys(all_names)
+        joined = pa.concat_tables(tables or [make_table({}, 0)])
+        columns = {name: joined[name] for name in joined.column_names}
+        return Rows(columns, np.concatenate(files), np.concatenate(positions), other_names=list(names))
+
+    def problems_in(self, table: pa.Table) -> Problems:
+        problems = Problems()
+        for name in table.column_names:
+            problem = Problem(NOT_UTF8.kind, f"column {quoted(name)} is not UTF-8")
+            problems |= dict.fromkeys(_not_utf8(whole(table[name])), problem)
+        if table.nbytes > self.max_record_bytes:
+            sizes = record_bytes(map(whole, table.columns), table.num_rows)
+            problems |= dict.fromkeys(np.flatnonzero(sizes > self.max_record_bytes).tolist(), TOO_LONG)
+        return problems
+
+
+def regrouped(steps: Iterable[pa.Table], rows: int, most_bytes: int) -> Iterator[pa.Table]:
+    """Into tables of that many rows, or fewer where those would be too large."""
+    held: list[pa.Table] = []
+    held_rows = held_bytes = 0
+    try:
+        for step in steps:
+            table = make_table({name: plain(step[name]) for name in step.column_names}, step.num_rows)
+            start = 0
+            while start < step.num_rows:
+                count = min(rows - held_rows, step.num_rows - start)
+                held.append(table.slice(start, count))
+                start, held_rows, held_bytes = start + count, held_rows + count, held_bytes + held[-1].nbytes
+                if held_rows == rows or held_bytes >= most_bytes:
+                    yield _joined(held, held_rows)
+                    held_rows = held_bytes = 0
+    except PastLimit:
+        if held:
+            yield _joined(held, held_rows)
+        raise
+    if held:
+        yield _joined(held, held_rows)
+
+
+def _joined(tables: list[pa.Table], rows: int) -> pa.Table:
+    """Empties the list, so that the parts are freed."""
+    joined = pa.concat_tables(tables).combine_chunks() if tables[0].num_columns else make_table({}, rows)
+    tables.clear()
+    return joined
+
+
+def _not_utf8(column: pa.Array) -> list[int]:
+    """Neither format checks its strings."""
+    if column.type == pa.string():
+        return list(as_strings(column.view(pa.binary()))[1])
+    if as_bytes(column).type == column.type:
+        return []
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:
+        if len(column) <= 1:
+            return list(range(len(column)))
+        # Arrow checks all that a slice of a list shares with the other rows, so each half is copied.
+        middle = len(column) // 2
+        first, second = (_not_utf8(pa.concat_arrays([half])) for half in (column[:middle], column[middle:]))
+        return first + [middle + row for row in second]
+    return []
+
+
+def _content(table: pa.Table, row: int) -> dict[str, Any]:
+    content = {}
+    for name in table.column_names:
+        cell = table[name].slice(row, 1).combine_chunks()
+        content[name] = to_python(as_bytes(cell) if _not_utf8(cell) else cell)[0]
+    return content
+
+
+def start_of_row(table: pa.Table, row: int) -> dict[str, Any]:
+    """A row that is too long to keep. Its strings are cut short, and its long lists left out."""
+    content = {}
+    for name in table.column_names:
+        cell = as_bytes(whole(table[name]).slice(row, 1))
+        value = cell[0].value if isinstance(cell, pa.DictionaryArray) and cell[0].is_valid else cell[0]
+        if isinstance(value, pa.BinaryScalar) and value.is_valid:
+            content[name] = bytes(memoryview(value.as_buffer())[:_SHOWN_BYTES])
+        elif record_bytes([cell], 1)[0] <= _SHOWN_BYTES:
+            content[name] = to_python(cell)[0]
+    return content
