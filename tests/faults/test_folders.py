@@ -7,7 +7,7 @@ import pytest
 
 from tests.faults.conftest import texts_in
 from tests.support.corpora import jsonl, parquet, read, tar, write
-from transforms import ConfigError, ReadJsonl, ReadParquet, ReadText
+from transforms import ConfigError, ReadJsonl, ReadParquet, ReadText, open_dataset
 from transforms.inputs.listing import find_inputs
 
 DATA, README, DESCRIPTION = jsonl(["one", "two"]), "# A data set\n", json.dumps({"features": {}}, indent=2)
@@ -91,6 +91,16 @@ def test_a_table_with_a_log_of_its_own(folder, log, format):
             read(ReadParquet(path))
     for consent in ("t/**/*.parquet", "t/lang=en/part-0.parquet"):
         assert read(ReadParquet(root / consent)).column("text") == ["deleted"]
+
+
+def test_the_command_splits_by_a_partition(folder, tokenize, tmp_path):
+    path = folder({f"site={n}/part-0.parquet": parquet(text=["a", "b", "c"]) for n in range(20)})
+    tokenize(path, "--split", "val=0.5", "--split-by", "site")
+    counts = [len(open_dataset(tmp_path / "out", split=split)) for split in ("train", "val")]
+    assert sum(counts) == 60
+    assert all(count and count % 3 == 0 for count in counts)
+    tokenize(path / "site=7", "--column", "site", out="names")
+    assert texts_in(tmp_path / "names") == ["7"] * 3
 
 
 def test_the_command_names_a_delta_table(folder, tokenize):

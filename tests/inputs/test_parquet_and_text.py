@@ -1,5 +1,6 @@
 import gzip
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -55,6 +56,32 @@ def test_damaged_parquet(tmp_path):
     assert len(read(ReadParquet(write(path, good[:-9]), on_error="reject"), 500).rejects) == 1
     with pytest.raises(DataError, match="damaged"):
         read(ReadParquet(path))
+
+
+@pytest.mark.parametrize("writer", ["pyarrow", "duckdb"])
+def test_partition_folders_are_columns_when_asked_for(tmp_path, writer):
+    values = ["en", "007", "a/b=c", "50% + 1", "%41", "東京", "", None]
+    table = pa.table({"text": list("abcdefgh"), "lang": values, "the year": [2024] * 8})
+    if writer == "pyarrow":
+        pq.write_to_dataset(table, tmp_path, ["lang", "the year"])
+    else:
+        duckdb.from_arrow(table).write_parquet(str(tmp_path), partition_by=["lang", "the year"])
+    result = read(ReadParquet(tmp_path, ["text", "lang", "the year"]))
+    assert dict(zip(result.column("text"), result.column("lang"), strict=True)) == dict(
+        zip("abcdefgh", values, strict=True)
+    )
+    assert (result.column("the year"), len(result.batches)) == (["2024"] * 8, 1)
+    assert read(ReadParquet(tmp_path / "lang=en", ["lang"])).rows == [{"lang": "en"}]
+    assert read(ReadParquet(tmp_path / "lang=en")).rows == [{"text": "a"}]
+    with pytest.raises(DataError, match='Did you mean "lang"'):
+        read(ReadParquet(tmp_path, ["langs"]))
+
+
+def test_which_partition_counts(tmp_path):
+    for folder in ("a", "lang=%ff", "lang=de", "lang=en/lang=fr"):
+        (tmp_path / folder).mkdir(parents=True)
+        parquet(tmp_path / folder / "lang=x.parquet", {"lang": ["own"]} if folder == "lang=de" else {"text": ["a"]})
+    assert read(ReadParquet(tmp_path, ["lang"])).column("lang") == [None, "%ff", "own", "fr"]
 
 
 def test_text_by_file_and_by_line(tmp_path):

@@ -13,6 +13,7 @@ from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems
 from ..errors import Advice, Option, quoted
 from .batch_builder import BatchBuilder
 from .layouts import as_bytes, record_bytes
+from .partitions import partition_values
 from .reader import DEFAULT_MAX_RECORD_BYTES, Piece, Reader, Rows
 from .streams import Damaged
 from .work_units import FileRange
@@ -60,8 +61,12 @@ class TableReader(Reader):
         self, table: pa.Table, part: FileRange, first_row: int, names: Sequence[str], stored: int, target_bytes: int
     ) -> Piece:
         """`names` are all of the file's columns, and `stored` is the table's share of its bytes."""
+        partitions = partition_values(part.path)
+        for name, value in partitions.items():
+            if name in (self.columns or ()) and name not in names:
+                table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), table.num_rows))
         size = table.nbytes
-        content = _TableRows(table, first_row, names)
+        content = _TableRows(table, first_row, [*names, *partitions])
         return Piece(content, size + table.num_rows, stored, size > target_bytes // 2, table.schema, table.num_rows)
 
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
