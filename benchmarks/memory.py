@@ -70,6 +70,13 @@ def _long_lists(stem: Path, count: int) -> None:
     pq.write_table(pa.table({"row": rows}), stem.with_suffix(".parquet"))
 
 
+def _one_arrow_batch(stem: Path, count: int) -> None:
+    batch = pa.record_batch({"text": pa.repeat("A short line. " * 3600, count)})
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_file(stem.with_suffix(".arrow"), batch.schema, options=options) as writer:
+        writer.write_batch(batch)
+
+
 class Case(NamedTuple):
     write: Callable[[Path, int], None]
     records: int
@@ -85,6 +92,7 @@ CASES = {
     "repeated-parquet": Case(_one_text_repeated, 6_000),
     "large-parquet-pages": Case(_large_pages, 20_000),
     "long-parquet-lists": Case(_long_lists, 40_000, ["--column", "row/text"]),
+    "one-arrow-batch": Case(_one_arrow_batch, 4_000),
 }
 
 

@@ -1,4 +1,4 @@
-"""Measures columns in any of Arrow's layouts, without spelling out the values that a dictionary or a view repeats."""
+"""Measures and copies columns in Arrow's several layouts. Measuring never spells out what a dictionary repeats."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,15 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..data.columns import plain_type
+
 _BYTES_TYPES = {pa.string(): pa.binary(), pa.large_string(): pa.large_binary(), pa.string_view(): pa.binary_view()}
+_WITH_OFFSETS = {pa.string(): np.int32, pa.binary(): np.int32, pa.large_string(): np.int64, pa.large_binary(): np.int64}
 _VIEWS = (pa.string_view(), pa.binary_view())
 
 
-def with_inner_types(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+def _with_inner_types(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
     """A list, map or struct of the changed types. Any other type stays."""
-    fields = [field.with_type(change(field.type)) for field in map(kind.field, range(kind.num_fields))]
+    fields = [pa.field(field.name, change(field.type)) for field in map(kind.field, range(kind.num_fields))]
     if pa.types.is_map(kind):
-        return pa.map_(*fields[0].type, keys_sorted=kind.keys_sorted)
+        return pa.map_(*(field.type for field in fields[0].type), keys_sorted=kind.keys_sorted)
     if pa.types.is_struct(kind):
         return pa.struct(fields)
     if pa.types.is_fixed_size_list(kind):
@@ -24,18 +27,34 @@ def with_inner_types(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataT
     return pa.large_list(fields[0]) if pa.types.is_large_list(kind) else kind
 
 
-def _bytes_type(kind: pa.DataType) -> pa.DataType:
+def _stored_type(kind: pa.DataType) -> pa.DataType:
     if isinstance(kind, pa.BaseExtensionType):
-        return _bytes_type(kind.storage_type)
+        return _stored_type(kind.storage_type)
+    return _with_inner_types(kind, _stored_type)
+
+
+def _bytes_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _bytes_type(kind.value_type), kind.ordered)
-    return with_inner_types(kind, _bytes_type) if kind.num_fields else _BYTES_TYPES.get(kind, kind)
+    return _with_inner_types(kind, _bytes_type) if kind.num_fields else _BYTES_TYPES.get(kind, kind)
+
+
+def has_strings(kind: pa.DataType) -> bool:
+    return _bytes_type(stored := _stored_type(kind)) != stored
+
+
+def _has_extension(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.BaseExtensionType) or any(
+        _has_extension(kind.field(n).type) for n in range(kind.num_fields)
+    )
 
 
 def as_bytes(column: pa.Array) -> pa.Array:
     """The same memory, with bytes in place of strings at any depth."""
-    kind = _bytes_type(column.type)
-    return column if kind == column.type else column.view(kind)
+    if not has_strings(column.type):
+        return column
+    stored = column.cast(_stored_type(column.type)) if _has_extension(column.type) else column
+    return stored.view(_bytes_type(stored.type))
 
 
 def record_bytes(columns: Iterable[pa.Array], rows: int) -> np.ndarray:
@@ -61,7 +80,7 @@ def value_bytes(column: pa.Array) -> np.ndarray:
     if kind in _VIEWS:
         lengths = np.frombuffer(column.buffers()[1], np.int32, 4 * len(column), 16 * column.offset)[::4]
         return lengths.astype(np.int64) * column.is_valid().to_numpy(zero_copy_only=False)
-    if kind in (pa.string(), pa.binary(), pa.large_string(), pa.large_binary()):
+    if kind in _WITH_OFFSETS:
         return pc.binary_length(column).fill_null(0).to_numpy().astype(np.int64)
     return np.full(len(column), _width(kind) or column.nbytes // len(column), np.int64)
 
@@ -73,9 +92,17 @@ def _width(kind: pa.DataType) -> int | None:
 
 
 def _bytes_at(values: pa.Array, indices: pa.Array) -> np.ndarray:
-    least, greatest = (it.as_py() or 0 for it in pc.min_max(indices).values())
-    sizes = pa.array(value_bytes(values[least : greatest + 1]))
-    return sizes.take(pc.subtract(indices.cast(pa.int64()), least)).fill_null(0).to_numpy()
+    """A dictionary may be far longer than the rows that are measured."""
+    used = pc.unique(indices).drop_null()
+    if values.type in _VIEWS:
+        sizes = value_bytes(_views_at(values, used))
+    elif values.type in _WITH_OFFSETS and len(used):
+        offsets = np.frombuffer(values.buffers()[1], _WITH_OFFSETS[values.type], values.offset + len(values) + 1)
+        at = used.to_numpy().astype(np.int64) + values.offset
+        sizes = offsets[at + 1] - offsets[at]
+    else:
+        sizes = value_bytes(values)[used.to_numpy()]
+    return pa.array(sizes, pa.int64()).take(pc.index_in(indices, used)).fill_null(0).to_numpy()
 
 
 def _sums(items: pa.Array, offsets: np.ndarray) -> np.ndarray:
@@ -83,3 +110,44 @@ def _sums(items: pa.Array, offsets: np.ndarray) -> np.ndarray:
         return np.diff(offsets) * width
     before = np.concatenate([[0], np.cumsum(value_bytes(items[offsets[0] : offsets[-1]]))])
     return np.diff(before[offsets - offsets[0]]) + 4 * np.diff(offsets)
+
+
+def plain_copy(column: pa.Array) -> pa.Array:
+    """In memory of its own, with no dictionary or view and one kind of string, at any depth."""
+    if isinstance(column, pa.DictionaryArray):
+        used = pc.unique(column.indices).drop_null()
+        values = (
+            _views_at(column.dictionary, used) if column.dictionary.type in _VIEWS else column.dictionary.take(used)
+        )
+        return plain_copy(values).take(pc.index_in(column.indices, used))
+    if column.type in _VIEWS and column.null_count:
+        # Validation passes over the views of nulls, and a cast does not. Taking a null gives an empty view.
+        column = _views_at(column, pa.array(np.arange(len(column)), mask=column.is_null().to_numpy(False)))
+    if not column.type.num_fields:
+        if column.type != plain_type(column.type):
+            # By way of bytes, since a cast may check the UTF-8 or keep the memory.
+            copy = pa.concat_arrays([as_bytes(column).cast(pa.large_binary())])
+            return copy.cast(pa.binary()).view(plain_type(column.type))
+        return pa.concat_arrays([column])
+    nulls = column.is_null() if column.null_count else None
+    if isinstance(column, pa.StructArray):
+        children = [plain_copy(column.field(n)) for n in range(column.type.num_fields)]
+        return pa.StructArray.from_arrays(children, [field.name for field in column.type], mask=nulls)
+    if isinstance(column, pa.FixedSizeListArray):
+        size = column.type.list_size
+        items = plain_copy(column.values.slice(column.offset * size, len(column) * size))
+        return pa.FixedSizeListArray.from_arrays(items, size, mask=nulls)
+    if isinstance(column, pa.ListArray | pa.LargeListArray):
+        offsets = column.offsets.to_numpy()
+        items, offsets = plain_copy(column.values[offsets[0] : offsets[-1]]), offsets - offsets[0]
+        if isinstance(column, pa.MapArray):
+            return pa.MapArray.from_arrays(offsets, items.field(0), items.field(1), mask=nulls)
+        return pa.ListArray.from_arrays(offsets.astype(np.int32), items, mask=nulls)
+    raise pa.ArrowNotImplementedError(f"the type {column.type} cannot be read. Name the other columns")
+
+
+def _views_at(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """Arrow cannot take from views, but a view is 16 bytes that stay valid wherever they stand."""
+    validity, views, *data = values.buffers()
+    taken = pa.Array.from_buffers(pa.binary(16), len(values), [validity, views], offset=values.offset).take(indices)
+    return pa.Array.from_buffers(values.type, len(taken), [*taken.buffers(), *data])

@@ -148,7 +148,7 @@ class Chunk:
 
 def _decompressed(stored: memoryview, size: int, compression: str) -> memoryview:
     if compression in ("SNAPPY", "GZIP", "BROTLI", "ZSTD"):
-        return memoryview(pa.decompress(stored, size, compression)).cast("B")
+        return memoryview(pa.decompress(stored, size, compression, asbytes=True))  # Arrow's pool would keep the memory
     # Arrow's footer does not tell plain LZ4 from Hadoop's, which has both sizes before each block.
     blocks, rest = [], stored
     while len(rest) >= 8 and (sizes := struct.unpack_from(">II", rest))[1] <= len(rest) - 8:

@@ -56,7 +56,7 @@ class RowGroup:
         self._file, self._index, self._names, self._room = file, index, names, room
         self._limit = held_bytes_limit(max_record_bytes)
         group = file.metadata.row_group(index)
-        self._rows = group.num_rows
+        self._rows, self._has_large_pages = group.num_rows, False
         leaves = [leaf for leaf in leaves_of(file.metadata, names) if leaf < group.num_columns]
         share = _LARGE_PAGE_BYTES // max(len(leaves), 1)
         self._columns = [_Column(Chunk(stream, file.metadata, index, leaf), share, self._limit) for leaf in leaves]
@@ -79,6 +79,8 @@ class RowGroup:
             raise
         if held:
             yield pa.Table.from_batches(held)
+        if self._has_large_pages:
+            pa.default_memory_pool().release_unused()  # or the next group's pages would come on top
 
     def _usual_step(self, wanted: int) -> int:
         """At most `wanted`, and at least one. A row is taken to have its column's average number of list items."""
@@ -121,6 +123,7 @@ class RowGroup:
             if (held := sum(it.held for it in current)) > self._limit:
                 largest = self._columns[current.index(max(current, key=lambda it: it.held))]
                 raise largest.pages_too_large(held)
+            self._has_large_pages |= held > 2 * _LARGE_PAGE_BYTES
             row = min([self._rows, *(it.end for it in current)])
             most_rows = _FEW_ROWS if sum(it.text_bytes for it in current) > _LARGE_PAGE_BYTES else self._rows
             if sum(it.last_row_bytes for it in current if it.end == row) > self._limit:

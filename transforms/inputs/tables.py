@@ -12,7 +12,7 @@ from ..data.json.columns import to_python
 from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems
 from ..errors import Advice, Option, quoted
 from .batch_builder import BatchBuilder
-from .layouts import as_bytes, record_bytes
+from .layouts import as_bytes, has_strings, record_bytes
 from .partitions import partition_values
 from .reader import DEFAULT_MAX_RECORD_BYTES, Piece, Reader, Rows
 from .streams import Damaged
@@ -48,6 +48,7 @@ class _TableRows(NamedTuple):
     table: pa.Table
     first_row: int
     all_names: Sequence[str]
+    too_long: dict[str, Any] | None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -58,21 +59,35 @@ class TableReader(Reader):
         return [name for name in names if self.columns is None or any(name in roots(it) for it in self.columns)]
 
     def piece_of(
-        self, table: pa.Table, part: FileRange, first_row: int, names: Sequence[str], stored: int, target_bytes: int
+        self,
+        table: pa.Table,
+        part: FileRange,
+        first_row: int,
+        names: Sequence[str],
+        stored: int,
+        target_bytes: int,
+        too_long: dict[str, Any] | None = None,
     ) -> Piece:
-        """`names` are all of the file's columns, and `stored` is the table's share of its bytes."""
+        """`names` are all of the file's columns, and `stored` is the table's share of its bytes.
+
+        A row that is too long to copy comes as an empty table, with its start in `too_long`.
+        """
         partitions = partition_values(part.path)
         for name, value in partitions.items():
             if name in (self.columns or ()) and name not in names:
                 table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), table.num_rows))
         size = table.nbytes
-        content = _TableRows(table, first_row, [*names, *partitions])
+        content = _TableRows(table, first_row, [*names, *partitions], too_long)
+        if too_long is not None:
+            return Piece(content, _SHOWN_BYTES * len(too_long), stored, False, table.schema, 1)
         return Piece(content, size + table.num_rows, stored, size > target_bytes // 2, table.schema, table.num_rows)
 
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         tables, files, positions = [], [np.zeros(0, np.int32)], [np.zeros(0, np.int64)]
         names: dict[str, None] = {}
-        for file, (table, first_row, all_names) in builder.pieces:
+        for file, (table, first_row, all_names, too_long) in builder.pieces:
+            if too_long is not None:
+                builder.refuse(file, first_row, TOO_LONG, too_long)
             problems = self.problems_in(table)
             for row, problem in problems.items():
                 content = start_of_row(table, row) if problem == TOO_LONG else _content(table, row)
@@ -131,13 +146,13 @@ def _not_utf8(column: pa.Array) -> list[int]:
     """Neither format checks its strings."""
     if column.type == pa.string():
         return list(as_strings(column.view(pa.binary()))[1])
-    if as_bytes(column).type == column.type:
+    if not has_strings(column.type):
         return []
     try:
         column.validate(full=True)
-    except pa.ArrowInvalid:
+    except pa.ArrowInvalid as error:
         if len(column) <= 1:
-            return list(range(len(column)))
+            return [0] if len(column) and "UTF8" in str(error) else []
         # Arrow checks all that a slice of a list shares with the other rows, so each half is copied.
         middle = len(column) // 2
         first, second = (_not_utf8(pa.concat_arrays([half])) for half in (column[:middle], column[middle:]))
