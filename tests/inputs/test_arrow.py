@@ -197,6 +197,17 @@ def test_the_view_of_a_null_may_hold_anything(rows_of):
     assert rows_of(ipc("file", {"text": column})).column("text") == [None]
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_a_footer_that_leaves_out_a_batch(rows_of, count):
+    content = three_batches("file")
+    first_batch = content.index(b"\xff" * 4, 12).to_bytes(8, "little")
+    result = rows_of(
+        content.replace(b"\3\0\0\0" + first_batch, bytes([count, 0, 0, 0]) + first_batch), on_error="reject"
+    )
+    assert result.column("text") == TEXTS
+    assert ["footer is missing or damaged" in it["reason"] for it in result.rejects] == [True]
+
+
 def test_a_zeroed_text(rows_of):
     result = rows_of(ipc("file", {"text": ["a\0" * 600, "b" + "\0" * 512]}), on_error="reject")
     assert (result.positions, [it["kind"] for it in result.rejects]) == ([1], ["zeroed"])

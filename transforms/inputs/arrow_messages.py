@@ -11,6 +11,7 @@ CONTINUATION = b"\xff\xff\xff\xff"
 SCHEMA, DICTIONARY, RECORD_BATCH = 1, 2, 3
 
 _MAX_METADATA_BYTES = 64 << 20
+_MAX_PADDING = 100  # an end marker and alignment, and less than any batch
 _CODECS = ("lz4", "zstd")
 
 
@@ -122,6 +123,14 @@ def headers_of_stream(stream: Readable) -> Iterator[Header]:
         raise Damaged("more data follows its end marker")
 
 
+def _fill_the_file(blocks: list[tuple[int, ...]], footer_start: int, footer_bytes: int) -> bool:
+    """Or a damaged footer could leave out a batch. A block is a start, and the sizes of a header and a body."""
+    starts = [*sorted(block[0] for block in blocks), footer_start]
+    gaps = (start - sum(block) for start, block in zip(starts[1:], sorted(blocks), strict=True))
+    # The schema comes first, and the footer repeats it.
+    return 0 <= starts[0] <= footer_bytes + 2 * _MAX_PADDING and all(0 <= gap <= _MAX_PADDING for gap in gaps)
+
+
 class Footer(NamedTuple):
     """What a file has in addition to a stream. Not every writer's file can be read without it."""
 
@@ -138,14 +147,15 @@ class Footer(NamedTuple):
         file.seek(size - 10 - length)
         try:
             footer = _Table.at(bytearray(file.read(length)), 0)
-            starts = [block[0] for field in (2, 3) for block in footer.vector(field, "<qqq")]
+            blocks = [block for field in (2, 3) for block in footer.vector(field, "<qi4xq")]
             # A table may point at anything after it, so one in front of the footer makes its schema a message.
             slots = struct.pack("<5H2x", 10, 12, 8, 10, 4)
             table = struct.pack("<iIhBx4x", 12, 12 + footer.table(1).start, footer.number(0, "<h") or 4, SCHEMA)
         except struct.error:
             return None
-        if not all(0 <= start < size for start in starts) or len(set(starts)) < len(starts):
+        if not _fill_the_file(blocks, size - 10 - length, length):
             return None
+        starts = [start for start, _, _ in blocks]
         return cls(Header(struct.pack("<I", 16) + slots + table + footer.data + bytes(-length % 8)), starts)
 
     def headers(self, file: BinaryIO) -> Iterator[Header]:
