@@ -13,6 +13,7 @@ from .steps.read import ReadJsonl as ReadJsonl
 from .steps.read import ReadParquet as ReadParquet
 from .steps.read import ReadText as ReadText
 from .steps.read import ReadWebDataset as ReadWebDataset
+from .steps.read_arrow import ReadArrow as ReadArrow
 from .steps.read_dataset import ReadDataset as ReadDataset
 from .steps.rejects import Rejects as Rejects
 from .steps.to_rows import ToRows as ToRows

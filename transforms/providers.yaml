@@ -4,6 +4,7 @@
     ReadWebDataset: transforms.ReadWebDataset
     ReadJsonl: transforms.ReadJsonl
     ReadParquet: transforms.ReadParquet
+    ReadArrow: transforms.ReadArrow
     ReadText: transforms.ReadText
     ReadDataset: transforms.ReadDataset
     FilterLength: transforms.FilterLength

@@ -11,11 +11,12 @@ from ..inputs.listing import find_inputs
 from ..storage.store import FileInfo
 from .catalog import reader_types
 from .read import ReadText
+from .read_arrow import ReadArrow
 from .read_step import ReadStep
 
 # Anywhere among a name's endings, so that a.jsonl.br and a.tar.part count. Images and PDFs do stand beside their texts.
 _ENDINGS_OF_DATA = re.compile(
-    r"\.(csv|tsv|arrow|feather|avro|orc|xlsx?|xml|warc|wet|sqlite|db|h5|tfrecord|mds|lance|zip|7z|rar|lz4|br"
+    r"\.(csv|tsv|avro|orc|xlsx?|xml|warc|wet|sqlite|db|h5|tfrecord|mds|lance|zip|7z|rar|lz4|br"
     r"|jsonl?|ndjson|parquet|tar)(\.[^/]*)?$",
     re.IGNORECASE,
 )
@@ -55,7 +56,7 @@ def _beside_the_data(readers: dict[FileInfo, type[ReadStep]]) -> list[FileInfo]:
     # img2dataset writes a table of each archive's samples beside it.
     tables = {file for file in readers if extension_of(file.path) == ".parquet" and _stem(file) in archives}
     data = [file for file in readers if file not in tables]
-    for extensions in (ReadText.reader_type.extensions, (".json",)):
+    for extensions in (ReadText.reader_type.extensions, (".json",), ReadArrow.reader_type.extensions):
         data = [file for file in data if extension_of(file.path) not in extensions] or data
     taken = {readers[file] for file in data}
     others = [file for file in readers if readers[file] not in taken]
