@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import re
 from collections.abc import Iterator
 
@@ -13,8 +14,9 @@ from ..data.layout import MANIFEST
 from ..errors import quoted
 from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardInfo
-from .folder import TRAIN, index_path, shard_stem
+from .folder import TRAIN, before_number, index_path, shard_stem
 from .manifest import Counts, DataFile, HashedFile, IndexFile, Manifest, checksum_of
+from .split_files import split_file_contents, split_file_paths
 
 
 def manifest_faults(manifest: Manifest, document: Json) -> list[str]:
@@ -81,6 +83,17 @@ def _coverage_faults(manifest: Manifest) -> Iterator[str]:
         else:
             yield f"it lists {file.path}, which belongs to no shard"
     yield from (f"it does not list {path}" for path in expected)
+    yield from _split_file_faults(manifest)
+
+
+def _split_file_faults(manifest: Manifest) -> Iterator[str]:
+    expected = split_file_contents(manifest.files)
+    for file in manifest.split_files:
+        if (content := expected.pop(file.path, None)) is None:
+            yield f"it lists {file.path}, which belongs to no split"
+        elif (file.bytes, file.sha256) != (len(content), hashlib.sha256(content).hexdigest()):
+            yield f"the entry for {file.path} is not that of a file which describes the shards beside it"
+    yield from (f"it does not list {path}" for path in expected)
 
 
 def _entry_faults(manifest: Manifest, file: DataFile, format_name: str, index: IndexFile) -> Iterator[str]:
@@ -96,6 +109,10 @@ def folder_faults(folder: str, manifest: Manifest, split: str | None = None) -> 
     """Files that are missing or have another size, and others that a trainer's glob would take for the dataset's."""
     shards: list[DataFile | IndexFile] = [*manifest.files, *manifest.indexes]
     wanted: list[HashedFile] = [it for it in shards if it.split == split] if split else manifest.listed_files
+    if split:
+        formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
+        describing = split_file_paths(formats, [file.path for file in wanted])
+        wanted += [file for file in manifest.split_files if file.path in describing]
     present = storage.stat_all(f"{folder}/{file.path}" for file in wanted)
     faults = []
     for file in wanted:
@@ -108,7 +125,7 @@ def folder_faults(folder: str, manifest: Manifest, split: str | None = None) -> 
 
 def _unlisted(folder: str, manifest: Manifest, split: str | None) -> list[str]:
     formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
-    names = [rf"{it.prefix}-\d+({'|'.join(map(re.escape, it.extensions))})" for it in formats]
+    names = [rf"{re.escape(before_number(it.prefix))}\d+({'|'.join(map(re.escape, it.extensions))})" for it in formats]
     splits = "|".join(map(re.escape, [split] if split else [TRAIN, *manifest.held_out_splits]))
     patterns = [rf"(({splits})/)?({'|'.join(names)})", rf"_index/({splits})-\d+\.arrow"]
     if not split:

@@ -23,9 +23,14 @@ def index_path(split: str, shard: int) -> str:
     return f"_index/{split}-{shard:05d}.arrow"
 
 
+def before_number(prefix: str) -> str:
+    return prefix if prefix.endswith(".") else f"{prefix}-"
+
+
 def shard_stem(prefix: str, split: str | None, shard: int) -> str:
     """`split` is None in a dataset that holds nothing out."""
-    return f"{split}/{prefix}-{shard:05d}" if split else f"{prefix}-{shard:05d}"
+    name = f"{before_number(prefix)}{shard:05d}"
+    return f"{split}/{name}" if split else name
 
 
 def rejects_path(kind: RejectsKind, number: int) -> str:

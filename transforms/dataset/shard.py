@@ -19,7 +19,7 @@ class Shard:
         self.folder, self.index_file, self.files = folder, index_file, files
         self.split, self.number = index_file.split, index_file.shard
         self.documents, self.tokens = index_file.rows, index_file.tokens
-        self.info = ShardInfo(manifest.token_columns, np.dtype(manifest.id_type), self.tokens)
+        self.info = ShardInfo(manifest.token_columns, np.dtype(manifest.id_type), self.tokens, self.number)
         self._inputs = manifest.inputs
 
     def index(self) -> pa.Table:

@@ -24,7 +24,9 @@ def find_faults(dataset: FinishedDataset) -> list[str]:
     with concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
         by_shard = pool.map(lambda shard: _faults_of(manifest, shard), dataset.shards)
         faults += [fault for found in by_shard for fault in found]
-    return faults + _hash_faults(folder, [it for it in (*manifest.rejects, *manifest.nulled) if is_present(folder, it)])
+    of_shards = {file.path for file in manifest.files} | {file.path for file in manifest.indexes}
+    others = [file for file in manifest.listed_files if file.path not in of_shards]
+    return faults + _hash_faults(folder, [file for file in others if is_present(folder, file)])
 
 
 def _hash_faults(folder: str, files: Iterable[HashedFile]) -> list[str]:

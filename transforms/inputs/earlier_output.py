@@ -9,7 +9,9 @@ from ..data.layout import MANIFEST, PLANS, TRAINER_ARGUMENTS, WRITTEN_BY, read_j
 from ..errors import ConfigError
 from ..storage import FileInfo
 
-_READABLE_OUTPUT = re.compile(r"(data|rejects|nulled)-\d{5,}\.(jsonl|parquet)")
+_READABLE_OUTPUT = re.compile(r"(data|rejects|nulled)-\d{5,}\.(jsonl|parquet|tar)|olmo-\d{5,}\.csv\.gz|index\.json")
+_RECORDS = ("indexes", "split_files", "rejects", "nulled")
+_DOCUMENT_SPANS = ".csv.gz"  # of the olmo format
 _FIRST_INDEX = "_index/train-00000.arrow"
 
 
@@ -73,7 +75,8 @@ def _described_by(file: FileInfo) -> EarlierOutput | None:
     try:
         if manifest.get("written_by") != WRITTEN_BY:
             return None
-        records = [it["path"] for key in ("indexes", "rejects", "nulled") for it in manifest.get(key, ())]
+        records = [it["path"] for key in _RECORDS for it in manifest.get(key, ())]
+        records += [it["path"] for it in manifest["files"] if it["path"].endswith(_DOCUMENT_SPANS)]
         return EarlierOutput(
             folder,
             {f"{folder}/{it['path']}" for it in manifest["files"]},

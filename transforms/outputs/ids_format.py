@@ -1,8 +1,10 @@
 """What the formats that hold only ids share: a header, the ids end to end, and side files. All is little-endian."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterable, Iterator
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +25,9 @@ class IdsFormat(ShardFormat):
         """It has `header_bytes` bytes."""
         return b""
 
+    def stored_type(self, shard: ShardInfo) -> np.dtype:
+        return shard.id_type
+
     def side_files(self, shard: ShardInfo, rows: RowLengths) -> dict[str, Iterable[bytes]]:
         """The content for each extension but the first, a part at a time."""
         return {}
@@ -40,7 +45,7 @@ class IdsFormat(ShardFormat):
 
             def add(rows: pa.Table) -> None:
                 ids = whole(rows[shard.tokens.ids])
-                file.write(ids.flatten().to_numpy().astype(shard.id_type, copy=False))
+                file.write(ids.flatten().to_numpy().astype(self.stored_type(shard), copy=False))
                 lengths.add(list_lengths(ids))
 
             yield add
@@ -48,14 +53,16 @@ class IdsFormat(ShardFormat):
                 create(extension).writelines(parts)
 
     def file_bytes(self, shard: ShardInfo) -> int:
-        return self.header_bytes + shard.token_count * shard.id_type.itemsize
+        return self.header_bytes + shard.token_count * self.stored_type(shard).itemsize
 
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray:
         """A local file is mapped, not read."""
         path = stem + self.extensions[0]
         if storage.is_url(path):
-            return np.frombuffer(storage.read_bytes(path), shard.id_type, offset=self.header_bytes)
-        return np.asarray(np.memmap(path, shard.id_type, "r", self.header_bytes))
+            ids = np.frombuffer(storage.read_bytes(path), self.stored_type(shard), offset=self.header_bytes)
+        else:
+            ids = np.asarray(np.memmap(path, self.stored_type(shard), "r", self.header_bytes))
+        return ids.astype(shard.id_type, copy=False)
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         path = stem + self.extensions[0]
@@ -64,10 +71,10 @@ class IdsFormat(ShardFormat):
         with RowLengths.collecting() as lengths:
             lengths.add(row_lengths)
             for extension, parts in self.side_files(shard, lengths).items():
-                if not _holds(stem + extension, parts):
-                    yield extension, f"does not describe {os.path.basename(path)}"
+                with storage.open_read(stem + extension) as stream:
+                    if not holds(stream, parts):
+                        yield extension, f"does not describe {os.path.basename(path)}"
 
 
-def _holds(path: str, parts: Iterable[bytes]) -> bool:
-    with storage.open_read(path) as stream:
-        return all(stream.read(len(part)) == part for part in parts) and not stream.read(1)
+def holds(stream: BinaryIO | io.BufferedIOBase, parts: Iterable[bytes]) -> bool:
+    return all(stream.read(len(part)) == part for part in parts) and not stream.read(1)

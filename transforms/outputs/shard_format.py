@@ -22,12 +22,22 @@ class ShardInfo:
     tokens: TokenColumns
     id_type: np.dtype
     token_count: int
+    number: int = 0  # in its split
 
 
 class WrittenShard(NamedTuple):
     stem: str
     split: str
     tokens: int
+    info: ShardInfo | None = None
+
+
+class RowFile(NamedTuple):
+    """The file that has a shard's rows."""
+
+    name: str  # without its folder
+    bytes: int
+    rows: int
 
 
 class TrainerArguments(NamedTuple):
@@ -39,12 +49,17 @@ class TrainerArguments(NamedTuple):
 
 class ShardFormat(abc.ABC):
     #: A shard's files are named PREFIX-00000, which is their stem, and one of the extensions. The first has the rows.
+    #: A prefix that ends in a dot gets no hyphen.
     prefix: str
     extensions: tuple[str, ...]
+    #: The name of a file beside a split's shards that describes them all.
+    split_file: str | None = None
     #: False if it has a place for nothing but the ids.
     holds_columns = True
     holds_tokenizer_name = False
     max_tokens = 2**63 - 1
+    max_bytes = 2**63 - 1
+    #: The most that a shard has besides what `row_bytes` counts.
     header_bytes = 0
     #: What it must know of each document besides its columns. Unless they are packed, its rows end with this column.
     side_column: pa.Field | None = None
@@ -52,11 +67,18 @@ class ShardFormat(abc.ABC):
     def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
         raise NotImplementedError
 
+    def describe_split(self, files: Sequence[RowFile]) -> bytes:
+        """The content of `split_file`."""
+        raise NotImplementedError
+
     @abc.abstractmethod
     def row_bytes(
         self, documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing
     ) -> np.ndarray:
-        """How much each document adds to the shard's largest file. Shards are cut by this."""
+        """How much each document adds to the shard's largest file. Shards are cut by this.
+
+        `documents` end with the side column, if the format has one and they are not packed.
+        """
 
     @abc.abstractmethod
     def writing(self, create: CreateFile, shard: ShardInfo) -> contextlib.AbstractContextManager[AddRows]:

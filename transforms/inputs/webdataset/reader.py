@@ -12,9 +12,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...data.columns import roots
 from ...data.json.columns import check_documents
+from ...data.members import DECODED_KINDS, TEXT_KINDS, TarOrigin, kind_of, plain_bytes
 from ...data.problems import NOT_UTF8, TOO_LONG, UTF16, ZERO_SECTOR, ZEROED, Problem, Problems
 from ...errors import Advice, quoted
 from ..batch_builder import BatchBuilder
@@ -37,10 +39,6 @@ _NAME_TAKEN = Problem(
 class _BadField(Exception):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-
-
-def _kind(field: str) -> str:
-    return field.removesuffix(".gz").rpartition(".")[2]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -163,13 +161,40 @@ class WebDatasetReader(Reader):
             files = [file for file, sample in zip(files, samples, strict=True) if not sample.problem]
             samples = [sample for sample in samples if not sample.problem]
             columns = self._columns(samples)  # again, so that a field of bad samples alone is no column
+        provenance = self._for_writing_tars(samples, columns)
         keys = pa.array([sample.key for sample in samples], pa.string())
         if self.key_column:
             columns[self.key_column] = keys
         if self.path_column:
             paths = {file: tally.path for file, tally in builder.tallies.items()}
             columns[self.path_column] = pa.array(map(paths.get, files), pa.string())
-        return Rows(columns, files, [sample.number for sample in samples], keys, list(others))
+        return Rows(columns, files, [sample.number for sample in samples], keys, list(others), provenance)
+
+    def _for_writing_tars(self, samples: list[Sample], columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
+        def renamed(name: Any) -> Any:
+            return (self.rename or {}).get(name, name)
+
+        stored, fields = {}, {}
+        for field, column in columns.items():
+            is_decoded = self.decode and (field.endswith(".gz") or kind_of(field) in DECODED_KINDS)
+            if is_decoded and (self.columns is None or field in self.columns):
+                members = self._lost_in_decoding(field, [sample.fields.get(field) for sample in samples], column)
+                if members is not None:
+                    stored[renamed(field)], fields[renamed(field)] = members, field
+        origin = TarOrigin(renamed(self.key_column), renamed(self.path_column), self.decode, self.encoding, fields)
+        return origin.as_provenance(stored, len(samples))
+
+    def _lost_in_decoding(self, field: str, contents: list[bytes | None], column: pa.Array) -> pa.Array | None:
+        """The members that their column cannot give back, and null for the others. None if it can give back all."""
+        if field.endswith(".gz"):
+            return pa.array(contents, pa.binary())
+        plain = plain_bytes(column)
+        can_only_shrink = self._is_utf8 and kind_of(field) in TEXT_KINDS
+        if can_only_shrink and sum(map(len, filter(None, contents))) == plain.total_values_length:
+            return None
+        members = pa.array(contents, pa.binary())
+        lost = pc.if_else(pc.equal(members, plain).fill_null(False), pa.scalar(None, pa.binary()), members)
+        return None if lost.null_count == len(lost) else lost
 
     def _columns(self, samples: list[Sample]) -> dict[str, pa.Array]:
         """Marks each sample that has a field which does not decode."""
@@ -179,7 +204,7 @@ class WebDatasetReader(Reader):
                 contents = [(sample.unzipped or {}).get(field) for sample in samples]
             else:
                 contents = [sample.fields.get(field) for sample in samples]
-            columns[field], problems = self._decoded(_kind(field) if self.decode else "", contents)
+            columns[field], problems = self._decoded(kind_of(field) if self.decode else "", contents)
             if field in (self.key_column, self.path_column):
                 problems = {row: _NAME_TAKEN for row, content in enumerate(contents) if content is not None}
             for row, problem in problems.items():

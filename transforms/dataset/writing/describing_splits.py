@@ -1,0 +1,17 @@
+"""Writes the files that describe all shards of a split, once every shard is there."""
+
+from collections.abc import Iterable
+
+from ..manifest import DataFile, HashedFile
+from ..split_files import split_file_contents
+from .workspace import Workspace
+
+
+def write_split_files(workspace: Workspace, files: Iterable[DataFile]) -> list[HashedFile]:
+    written = []
+    for path, content in split_file_contents(files).items():
+        with workspace.publish(path) as file:
+            file.write(content)
+            workspace.stop_if_finished()
+        written.append(file.written())
+    return written
