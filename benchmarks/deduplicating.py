@@ -65,7 +65,9 @@ def run(documents: float, duplicate_share: float) -> None:
         StagedBatch(n, [rows._replace(path=f"parts/{n:024}")], hashes._replace(path=f"parts/{n:024}"), True)
         for n in range(job_bytes // batch_bytes(job_bytes))
     ]
-    print(f"{documents:,.0f} documents, {len(batches):,} batches, {hashes.bytes * len(batches) / 1e9:,.0f} GB of hashes")
+    print(
+        f"{documents:,.0f} documents, {len(batches):,} batches, {hashes.bytes * len(batches) / 1e9:,.0f} GB of hashes"
+    )
     sorted_hashes = _sort(iter(dedup.plan_comparing(batches, launch)), "hashes", requests)
     verdicts = [
         shuffle.Shuffled((), n, hashes._replace(split="_verdicts", bytes=int(table.bytes * duplicate_share)))
@@ -77,5 +79,7 @@ def run(documents: float, duplicate_share: float) -> None:
             requests["dropping"] += -(-batch.tables[0].bytes // (16 << 20)) + 2
         requests["dropping"] += _REQUESTS_BESIDE_READS
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(f"{requests.total():,} requests, {requests.total() / job_bytes * 2**30:.0f} for each GiB of input: {dict(requests)}")
+    print(
+        f"{requests.total():,} requests, {requests.total() / job_bytes * 2**30:.0f} for each GiB of input: {dict(requests)}"
+    )
     print(f"Planning took {time.perf_counter() - started:.0f} s and {memory:.1f} GB")

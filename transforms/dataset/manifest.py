@@ -159,6 +159,7 @@ class Manifest(Author):
     identity: Identity | None
     versions: dict[str, str]
     files: list[DataFile]
+    split_files: list[HashedFile] = dataclasses.field(default_factory=list)
     indexes: list[IndexFile]
     rejects: list[RejectsFile]
     nulled: list[RejectsFile] = dataclasses.field(default_factory=list)
@@ -210,7 +211,7 @@ class Manifest(Author):
 
     @property
     def listed_files(self) -> list[HashedFile]:
-        return [*self.files, *self.indexes, *self.list_files]
+        return [*self.files, *self.split_files, *self.indexes, *self.list_files]
 
     @property
     def list_files(self) -> list[RejectsFile]:

@@ -9,8 +9,11 @@ from ..data.layout import MANIFEST, PLANS, TRAINER_ARGUMENTS, WRITTEN_BY, read_j
 from ..errors import ConfigError
 from ..storage import FileInfo
 
-_READABLE_OUTPUT = re.compile(r"(data|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet)")
-_RECORDS = ("indexes", "rejects", "nulled", "duplicates", "contaminated")
+_READABLE_OUTPUT = re.compile(
+    r"(data|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet|tar)|olmo-\d{5,}\.csv\.gz|index\.json"
+)
+_RECORDS = ("indexes", "split_files", "rejects", "nulled", "duplicates", "contaminated")
+_DOCUMENT_SPANS = ".csv.gz"  # of the olmo format
 _FIRST_INDEX = "_index/train-00000.arrow"
 
 
@@ -75,6 +78,7 @@ def _described_by(file: FileInfo) -> EarlierOutput | None:
         if manifest.get("written_by") != WRITTEN_BY:
             return None
         records = [it["path"] for key in _RECORDS for it in manifest.get(key, ())]
+        records += [it["path"] for it in manifest["files"] if it["path"].endswith(_DOCUMENT_SPANS)]
         return EarlierOutput(
             folder,
             {f"{folder}/{it['path']}" for it in manifest["files"]},

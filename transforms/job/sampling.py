@@ -12,7 +12,7 @@ from ..data.json.columns import loads, to_json_lines
 from ..data.measure import table_row_bytes
 from ..dataset.manifest import Counts
 from ..dataset.writing.output import OutputSpec
-from ..dataset.writing.preparing import select_for_output, splits_of
+from ..dataset.writing.preparing import measure, select_for_output, splits_of
 from ..inputs.work_units import WorkUnit, plan_work_units
 from .spec import JobSpec, Source
 
@@ -44,6 +44,7 @@ class _Sample:
     id_bytes: int = 0
     train_tokens: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
     table_bytes: int = 0
+    written_bytes: int = 0
     seconds: float = 0
     example: dict[str, Any] | None = None
     checks: list[ColumnCheck] = dataclasses.field(default_factory=list)
@@ -57,7 +58,7 @@ def estimate(job: JobSpec) -> Estimate:
     for source, sample in zip(job.sources, samples, strict=True):
         scale = sum(file.size for file in source.input.files) / max(sample.input_bytes, 1)
         staged = sample.table_bytes if job.output.keeps_columns else sample.id_bytes
-        written = sum(staged if format.holds_columns else sample.id_bytes for format in job.output.formats.values())
+        written = sample.written_bytes
         peak = written + staged * (1 + (job.output.seed is not None) + bool(job.output.dedup))
         total.sample.add(sample.counts)
         total.sample_bytes += sample.input_bytes
@@ -100,6 +101,8 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
         sample.id_bytes += tokens * selected.tokens.staged_id_bytes
         if output.keeps_columns:
             sample.table_bytes += int(table_row_bytes(selected.table).sum())
+        if batch.table.num_rows:
+            sample.written_bytes += int(measure(output, selected)[0].sum())
         sample.checks.append(batch.columns)
         if sample.example is None and batch.table.num_rows:
             first = batch.table.slice(0, 1)

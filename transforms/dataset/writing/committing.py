@@ -16,6 +16,7 @@ from ..folder import ListKind, read_manifest
 from ..identity import JobRecord
 from ..manifest import DataFile, IndexFile, Manifest, StoredFile, checksum_of, format_version_for
 from .assemble import Published
+from .describing_splits import write_split_files
 from .launch import Launch, unless_finished
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
 from .swap import Swap, begin_swap, finish_swap
@@ -113,6 +114,7 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         identity=workspace.launch.identity,
         versions=_versions(),
         files=files,
+        split_files=write_split_files(workspace, files),
         indexes=indexes,
         rejects=lists["rejects"],
         nulled=lists["nulled"],

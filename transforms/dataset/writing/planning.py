@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
+from ..split_files import split_file_paths
 from .accounts import Accounts
 from .assemble import ShardTask, Slice
 from .launch import Launch
@@ -68,10 +69,11 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask 
     for split in output.splits:
         if by_split[split]:
             for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], output.limits)):
-                tasks.append(ShardTask(split, shard, slices, ShardInfo(tokens, id_type, token_count), plan_id))
+                tasks.append(ShardTask(split, shard, slices, ShardInfo(tokens, id_type, token_count, shard), plan_id))
     tasks += list_tasks(totals)
     paths = [path for task in tasks for path in task.paths(output)]
-    take_over(workspace, paths, (file.path for file in totals.inputs))
+    describing = split_file_paths(output.formats.values(), paths)
+    take_over(workspace, paths + describing, (file.path for file in totals.inputs))
     workspace.save(PLAN, Plan(plan_id, len(paths)))
     return tasks
 

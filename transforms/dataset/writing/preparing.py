@@ -216,20 +216,25 @@ def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray 
     return holdout.assign(keys.digests())
 
 
-def _weights(output: OutputSpec, selected: Selected) -> np.ndarray:
-    """What each row adds to the largest of the shard's files."""
-    sizes = [
-        format.row_bytes(selected.table, selected.token_counts, selected.tokens, output.packing)
-        for format in output.formats.values()
-    ]
-    if output.needs_tokens:
-        sizes.append(selected.token_counts * selected.tokens.staged_id_bytes)
-    return np.max(sizes, axis=0).astype(np.int64)
+def measure(output: OutputSpec, selected: Selected) -> tuple[np.ndarray, list[pa.Array]]:
+    """What each row adds to the shard in each format, and the side columns, on which that may depend."""
+    sizes, sides = [], []
+    for name, format in output.formats.items():
+        table = selected.table
+        if name in output.side_columns:
+            sides.append(format.side_values(table, selected.batch.provenance))
+            table = table.append_column(output.side_columns[name], sides[-1])
+        sizes.append(format.row_bytes(table, selected.token_counts, selected.tokens, output.packing))
+    return np.array(sizes, np.int64), sides
 
 
 def _with_hidden_columns(output: OutputSpec, selected: Selected) -> pa.Table:
     table, origin, provenance = selected.table, selected.batch.origin, selected.batch.provenance
-    hidden = [*provenance.select(PROVENANCE.names).columns, selected.token_counts, _weights(output, selected)]
+    sizes, sides = measure(output, selected)
+    weights = sizes.max(axis=0)
+    if output.needs_tokens:
+        weights = np.maximum(weights, selected.token_counts * selected.tokens.staged_id_bytes)
+    hidden = [*provenance.select(PROVENANCE.names).columns, selected.token_counts, weights]
     if output.has_origins:
         hidden += conform_table(provenance, ORIGINS).columns
     if output.dedup:
@@ -238,7 +243,7 @@ def _with_hidden_columns(output: OutputSpec, selected: Selected) -> pa.Table:
         # Unlike a Generator's methods, the raw stream is the same in every version of NumPy.
         keys = np.random.PCG64([output.seed, origin.reader + 1, origin.work_unit, origin.sequence])
         hidden.append(keys.random_raw(table.num_rows))
-    hidden += [output.formats[name].side_values(table, provenance) for name in output.side_columns]
+    hidden += sides
     names = staged_files.hidden_schema(output).names
     return pa.table({name: table[name] for name in table.column_names} | dict(zip(names, hidden, strict=True)))
 
