@@ -11,7 +11,7 @@ import pytest
 import zstandard
 
 from tests.support.corpora import jsonl, read, sentences, tar, write
-from transforms import ConfigError, DataError, ReadJsonl, ReadParquet, ReadText, ReadWebDataset
+from transforms import ConfigError, DataError, ReadCsv, ReadJsonl, ReadParquet, ReadText, ReadWebDataset
 from transforms.tokenization import load_tokenizer
 
 MEMBERS = [(f"{n:04}.txt", f"caption number {n} " * 10) for n in range(1000)]
@@ -89,6 +89,7 @@ def test_text_that_ends_in_zeros_is_a_bad_record(tmp_path):
         (ReadText, "a.txt"),
         (ReadJsonl, "a.jsonl"),
         (ReadJsonl, "a.json.gz"),
+        (ReadCsv, "a.csv"),
         (ReadParquet, "a.parquet"),
         (ReadWebDataset, "a.tar"),
     ],
@@ -135,11 +136,6 @@ def test_an_array_on_the_first_line(tmp_path, items, work_unit_bytes):
     array, texts = json.dumps(list(range(items))).encode() + b"\n", sentences(500)
     result = read(ReadJsonl(write(tmp_path / "a.jsonl", array + jsonl(texts)), on_error="reject"), work_unit_bytes)
     assert (result.column("text"), [it["position"] for it in result.rejects]) == (texts, [1])
-    with pytest.raises(DataError, match="damaged or unreadable: it is one JSON array"):
+    assert result.batches[0].files[0].unit == "line"
+    with pytest.raises(DataError, match=r"a\.jsonl, item 1: the item is JSON, but no object"):
         read(ReadJsonl(write(tmp_path / "a.jsonl", array)), work_unit_bytes)
-
-
-def test_an_array_that_is_too_long_for_a_line_is_called_one(tmp_path):
-    path = write(tmp_path / "a.json", json.dumps([{"text": "a"}] * 50_000))
-    with pytest.raises(DataError, match="It starts like a JSON array"):
-        read(ReadJsonl(path, max_record_bytes=1000), work_unit_bytes=1000)

@@ -93,12 +93,35 @@ def test_half_a_surrogate_pair_is_replaced_and_counted(reading):
     assert (result.column("text"), result.note("replaced_surrogates")) == (["a\ufffdb😀"], 1)
 
 
-@pytest.mark.parametrize("document", [[{"text": "a"}] * 3, {"text": "a"}])
-@pytest.mark.parametrize("indent", [0, 2])
-def test_one_json_document_is_an_error(reading, document, indent):
-    for text in {json.dumps(document, indent=indent), json.dumps([document])}:
-        with pytest.raises(DataError, match="one object a line is expected"):
-            reading(text)
+@pytest.mark.parametrize("indent", [0, 2, "\t"])
+def test_a_pretty_printed_object_is_an_error(reading, indent):
+    with pytest.raises(DataError, match=r"pretty-printed JSON object, and one object a line is expected.*jq -c"):
+        reading(json.dumps({"text": "a"}, indent=indent))
+
+
+WRAPPED = {"version": 1, "data": [{"text": "a"}, {"text": "b"}] * 50}
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (json.dumps(WRAPPED), 10**6),
+        (json.dumps(WRAPPED), 100),
+        (json.dumps(WRAPPED, indent=2), 10**6),
+        ('{"data": [\n{"text": "a"},\n{"text": "b"}\n]}', 10**6),
+        ('{"data": [\r\n  {\r\n    "text": "a"\r\n  }\r\n]}', 10**6),
+    ],
+    ids=range(5),
+)
+def test_an_object_around_the_records_names_their_list(reading, content, limit):
+    with pytest.raises(DataError, match=r"""If the records are in "data", .* jq -c '\."data"\[\]'"""):
+        reading(content, columns=["text"], max_record_bytes=limit)
+
+
+def test_one_row_may_hold_a_list_of_objects(reading):
+    assert reading(json.dumps(WRAPPED)).rows == [WRAPPED]
+    assert reading(json.dumps(WRAPPED), columns=["version", "data"]).rows == [WRAPPED]
+    assert reading(jsonl([WRAPPED, "c"]), columns=["text"]).column("text") == [None, "c"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])

@@ -30,6 +30,10 @@ class BatchBuilder:
                 part.file, part.path, part.size, self._unit, part.start, version=part.version, on_error=self._on_error
             )
 
+    def count_in(self, file: int, unit: str) -> None:
+        """For a file whose positions are not in its reader's usual unit."""
+        self.tallies[file] = self.tallies[file]._replace(unit=unit)
+
     def refuse(self, file: int, position: int | str, problem: Problem, content: Any) -> None:
         self.rejects.append(Reject(file, position, self._step, problem, as_content(content)))
 
@@ -49,6 +53,9 @@ class BatchBuilder:
                 halves[0].open(part)
             if part.file >= seam:
                 halves[1].open(part)
+        for half in halves:
+            for file in half.tallies:
+                half.count_in(file, self.tallies[file].unit)
         for reject in self.rejects:
             if reject.position is None:  # a file's damage comes after its pieces
                 half = halves[reject.file >= seam]

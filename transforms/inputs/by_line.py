@@ -13,7 +13,7 @@ from .compression import compression_of, named_compression
 from .lines import LineReader, LongLine, limiting_lines
 from .opening import START_BYTES, InputFiles
 from .reader import Piece, Reader
-from .streams import Damaged, is_utf8, looks_like_utf16
+from .streams import Damaged, InputStream, is_utf8, looks_like_utf16
 from .work_units import FileRange, batch_records
 
 _USUAL_OVERRUN_BYTES = 1 << 18  # a range is read on to the end of its last line
@@ -33,21 +33,33 @@ class ByLineReader(Reader):
         is_divided = self.can_divide(part.path) and not compression_of(part.path, files.start_of(part))
         if part.start and (not is_divided or self.damage_at_start(files.start_of(part))):
             return  # the file's first range reads it all, or reports the damage
+        with self.open_stream(part, files, self.encoding) as stream:
+            if part.start:
+                yield from self.line_pieces(stream, part, is_divided, target_bytes)
+            else:
+                yield from self.first_pieces(stream, part, files, is_divided, target_bytes)
+
+    def first_pieces(
+        self, stream: InputStream, part: FileRange, files: InputFiles, is_divided: bool, target_bytes: int
+    ) -> Iterator[Piece]:
+        """Those of the range that starts the file."""
+        if damage := self.damage_at_start(stream.peek(START_BYTES)):
+            raise damage
+        return self.line_pieces(stream, part, is_divided, target_bytes)
+
+    def line_pieces(self, stream: InputStream, part: FileRange, is_divided: bool, target_bytes: int) -> Iterator[Piece]:
         whole = not is_divided or part.end - part.start == part.size
         expected = part.end - part.start if is_divided else 16 * part.size
-        with self.open_stream(part, files, self.encoding) as stream:
-            if not part.start and (damage := self.damage_at_start(stream.peek(START_BYTES))):
-                raise damage
-            lines = LineReader(stream, target_bytes, self.max_record_bytes)
-            for number, block in enumerate(lines.blocks(part.start, None if whole else part.end, expected)):
-                if not number and not part.start and isinstance(block, memoryview):
-                    block = block[3:] if bytes(block[:3]) == codecs.BOM_UTF8 else block
-                    self.check_first_block(block, lines)
-                stored = len(block) if is_divided else stream.progress()
-                if isinstance(block, LongLine):
-                    yield Piece(block, 0, stored, ends_batch=self.on_error == "fail", records=1)
-                else:
-                    yield from _pieces_of(block, stored, target_bytes)
+        lines = LineReader(stream, target_bytes, self.max_record_bytes)
+        for number, block in enumerate(lines.blocks(part.start, None if whole else part.end, expected)):
+            if not number and not part.start and isinstance(block, memoryview):
+                block = block[3:] if bytes(block[:3]) == codecs.BOM_UTF8 else block
+                self.check_first_block(block, lines)
+            stored = len(block) if is_divided else stream.progress()
+            if isinstance(block, LongLine):
+                yield Piece(block, 0, stored, ends_batch=self.on_error == "fail", records=1)
+            else:
+                yield from _pieces_of(block, stored, target_bytes)
 
     def check_first_block(self, block: memoryview, lines: LineReader) -> None:
         """Raises Damaged for what the file's first bytes were too few to show."""

@@ -1,4 +1,4 @@
-"""Reads one JSON object a line."""
+"""Reads one JSON object a line, or the items of a file that is one JSON array."""
 
 import codecs
 import collections
@@ -10,20 +10,40 @@ from ..data.batch import Batch
 from ..data.columns import roots
 from ..data.json.columns import TooManyCells, scan_lines
 from ..data.problems import TOO_LONG, Problem
-from ..errors import Advice
+from ..errors import Advice, quoted
+from . import json_array
 from .batch_builder import BatchBuilder
 from .by_line import ByLineReader, halved
 from .lines import LineReader, LongLine, limiting_lines
-from .reader import Rows
-from .streams import Damaged
+from .opening import START_BYTES, InputFiles
+from .reader import Piece, Rows
+from .streams import Damaged, InputStream
+from .work_units import FileRange, WorkUnit
 
-# An array that runs on after its first line, or an object that opens on a line of its own.
-_PRETTY_PRINTED = re.compile(rb'\s*(\[([^\n]*[,{\[])?[ \t\r]*\n|\{[ \t\r]*\n\s*")')
-_ONLY_AN_ARRAY = re.compile(rb"\s*+\[[^\n]*+\s*+")
+# An object that opens on a line of its own, or whose first line is left open for the next.
+_PRETTY_PRINTED = re.compile(
+    rb'\s*+\{([ \t\r]*\n\s*"|[^\r\n]*+(?<=[,{\[])\r?\n([ \t]+["{]|"|\{(\r?\n|[^\n]*\}(,\r?\n|\s*\]))))'
+)
 _OBJECTS_FOLLOW = re.compile(rb"\s*[^\n]*\n\{[^\n]*\}\s*(\n\{|\Z)")  # then only the first line is bad
-_ONE_DOCUMENT = "it is one JSON array or pretty-printed, and one object a line is expected (jq -c writes that)"
-_IF_AN_ARRAY = "It starts like a JSON array, and one object a line is expected (jq -c writes that)"
+_REMARK = re.compile(rb"\s*+(```|//|/\*|#)[^\n]*+\n")
+_ONE_LINE = re.compile(rb"\s*+[^\n]*+\s*+")
+_LIST_OF_OBJECTS = re.compile(rb'"([\w -]{1,100})"\s*:\s*\[\s*\{')
+_USUAL_LISTS = ("data", "rows", "records", "items", "examples", "instances", "documents", "results", "train")
+_EXPECTED = "one object a line is expected, or one array of objects"
 _LINES_FOR_NAMES = 1000  # that are searched for the fields which exist, to name them in an error
+
+#: Comes before all else of a file that is an array.
+_ARRAY_BEGINS = Piece(None, 0, 0)
+
+
+def _list_in(start: bytes) -> str | None:
+    """The name of an object's first list of objects."""
+    found = _LIST_OF_OBJECTS.search(start)
+    return found[1].decode() if found else None
+
+
+def _how_to_unwrap(name: str) -> Advice:
+    return Advice(f"If the records are in {quoted(name)}, write them to a file with jq -c '.{quoted(name)}[]'")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,17 +51,67 @@ class JsonlReader(ByLineReader):
     step = "ReadJsonl"
     extensions = (".jsonl", ".ndjson", ".json")
 
+    def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
+        if part.start and json_array.may_be_array(files.start_of(part)):
+            return iter([_ARRAY_BEGINS])  # the file's first range reads it all
+        return super().pieces(part, files, target_bytes)
+
+    def first_pieces(
+        self, stream: InputStream, part: FileRange, files: InputFiles, is_divided: bool, target_bytes: int
+    ) -> Iterator[Piece]:
+        if not json_array.may_be_array(start := stream.peek(START_BYTES)):
+            if damage := self.damage_at_start(start):
+                raise damage
+            yield from self.line_pieces(stream, part, is_divided, target_bytes)
+        elif len(start) == START_BYTES and self._has_lines_after_a_long_one(start, part, files):
+            yield from self.line_pieces(stream, part._replace(end=part.size), is_divided, target_bytes)
+        else:
+            yield _ARRAY_BEGINS
+            yield from json_array.item_pieces(stream, target_bytes, self.max_record_bytes, self.on_error == "fail")
+
+    def _has_lines_after_a_long_one(self, start: bytes, part: FileRange, files: InputFiles) -> bool:
+        if start.strip().count(b"\n") > 1:
+            return False
+        with self.open_stream(part, files, self.encoding) as stream:
+            return not json_array.may_be_array(stream.read(json_array.MAX_FIRST_LINE_BYTES))
+
     def damage_at_start(self, start: bytes) -> Damaged | None:
         if _PRETTY_PRINTED.match(start.removeprefix(codecs.BOM_UTF8)) and not _OBJECTS_FOLLOW.match(start):
-            return Damaged(_ONE_DOCUMENT)
+            name = _list_in(start)
+            advice = _how_to_unwrap(name) if name else Advice("Convert it with jq -c")
+            return Damaged(f"it is a pretty-printed JSON object, and {_EXPECTED}", advice)
+        if (remark := _REMARK.match(start)) and json_array.may_be_array(start[remark.end() :]):
+            return Damaged("a comment or a Markdown fence stands before its JSON array", Advice("Remove that line"))
         return super().damage_at_start(start)
 
     def check_first_block(self, block: memoryview, lines: LineReader) -> None:
-        if _ONLY_AN_ARRAY.fullmatch(block) and lines.is_at_the_end():
-            raise Damaged(_ONE_DOCUMENT)
+        """A file such as {"data": [...]} is also JSONL of one row, so only the wanted columns can tell."""
+        if not (names := self._field_names()) or not _ONE_LINE.fullmatch(block):
+            return
+        start = bytes(block[:START_BYTES])
+        if not (name := _list_in(start)) or not lines.is_at_the_end():
+            return
+        if name in _USUAL_LISTS or any(f'"{it}"'.encode() in start for it in names):
+            scanned = scan_lines(block, names, len(block))
+            if not scanned.columns and not scanned.bad:
+                cause = f"it is one JSON object around the list {quoted(name)}, and {_EXPECTED}"
+                raise Damaged(cause, _how_to_unwrap(name))
 
     def problem_of(self, line: LongLine) -> Problem:
-        return TOO_LONG._replace(advice=Advice(_IF_AN_ARRAY)) if line.start.lstrip().startswith(b"[") else TOO_LONG
+        name = _list_in(line.start)
+        return TOO_LONG._replace(advice=_how_to_unwrap(name)) if name in _USUAL_LISTS else TOO_LONG
+
+    def _field_names(self) -> list[str] | None:
+        return list(dict.fromkeys(root for name in self.columns or () for root in roots(name))) or None
+
+    def _gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
+        arrays: set[int] = set()
+        for builder in super()._gathered(work_unit, files):
+            arrays.update(file for file, content in builder.pieces if content is None)
+            builder.pieces = [(file, content) for file, content in builder.pieces if content is not None]
+            for file in arrays & builder.tallies.keys():
+                builder.count_in(file, json_array.UNIT)
+            yield builder
 
     def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
         try:
@@ -52,10 +122,13 @@ class JsonlReader(ByLineReader):
 
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         joined = self.join_pieces(builder, lines_before)
-        names = list(dict.fromkeys(root for name in self.columns or () for root in roots(name))) or None
+        names = self._field_names()
         scanned = scan_lines(joined.data, names, self.max_record_bytes, only_first_bad=self.on_error == "fail")
         joined.count_lines(builder, scanned.line_count)
-        joined.refuse(builder, scanned.bad)
+        files, _ = joined.locate([it.line for it in scanned.bad])
+        arrays = {file for file, tally in builder.tallies.items() if tally.unit == json_array.UNIT}
+        bad = zip(files.tolist(), scanned.bad, strict=True)
+        joined.refuse(builder, [json_array.as_bad_item(it) if file in arrays else it for file, it in bad])
         builder.notes["replaced_surrogates"] += scanned.replaced_surrogates
         others: list[str] = []
         if any(scanned.columns.keys().isdisjoint(roots(name)) for name in self.columns or ()):

@@ -9,7 +9,7 @@ import numpy as np
 from .streams import InputStream
 
 _PEEK_BYTES = 1 << 16
-_KEPT_OF_LONG_LINE = 1000
+KEPT_OF_LONG_LINE = 1000
 _COUNTED_AT_ONCE = 1 << 18  # the comparison's result then stays in the cache
 
 _per_thread = threading.local()
@@ -78,7 +78,7 @@ class LineReader:
             elif not more:
                 return
             elif self._held > self._max_line_bytes:
-                yield LongLine(bytes(self._buffer[:_KEPT_OF_LONG_LINE]))
+                yield LongLine(bytes(self._buffer[:KEPT_OF_LONG_LINE]))
                 self._skip_line()
 
     def _fill(self, wanted: int) -> bool:

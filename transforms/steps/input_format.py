@@ -10,7 +10,7 @@ from ..inputs.folders import OTHER_ENDING, PassedOver
 from ..inputs.listing import find_inputs
 from ..storage.store import FileInfo
 from .catalog import reader_types
-from .read import ReadText
+from .read import ReadCsv, ReadText
 from .read_step import ReadStep
 
 # Anywhere among a name's endings, so that a.jsonl.br and a.tar.part count. Images and PDFs do stand beside their texts.
@@ -19,6 +19,14 @@ _ENDINGS_OF_DATA = re.compile(
     r"|jsonl?|ndjson|parquet|tar)(\.[^/]*)?$",
     re.IGNORECASE,
 )
+_NOTES = re.compile(r"(readme|licen[cs]e|notice|changelog|citation|copying)([._-].*)?", re.IGNORECASE)
+# Words in the name of a table or a JSON file which say that it is about other files.
+_ABOUT_OTHER_FILES = re.compile(
+    r"(?<![a-z])(stats|statistics|index|meta|metadata|manifest|catalog|info|labels|files|filelist|counts|sizes|summary"
+    r"|checksums|schema|config|datapackage)(?![a-z])",
+    re.IGNORECASE,
+)
+_FAR_MORE = 10  # times the size of some text files, at which CSV beside them is surely the data
 
 
 def choose_reader(inputs: Sequence[str]) -> type[ReadStep]:
@@ -26,6 +34,13 @@ def choose_reader(inputs: Sequence[str]) -> type[ReadStep]:
     chosen: dict[type[ReadStep], str] = {}
     for path in inputs:
         files, passed_over = find_inputs([path], list(by_extension))
+        is_folder = all(file.path.startswith(f"{storage.absolute(path)}/") for file in files)
+        if 0 < len(tables := [file for file in files if _is_csv(file)]) < len(files):
+            if not _is_csv_the_data(path, tables, [file for file in files if not _is_csv(file)]):
+                files, passed_over = find_inputs([path], [it for it in by_extension if by_extension[it] is not ReadCsv])
+                passed_over = [it for it in passed_over if not _is_csv(it.file)]
+            elif is_folder:
+                files = tables
         for file in files:
             if extension_of(file.path) not in by_extension:
                 raise ConfigError(
@@ -33,7 +48,7 @@ def choose_reader(inputs: Sequence[str]) -> type[ReadStep]:
                     "compressed. For other names, write a config and use tokenbeam run."
                 )
         readers = {file: by_extension[extension_of(file.path)] for file in files}
-        if all(file.path.startswith(f"{storage.absolute(path)}/") for file in files):  # it is a folder
+        if is_folder:
             for file in _beside_the_data(readers):
                 del readers[file]
             if set(readers.values()) == {ReadText}:
@@ -42,6 +57,31 @@ def choose_reader(inputs: Sequence[str]) -> type[ReadStep]:
     if len(chosen) > 1:
         raise ConfigError(f"The inputs are of different formats: {listed(chosen.values())}. Choose one with a glob.")
     return next(iter(chosen))
+
+
+def _name(file: FileInfo) -> str:
+    return file.path.rpartition("/")[2]
+
+
+def _is_csv(file: FileInfo) -> bool:
+    return extension_of(file.path) in ReadCsv.reader_type.extensions
+
+
+def _is_csv_the_data(folder: str, tables: Sequence[FileInfo], others: Sequence[FileInfo]) -> bool:
+    """Beside data of any other format, CSV is taken for its index or its statistics."""
+    texts = [file for file in others if extension_of(file.path) in ReadText.reader_type.extensions]
+    described = [it for it in others if extension_of(it.path) == ".json" and _ABOUT_OTHER_FILES.search(_name(it))]
+    if len(texts) + len(described) < len(others):
+        return False
+    rest = [file for file in texts if not _NOTES.fullmatch(_name(file))] + described
+    table_bytes = sum(file.size for file in tables if not _ABOUT_OTHER_FILES.search(_name(file)))
+    other_bytes = sum(file.size for file in rest)
+    if len(rest) > len(described) and other_bytes < table_bytes < _FAR_MORE * other_bytes:
+        raise ConfigError(
+            f"The data in {folder} may be CSV, such as {tables[0].path}, or text, such as {rest[0].path}. "
+            "Choose one with a glob."
+        )
+    return not rest or table_bytes > other_bytes
 
 
 def _stem(file: FileInfo) -> str:

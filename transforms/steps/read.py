@@ -5,11 +5,13 @@ from dataclasses import KW_ONLY
 from typing import Literal
 
 from ..errors import ConfigError, quoted
+from ..inputs.csv import CsvReader
 from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
 from ..inputs.reader import DEFAULT_MAX_RECORD_BYTES, Reader
 from ..inputs.text import TextFileReader, TextLineReader
 from ..inputs.webdataset.reader import WebDatasetReader
+from ..operations.casting.csv_cells import parser_for
 from .arguments import OnError
 from .read_step import Columns, Paths, ReadStep, declared
 
@@ -60,10 +62,10 @@ class ReadWebDataset(ReadStep):
 
 
 class ReadJsonl(ReadStep):
-    """Reads one JSON object a line, plain or compressed. A large plain file is read by all workers.
+    """Reads one JSON object a line, or a file that is one array of objects, plain or compressed.
 
-    `columns` is a list of names, or a mapping from name to type; other fields may hold anything. A line that is broken,
-    not UTF-8 or no object fails the job, or with `on_error="reject"` is set aside and counted.
+    `columns` is a list of names, or a mapping from name to type; other fields may hold anything. A line or item that is
+    broken, not UTF-8 or no object fails the job, or with `on_error="reject"` is set aside and counted.
 
     >>> p | ReadJsonl("c4/*.json.gz", columns=["text", "meta/url"])
     """
@@ -83,6 +85,45 @@ class ReadJsonl(ReadStep):
             on_error=self.on_error,
             encoding=self.encoding,
             max_record_bytes=self.max_record_bytes,
+        )
+
+
+class ReadCsv(ReadStep):
+    """Reads CSV or TSV with a header, plain or compressed. Every cell is a string unless `columns` declares a type.
+
+    The header shows the `delimiter` if none is given. With `quoting=False`, a quote is a character like any other. A
+    row with too few or too many cells fails the job, or with `on_error="reject"` is set aside and counted.
+
+    >>> p | ReadCsv("reviews/*.csv", columns={"text": "string", "stars": "int8"})
+    """
+
+    reader_type = CsvReader
+
+    path: Paths
+    columns: Columns = None
+    delimiter: str | None = None
+    on_error: OnError = "fail"
+    _: KW_ONLY
+    quoting: bool | None = None
+    encoding: str = "utf-8"
+    max_record_bytes: int = DEFAULT_MAX_RECORD_BYTES
+
+    def reader(self) -> Reader:
+        delimiter = "\t" if self.delimiter == "\\t" else self.delimiter  # as YAML gives it without double quotes
+        if delimiter is not None and (len(delimiter.encode(errors="replace")) != 1 or delimiter in '"\r\n\0'):
+            raise ConfigError(
+                f"delimiter is {quoted(delimiter)}. Expected one ASCII character that is no quote or line end.",
+                "delimiter",
+            )
+        columns = declared(self.columns)
+        return CsvReader(
+            columns=columns,
+            on_error=self.on_error,
+            encoding=self.encoding,
+            max_record_bytes=self.max_record_bytes,
+            delimiter=delimiter,
+            quoting=self.quoting,
+            parsers={name: parser_for(type) for name, type in (columns or {}).items() if type is not None},
         )
 
 

@@ -1,0 +1,29 @@
+import enum
+
+import pyarrow as pa
+
+class Mark(enum.IntEnum):
+    HAS_TEXT = 1
+    DOUBLED_QUOTE = 2
+    BARE_QUOTE = 4
+    STRAY_QUOTE = 8
+    OPEN_QUOTE = 16
+    STRAY_LINE_END = 32
+
+class Scanner:
+    #: Of the record that has begun and not ended. The start is negative if there is none.
+    start: int
+    number: int
+
+    def scan(self, chunk: bytes) -> pa.Buffer:
+        """Five int64 for each record that ends: start, end, item or line, cells and marks. No bytes end the file."""
+
+class ArrayScanner(Scanner):
+    is_closed: bool
+    has_text_after: bool
+
+class CsvScanner(Scanner):
+    line: int
+    ended_in_quotes: bool
+
+    def __init__(self, delimiter: int, line_end: int, quoting: bool, is_padded: bool) -> None: ...

@@ -1,0 +1,246 @@
+"""Reads CSV and TSV.
+
+Arrow's parser counts no lines, and takes an unclosed quote for a long cell. So it gets only the records that a scanner
+has found to be whole.
+"""
+
+import codecs
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from ..data.columns import whole
+from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems, in_columns
+from ..errors import Advice, Option, quoted
+from ._scanners import Mark
+from .batch_builder import BatchBuilder
+from .compression import extension_of
+from .csv_header import SAMPLE_BYTES, Header, find_header, has_rows_in_quotes
+from .opening import InputFiles
+from .reader import Piece, Reader, Rows
+from .records import LongRecord, Records, joined_as_lines, read_records
+from .streams import Damaged
+from .work_units import FileRange, batch_records
+
+_BYTES_OF_A_CELL = 4  # in Arrow, however empty it is
+
+_QUOTES_AS_TEXT = Advice.of("If the file's quotes are only text, read it with {}", Option("quoting", False))
+_STRAY_QUOTE = Problem(
+    "a stray quote",
+    "a quoted cell is not closed, or has a quote in it that is not doubled",
+    _QUOTES_AS_TEXT,
+)
+_OPEN_QUOTE = Problem("an unclosed quote", "a quote opens a cell, and the file ends before it closes", _QUOTES_AS_TEXT)
+_STRAY_LINE_END = Problem("a stray line end", "a cell that is not quoted holds a CR or LF, or the line ends are mixed")
+_ROWS_IN_QUOTES = Problem(
+    "rows in quotes",
+    "a quoted cell holds lines that look like rows of their own",
+    Advice.of("Use {} if they are one cell, or {} if they are rows", Option("quoting", True), Option("quoting", False)),
+)
+_HEADER_AGAIN = Problem(
+    "the header again", "the row repeats the header", Advice("Remove it, or quote it if it is data")
+)
+
+
+class _Block(NamedTuple):
+    header: Header
+    texts: pa.Array  # of the good records
+    lines: np.ndarray
+    bad: list[tuple[int, Problem, bytes]]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CsvReader(Reader):
+    step = "ReadCsv"
+    extensions = (".csv", ".tsv")
+    unit = "line"
+
+    delimiter: str | None = None
+    quoting: bool | None = None
+    #: For each column with a declared type.
+    parsers: Mapping[str, Callable[[pa.Array], tuple[pa.Array, Problems]]] = dataclasses.field(default_factory=dict)
+
+    def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
+        usual_delimiter = "\t" if extension_of(part.path) == ".tsv" else ","
+        with self.open_stream(part, files, self.encoding) as stream:
+            start = stream.peek(SAMPLE_BYTES)
+            header = find_header(start, usual_delimiter, self.delimiter, self.quoting, self.columns or ())
+            if header is None:
+                stream.skip(SAMPLE_BYTES)  # raises Damaged if that is why it seems blank
+                return
+            scanner = header.dialect.scanner()
+            for records in read_records(stream, scanner, batch_records(target_bytes), self.max_record_bytes):
+                if isinstance(records, LongRecord):
+                    if records.number > header.line:
+                        bad = [(records.number, TOO_LONG, records.start)]
+                        block = _Block(header, pa.array([], pa.large_binary()), np.empty(0, np.int64), bad)
+                        yield self._piece(block, stream.progress())
+                elif len(records.texts):
+                    records, reordered_at = _without_headers(records, header)
+                    yield self._piece(self._sorted_out(records, header), stream.progress())
+                    if reordered_at:
+                        raise Damaged(f"line {reordered_at:,} is a second header, with the columns in another order")
+        if scanner.ended_in_quotes and scanner.line > scanner.number + 1:
+            raise Damaged(f"the row on line {scanner.number:,} opens a quote that takes in all the lines after it")
+
+    def _piece(self, block: _Block, input_bytes: int) -> Piece:
+        header, count = block.header, len(block.texts)
+        size = block.texts.nbytes + _BYTES_OF_A_CELL * count * len(header.names) + sum(len(it[2]) for it in block.bad)
+        shape = header.dialect._replace(line_end="", quoting=header.dialect.quoting is not False), header.names
+        return Piece(
+            block, size, input_bytes, bool(block.bad) and self.on_error == "fail", shape, count + len(block.bad)
+        )
+
+    def _sorted_out(self, records: Records, header: Header) -> _Block:
+        width, dialect = len(header.names), header.dialect
+        if width > 1:
+            records = records.where(records.has(Mark.HAS_TEXT))
+        # Of a record's problems, the last one here is likely to be the cause of the others.
+        problems = {
+            row: _wrong_width(int(records.cells[row]), width, dialect.delimiter)
+            for row in np.flatnonzero(records.cells != width).tolist()
+        }
+        if width == 1:
+            problems |= dict.fromkeys(np.flatnonzero(_is_header(records, header)).tolist(), _HEADER_AGAIN)
+        if dialect.quoting is None:
+            for row in pc.indices_nonzero(pc.match_substring(records.texts, dialect.line_end)).to_pylist():
+                if has_rows_in_quotes(records.texts[row].as_py(), width, dialect):
+                    problems[row] = _ROWS_IN_QUOTES
+        for mark, problem in [
+            (Mark.STRAY_LINE_END, _STRAY_LINE_END),
+            (Mark.STRAY_QUOTE, _STRAY_QUOTE),
+            (Mark.OPEN_QUOTE, _OPEN_QUOTE),
+        ]:
+            problems |= dict.fromkeys(np.flatnonzero(records.has(mark)).tolist(), problem)
+        problems |= dict.fromkeys(_not_utf8(records.texts), NOT_UTF8)
+        is_good = np.ones(len(records.texts), bool)
+        is_good[list(problems)] = False
+        good, bad = records.where(is_good), records.where(~is_good)
+        causes = [problems[row] for row in sorted(problems)]
+        refused = list(zip(bad.numbers.tolist(), causes, bad.texts.to_pylist(), strict=True))
+        return _Block(header, good.texts, good.numbers.copy(), refused)
+
+    def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
+        for file, block in builder.pieces:
+            for line, problem, content in block.bad:
+                builder.refuse(file, line, problem, content)
+        if not any(len(block.texts) for _, block in builder.pieces):
+            return Rows({}, [], [])
+        header = builder.pieces[0][1].header
+        texts = pa.concat_arrays([block.texts for _, block in builder.pieces])
+        files = np.concatenate([np.full(len(block.texts), file, np.int32) for file, block in builder.pieces])
+        lines = np.concatenate([block.lines for _, block in builder.pieces])
+        columns, misfits = self._columns(texts, header), dict[str, Problems]()
+        for name, parse in self.parsers.items():
+            if name in columns:
+                columns[name], misfits[name] = parse(columns[name])
+        if problems := in_columns(misfits):
+            for row, problem in problems.items():
+                builder.refuse(int(files[row]), int(lines[row]), problem, texts[row].as_py())
+            good = np.delete(np.arange(len(texts)), list(problems))
+            columns, files, lines = {name: it.take(good) for name, it in columns.items()}, files[good], lines[good]
+        return Rows(columns, files, lines, other_names=[name for name in header.names if name and name not in columns])
+
+    def _columns(self, texts: pa.Array, header: Header) -> dict[str, pa.Array]:
+        names = _column_names(header)
+        wanted = {str(n): name for n, name in enumerate(names) if self.columns is None or name in self.columns}
+        if not wanted:
+            return {}
+        if header.dialect.is_padded:
+            texts = _without_padding(texts, header.dialect.delimiter)
+        # Arrow would take U+FEFF at the start of the first cell for a BOM, so an empty line goes first.
+        data = joined_as_lines(pa.concat_arrays([pa.array([b""], texts.type), texts, pa.array([b""], texts.type)]))
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=list(map(str, range(len(names))))
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.dialect.delimiter,
+                quote_char=False if header.dialect.quoting is False else '"',
+                newlines_in_values=True,
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=dict.fromkeys(wanted, pa.string()), include_columns=list(wanted)
+            ),
+        )
+        if table.num_rows != len(texts):
+            raise RuntimeError(f"Arrow has made {table.num_rows:,} rows of {len(texts):,} records of CSV.")
+        columns = {}
+        for (number, name), chunks in zip(wanted.items(), table.columns, strict=True):
+            column = whole(chunks)
+            if not header.names[int(number)]:  # spreadsheets leave empty columns at the right
+                column = pc.if_else(pc.equal(column, ""), None, column)
+            if column.null_count < len(column) or self.columns is not None:
+                columns[name] = column
+        return columns
+
+
+def _without_padding(texts: pa.Array, delimiter: str) -> pa.Array:
+    """A quoted cell is matched whole, so that a delimiter in it is not."""
+    cell = '"(?:[^"]|"")*"'
+    return pc.replace_substring_regex(texts, rf"(^{cell})|(\x{ord(delimiter):02x}) *({cell})?", r"\1\2\3")
+
+
+def _column_names(header: Header) -> list[str]:
+    """A column without a name is called after its place."""
+    names, taken = [], set(header.names)
+    for number, name in enumerate(header.names, 1):
+        if not name:
+            name = f"column_{number}"
+            while name in taken:
+                name += "_"
+        names.append(name)
+    return names
+
+
+@functools.lru_cache(maxsize=1024)  # so that many bad rows share one
+def _wrong_width(found: int, expected: int, delimiter: str) -> Problem:
+    reason = f"the row has {found:,} {'cell' if found == 1 else 'cells'}, and the header has {expected:,}"
+    if found < expected:
+        return Problem("too few cells", reason)
+    return Problem("too many cells", reason, Advice(f"A cell that holds {quoted(delimiter)} must be in quotes"))
+
+
+def _not_utf8(texts: pa.Array) -> list[int]:
+    try:
+        texts.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        return [row for row, text in enumerate(texts.to_pylist()) if text.decode(errors="ignore").encode() != text]
+    return []
+
+
+def _is_header(records: Records, header: Header) -> np.ndarray:
+    spellings = pa.array([header.text, codecs.BOM_UTF8 + header.text], pa.large_binary())
+    is_short = pc.binary_length(records.texts).to_numpy() <= len(spellings[1].as_py())
+    is_short[is_short] = pc.is_in(records.texts.filter(is_short), spellings).to_numpy(zero_copy_only=False)
+    return is_short
+
+
+def _without_headers(records: Records, header: Header) -> tuple[Records, int | None]:
+    """Files that were joined repeat their header. If one has another order, gives its line and the records before."""
+    is_kept = records.numbers > header.line
+    if len(header.names) == 1:
+        return records.where(is_kept), None
+    names = sorted(header.names)
+    longest = len(header.text) + len(codecs.BOM_UTF8) + 3 * len(names)  # if each name has gained quotes and a space
+    rows = np.flatnonzero(
+        is_kept & (records.cells == len(names)) & (pc.binary_length(records.texts).to_numpy() <= longest)
+    )
+    for name in sorted(names, key=len)[-3:]:
+        has_name = pc.match_substring(records.texts.take(rows), name.replace('"', '""'))
+        rows = rows[has_name.to_numpy(zero_copy_only=False)]
+    for row in rows.tolist():
+        found = header.dialect.names_in(records.texts[row].as_py())
+        if tuple(found) == header.names:
+            is_kept[row] = False
+        elif sorted(found) == names:
+            is_kept[row:] = False
+            return records.where(is_kept), int(records.numbers[row])
+    return records.where(is_kept), None
