@@ -68,8 +68,8 @@ bench-setup: .venv/installed-dev .tools/seaweedfs
 .venv/installed-dev: pyproject.toml $(COMPILED)
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
-	@# Only its index reader is used, so PyTorch is left out.
-	$(BIN)/pip install -q --no-deps megatron-core
+	@# Only their readers and writers of files are used, so PyTorch is left out.
+	$(BIN)/pip install -q --no-deps megatron-core mosaicml-streaming ai2-olmo-core
 	touch .venv/installed $@
 
 out/samples: | .venv/installed

@@ -146,6 +146,7 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @click.option("--encoding", help="Of the input. Default: UTF-8.")
 @click.option("--on-error", type=click.Choice(["fail", "reject"]), default="fail", help="What a bad record does.")
 @click.option("--max-reject-rate", type=float, metavar="FRACTION", help="Fail if more records than this are rejected.")
+@click.option("--max-record-bytes", type=click.IntRange(min=1), metavar="N", help="Default: 268435456, or 256 MiB.")
 @click.option("--min-tokens", type=click.IntRange(min=0), metavar="N", help="Filter shorter documents. EOS counts.")
 @click.option("--max-tokens", type=click.IntRange(min=0), metavar="N", help="Filter longer documents.")
 @click.option("--decontaminate", multiple=True, metavar="PATH", help="Filter documents that quote these evaluations.")

@@ -123,4 +123,12 @@ def planning(**settings: object) -> None:
     import_module("benchmarks.planning").run(**settings)
 
 
+@main.command()
+@click.option("--documents", default=1e10, show_default=True)
+@click.option("--duplicate-share", default=0.3, show_default=True)
+def deduplicating(**settings: object) -> None:
+    """The tasks, requests and planning that deduplicating a simulated job takes."""
+    import_module("benchmarks.deduplicating").run(**settings)
+
+
 main()

@@ -79,7 +79,6 @@ def run(documents: float, duplicate_share: float) -> None:
             requests["dropping"] += -(-batch.tables[0].bytes // (16 << 20)) + 2
         requests["dropping"] += _REQUESTS_BESIDE_READS
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    print(
-        f"{requests.total():,} requests, {requests.total() / job_bytes * 2**30:.0f} for each GiB of input: {dict(requests)}"
-    )
+    for_each_gib = requests.total() / job_bytes * 2**30
+    print(f"{requests.total():,} requests, {for_each_gib:.0f} for each GiB of input: {dict(requests)}")
     print(f"Planning took {time.perf_counter() - started:.0f} s and {memory:.1f} GB")

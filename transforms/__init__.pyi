@@ -9,6 +9,7 @@ from .steps.encode import SpmTokenize as SpmTokenize
 from .steps.filter_length import FilterLength as FilterLength
 from .steps.from_rows import FromRows as FromRows
 from .steps.map_batches import MapBatches as MapBatches
+from .steps.read import ReadCsv as ReadCsv
 from .steps.read import ReadJsonl as ReadJsonl
 from .steps.read import ReadParquet as ReadParquet
 from .steps.read import ReadText as ReadText

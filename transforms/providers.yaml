@@ -3,6 +3,7 @@
   transforms:
     ReadWebDataset: transforms.ReadWebDataset
     ReadJsonl: transforms.ReadJsonl
+    ReadCsv: transforms.ReadCsv
     ReadParquet: transforms.ReadParquet
     ReadArrow: transforms.ReadArrow
     ReadText: transforms.ReadText

@@ -56,6 +56,7 @@ class TokenizeFlags:
     encoding: str | None
     on_error: str
     max_reject_rate: float | None
+    max_record_bytes: int | None
     min_tokens: int | None
     max_tokens: int | None
     decontaminate: Sequence[str]
@@ -113,6 +114,7 @@ class TokenizeFlags:
         # Among several sources, it is for those that are text.
         if "encoding" in parameters(reader) or not self.sources:
             options["encoding"] = self.encoding
+        options["max_record_bytes"] = self.max_record_bytes
         rename = {column: text} if column != text else None
         return _entry(reader.__name__, **options, on_error=self._on_error, rename=rename)
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tarfile
 
 import pyarrow.parquet as pq
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from beam_pipelines.__main__ import run as run_command
 from tests.corpus.model import listed, written
 from tests.faults.conftest import SMALL_TOKENIZER
-from tests.support.corpora import jsonl, read, sentences, write
+from tests.support.corpora import jsonl, read, sentences, tar, write
 from tests.support.pipelines import manifest_of, run
 from transforms import ConfigError, DataError, ReadDataset, ToRows, WriteDataset
 from transforms.outputs import FORMAT_NAMES
@@ -99,6 +100,20 @@ def test_one_split_with_its_columns_under_a_new_name(made, tmp_path):
     assert written(tmp_path / "out", "train") == written(made / "whole", "val")
     assert pq.read_table("out/data-00000.parquet").column_names == ["body", "input_ids"]
     assert ([it["name"] for it in manifest["sources"]], manifest["text_column"]) == (["held"], "body")
+
+
+def test_images_pass_from_tar_to_tar_and_on_through_a_dataset(tokenize, cli, tmp_path):
+    members = {}
+    for n, caption in enumerate(["one", "two", "one", "six"]):
+        members |= {f"{n}.txt": f"\ufeff{caption}".encode(), f"{n}.jpg": bytes([255, n]), f"{n}.json": b" {}\n"}
+    tokenize(write(tmp_path / "a.tar", tar(*members.items())), "--format=webdataset", "--dedup", out="first")
+    cli("tokenize", "first", "--output=out", "--format=webdataset", "--shuffle=1")
+    for name in ("first", "out"):
+        with tarfile.open(f"{name}/data-00000.tar") as archive:
+            found = {it.name: archive.extractfile(it).read() for it in archive}
+        assert [len(found.pop(f"{n}.input_ids.npy")) > 64 for n in (0, 1, 3)] == [True] * 3
+        assert found == {member: content for member, content in members.items() if not member.startswith("2.")}
+    assert sorted(place for place, _ in written(tmp_path / "out")) == [(str(tmp_path / "a.tar"), n) for n in "013"]
 
 
 def test_a_dataset_of_the_first_release_joins_new_text(tokenize, cli, tmp_path):

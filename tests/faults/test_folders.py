@@ -47,8 +47,8 @@ def test_a_side_file_is_read_by_its_name_or_among_its_kind(folder):
 
 @pytest.mark.parametrize("notes", ["README.md", "LICENSE.txt", "urls.txt", "dataset_info.json"])
 def test_notes_beside_data_that_cannot_be_read_are_no_corpus(folder, tokenize, notes):
-    assert "train.csv" in tokenize(
-        folder({notes: "a few words", "train.csv": "text\n" + "a document\n" * 99}), status=2
+    assert "train.xlsx" in tokenize(
+        folder({notes: "a few words", "train.xlsx": "text\n" + "a document\n" * 99}), status=2
     )
 
 

@@ -89,7 +89,7 @@ def test_errors(through, step, fragments):
         (lambda: WriteDataset("o", shuffle={"sed": 1}), 'Did you mean "seed"'),
         (lambda: WriteDataset("o", split={"fractions": {"../x": 0.1}}), "cannot name a split"),
         (lambda: WriteDataset("o", split={"fractions": {"a": 0.6, "b": 0.6}}), "leave nothing"),
-        (lambda: WriteDataset("o", columns=["a"]), "parquet and jsonl"),
+        (lambda: WriteDataset("o", columns=["a"]), "parquet, webdataset, jsonl"),
     ],
 )
 def test_refused_at_construction(make, message):

@@ -63,7 +63,8 @@ class FinishedDataset:
         shards = collections.defaultdict(list)
         for shard in self.shards:
             for file in shard.row_files():
-                shards[file.format].append(WrittenShard(f"{self.folder}/{stem_of(file)}", shard.split, shard.tokens))
+                stem = f"{self.folder}/{stem_of(file)}"
+                shards[file.format].append(WrittenShard(stem, shard.split, shard.tokens, shard.info))
         path = f"{self.folder}/{TRAINER_ARGUMENTS}"
         for name in shards:
             if found := format_named(name).trainer_arguments(shards[name], path):

@@ -162,7 +162,7 @@ class DatasetReader(Reader):
         index, ids = RowQueue(shard.index_parts(), uneven), None
         if shard.tokens and not holds_column(self.manifest, name):
             ids = RowQueue(ids_of(shard, shard.row_files()[0]), uneven)
-        for batch in rows_of(shard, file, None):
+        for batch in rows_of(shard, file, text_column_of(self.manifest)):
             if not batch.table.num_rows:
                 continue
             rows, places = batch.table, index.take(batch.table.num_rows)

@@ -1,26 +1,36 @@
 """Reads one shard from start to end, a part at a time, and checks its hash on the way."""
 
+import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from .. import storage
 from ..data.batch import Batch
-from ..data.columns import convert, whole
+from ..data.columns import convert, whole, with_column
 from ..errors import DataError
 from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
 from ..inputs.reader import Reader
+from ..inputs.webdataset.reader import WebDatasetReader
 from ..inputs.work_units import WorkUnit
 from ..outputs import format_named
 from ..outputs.ids_format import IdsFormat
+from ..outputs.tars.cells import TEXT
+from ..outputs.tars.fields import field_for
+from ..outputs.webdataset import ids_field, ids_from_members
+from .folder import blaming
 from .manifest import DataFile
-from .shard import Shard
+from .shard import Shard, stem_of
 
 #: Of the formats that hold columns, the quickest first.
-COLUMN_READERS: dict[str, type[Reader]] = {"parquet": ParquetReader, "jsonl": JsonlReader}
+COLUMN_READERS: dict[str, Callable[..., Reader]] = {
+    "parquet": ParquetReader,
+    "webdataset": functools.partial(WebDatasetReader, key_column=None, path_column=None),
+    "jsonl": JsonlReader,
+}
 _READ_BYTES = 4 << 20
 _MAX_RECORD_BYTES = 1 << 30
 
@@ -45,16 +55,25 @@ def _require_hash(shard: Shard, file: DataFile) -> None:
         pass
 
 
-def rows_of(shard: Shard, file: DataFile, columns: Iterable[str] | None) -> Iterator[Batch]:
+def rows_of(shard: Shard, file: DataFile, text_column: str | None, only_ids: bool = False) -> Iterator[Batch]:
     """Of a file in one of the formats that hold columns."""
-    path, wanted = f"{shard.folder}/{file.path}", None if columns is None else dict.fromkeys(columns)
+    ids = shard.info.tokens.ids
+    # A member's name has an ending, which the ids and the text must lose again.
+    stored_names = {ids_field(ids): ids} if file.format == "webdataset" and shard.tokens else {}
+    if file.format == "webdataset" and text_column:
+        stored_names[field_for(text_column, TEXT).lower()] = text_column
+    wanted = {ids_field(ids) if stored_names else ids: None} if only_ids else None
     reader = COLUMN_READERS[file.format](columns=wanted, max_record_bytes=_MAX_RECORD_BYTES, on_error="reject")
-    if (found := storage.stat(path)) is None:
+    if (found := storage.stat(f"{shard.folder}/{file.path}")) is None:
         raise damaged(shard, file, "it has gone")
     for batch in reader.read(WorkUnit.of_whole(found), look_ahead=False):
         if batch.rejects:
             raise damaged(shard, file, batch.rejects[0].problem.reason)
-        yield batch
+        table = batch.table.rename_columns([stored_names.get(name, name) for name in batch.table.column_names])
+        if ids_field(ids) in stored_names and ids in table.column_names and table.num_rows:
+            with blaming(shard.folder, file):
+                table = with_column(table, ids, ids_from_members(whole(table[ids])))
+        yield batch.replace(table=table)
     _require_hash(shard, file)
 
 
@@ -66,14 +85,16 @@ def ids_of(shard: Shard, file: DataFile) -> Iterator[pa.Table]:
     """All ids end to end, as tables of one column."""
     format = format_named(file.format)
     if isinstance(format, IdsFormat):
-        stored_type = np.dtype(f"<u{(file.bytes - format.header_bytes) // shard.tokens}")
-        parts = (np.frombuffer(block, stored_type) for block in _checked_blocks(shard, file, format.header_bytes))
+        stored_type = format.stored_type(shard.info)
+        parts: Iterable[np.ndarray] = (
+            np.frombuffer(block, stored_type) for block in _checked_blocks(shard, file, format.header_bytes)
+        )
     elif file.format in COLUMN_READERS:
-        batches = rows_of(shard, file, [shard.info.tokens.ids])
+        batches = rows_of(shard, file, None, only_ids=True)
         parts = (ids_among(batch.table, shard).flatten().to_numpy() for batch in batches)
     else:
         _require_hash(shard, file)
-        parts = (ids for ids in [shard.ids_in(file)] if ids is not None)
+        parts = format.ids_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info)
     return (pa.table({"ids": ids.astype(shard.info.id_type, copy=False)}) for ids in parts)
 
 

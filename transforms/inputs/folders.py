@@ -67,7 +67,7 @@ def _is_text(file: FileInfo) -> bool:
     return extension_of(file.path) in _TEXT_EXTENSIONS
 
 
-def _is_note(file: FileInfo) -> bool:
+def is_note(file: FileInfo) -> bool:
     return _is_text(file) and bool(_NOTES.fullmatch(_name(file)))
 
 
@@ -82,7 +82,7 @@ def find_data(folder: str, below: Sequence[FileInfo], extensions: Collection[str
         elif is_wanted:
             listing.files.append(file)
         else:
-            why = _ABOUT_THE_DATA if _is_note(file) else OTHER_ENDING
+            why = _ABOUT_THE_DATA if is_note(file) else OTHER_ENDING
             listing.passed_over.append(PassedOver(file, why))
     _refuse_tables(folder, below, listing.files)
     outputs = find_outputs(below)
@@ -103,7 +103,7 @@ def _without_side_files(listing: Listing) -> Listing:
     side = {file.path for file in small if _DESCRIPTIONS.fullmatch(_name(file))}
     side |= {path.replace("/dataset_info.json", "/state.json") for path in side}  # datasets saves the two together
     likely = {file.path for file in small if _LIKELY_DESCRIPTIONS.fullmatch(_name(file))}
-    notes = {file.path for file in small if _is_note(file)}
+    notes = {file.path for file in small if is_note(file)}
     rest = [file for file in listing.files if file.path not in side and file.path not in likely]
     # What could be data is read if it stands among its own kind, or if the folder has nothing else.
     has_other_files = any(it.why == OTHER_ENDING for it in listing.passed_over)

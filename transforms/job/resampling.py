@@ -13,6 +13,7 @@ from ..data.provenance import position_of
 from ..data.rejects import Filter
 from ..data.tokens import TokenizerInfo
 from ..dataset.finished import FinishedDataset
+from ..dataset.manifest import InputFile
 from ..dataset.rereading import DatasetReader
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
@@ -37,7 +38,7 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
     source_ends = np.cumsum([record.files for record in manifest.source_records])
     for number, sampled in _sample_documents(dataset, count).items():
         source = job.sources[source_ends.searchsorted(number, "right")]
-        faults += _file_faults(source, manifest.inputs[number].path, sampled, manifest.token_column)
+        faults += _file_faults(source, manifest.inputs[number], sampled, manifest.token_column)
     return faults
 
 
@@ -63,9 +64,9 @@ def _sample_documents(dataset: FinishedDataset, count: int) -> dict[int, _Sample
     return sampled
 
 
-def _file_faults(source: Source, path: str, unmatched: _Sampled, column: str) -> Iterator[str]:
+def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, column: str) -> Iterator[str]:
     """Reads the file as far as its last sampled row."""
-    if (file := storage.stat(path)) is None:
+    if (file := storage.stat(input.path)) is None:
         return
     reader = source.input.reader
     for batch in reader.read(WorkUnit.of_whole(file), look_ahead=False):
@@ -79,7 +80,7 @@ def _file_faults(source: Source, path: str, unmatched: _Sampled, column: str) ->
             return
     for where, documents in unmatched.items():
         if documents:
-            yield f"{Place(path, reader.unit, where)}: the source no longer gives the ids that were written"
+            yield f"{Place(input.path, input.unit, where)}: the source no longer gives the ids that were written"
 
 
 def _positions(batch: Batch) -> list[int | str]:

@@ -3,16 +3,19 @@
 import collections
 import dataclasses
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
 from ..data.json.columns import loads, to_json_lines
 from ..data.measure import table_row_bytes
 from ..dataset.manifest import Counts
 from ..dataset.writing.output import OutputSpec
 from ..dataset.writing.preparing import measure, select_for_output, splits_of
+from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, plan_work_units
 from .spec import JobSpec, Source
 
@@ -88,8 +91,8 @@ def _apply_mix(total: Estimate, more_tokens: int) -> None:
 
 def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
     reader, sample, started = source.input.reader, _Sample(), time.monotonic()
-    for work_unit in _spread(plan_work_units(source.input.files, reader.can_divide)):
-        selected = select_for_output(output, source.apply(next(reader.read(work_unit, look_ahead=False))))
+    for first_batch in _first_batches(reader, plan_work_units(source.input.files, reader.can_divide)):
+        selected = select_for_output(output, source.apply(first_batch))
         batch, tokens = selected.batch, int(selected.token_counts.sum())
         for tally in batch.files:
             sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0))
@@ -111,6 +114,17 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
         if sample.seconds > most_seconds:
             break
     return sample
+
+
+def _first_batches(reader: Reader, work_units: list[WorkUnit]) -> Iterator[Batch]:
+    """An empty range gives way to its file's first, which reads all of a JSON array."""
+    unread_starts = {it.ranges[0].file: it for it in work_units if not it.ranges[0].start}
+    for work_unit in _spread(work_units):
+        part = work_unit.ranges[0]
+        if part.start and (batch := next(reader.read(work_unit, look_ahead=False))).origin.input_bytes:
+            yield batch
+        elif start := unread_starts.pop(part.file, None):
+            yield next(reader.read(start, look_ahead=False))
 
 
 def _spread(work_units: list[WorkUnit]) -> list[WorkUnit]:

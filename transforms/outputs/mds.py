@@ -98,12 +98,11 @@ def _samples(rows: RowLengths, spool: IO[bytes], id_type: np.dtype) -> Iterator[
             yield b"".join(parts)
 
 
-def _read_ids(stream: IO[bytes], shard: ShardInfo) -> np.ndarray:
+def _ids_in_parts(stream: IO[bytes], shard: ShardInfo) -> Iterator[np.ndarray]:
     try:
         (rows,) = struct.unpack("<I", stream.read(4))
         stream.seek(_first_offset(rows))
-        found, count = np.empty(shard.token_count, shard.id_type), 0
-        pending = bytearray()
+        count, pending = 0, bytearray()
         for row in range(rows):
             (size,) = struct.unpack("<I", stream.read(4))
             sample = stream.read(min(size, shard.token_count * _ID.itemsize + _HEADS[-1].size))
@@ -114,13 +113,12 @@ def _read_ids(stream: IO[bytes], shard: ShardInfo) -> np.ndarray:
             pending += ids
             if len(pending) >= _TOKENS_AT_ONCE * _ID.itemsize or row == rows - 1:
                 some = np.frombuffer(pending, "<u4")
-                if some.max() > np.iinfo(shard.id_type).max or count + len(some) > len(found):
+                if some.max() > np.iinfo(shard.id_type).max or count + len(some) > shard.token_count:
                     raise ValueError(f"its ids are not {shard.token_count:,} of type {shard.id_type}")
-                found[count : count + len(some)] = some
+                yield some.astype(shard.id_type)
                 count, pending = count + len(some), bytearray()
     except struct.error:
         raise ValueError("it ends before its last sample") from None
-    return found[:count]
 
 
 class Mds(ShardFormat):
@@ -165,8 +163,15 @@ class Mds(ShardFormat):
         return json.dumps({"version": 2, "shards": shards}, sort_keys=True).encode()
 
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray:
+        found, count = np.empty(shard.token_count, shard.id_type), 0
+        for ids in self.ids_in_parts(stem, shard):
+            found[count : count + len(ids)] = ids
+            count += len(ids)
+        return found[:count]
+
+    def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
         with storage.open_read(f"{stem}.mds") as stream:
-            return _read_ids(stream, shard)
+            yield from _ids_in_parts(stream, shard)
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         start = storage.read_range(f"{stem}.mds", 0, _first_offset(len(row_lengths)))

@@ -88,6 +88,11 @@ class ShardFormat(abc.ABC):
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
         """All ids end to end, or None if the rows have no ids."""
 
+    def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        """As `read_ids`, for a format that need not hold them all at once."""
+        if (ids := self.read_ids(stem, shard)) is not None:
+            yield ids
+
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         """An extension and what is wrong with that file. Its hash and its ids are checked elsewhere."""
         return iter(())

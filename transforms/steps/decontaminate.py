@@ -12,7 +12,7 @@ from .. import storage
 from ..data.documents import Json
 from ..errors import ConfigError, listed
 from ..inputs.compression import extension_of
-from ..inputs.folders import OTHER_ENDING, Listing, _is_note
+from ..inputs.folders import OTHER_ENDING, Listing, is_note
 from ..inputs.listing import find_inputs
 from ..inputs.reader import Reader
 from ..inputs.webdataset.reader import WebDatasetReader
@@ -63,7 +63,7 @@ class Decontaminate(ColumnStep):
         return self._operation
 
     def recorded_options(self) -> Json:
-        paths = self._paths
+        paths = self._pinned_paths
         return super().recorded_options() | {"path": as_recorded(paths[0] if len(paths) == 1 else paths)}
 
     def describe(self) -> StepSpec:
@@ -71,6 +71,10 @@ class Decontaminate(ColumnStep):
         return dataclasses.replace(
             spec, deciding_options={**(spec.deciding_options or {}), "items": self._items.sha256}
         )
+
+    @functools.cached_property
+    def _pinned_paths(self) -> tuple[str, ...]:
+        return storage.pinned(self._paths, {})
 
     @functools.cached_property
     def _operation(self) -> DropContaminated:
@@ -88,7 +92,7 @@ class Decontaminate(ColumnStep):
 
     @functools.cached_property
     def _listing(self) -> Listing:
-        return _find_files(self._paths, list(_steps_by_extension()))
+        return _find_files(self._pinned_paths, list(_steps_by_extension()))
 
     @functools.cached_property
     def _items(self) -> PackedItems:
@@ -120,5 +124,5 @@ def _find_files(paths: Sequence[str], extensions: Sequence[str]) -> Listing:
                 f"The name of the evaluation file {file.path} does not tell its format. {expected}", "path"
             )
     # Were a benchmark's LICENSE.txt an item, every document under the same licence would be dropped.
-    data = [file for file in listing.files if file.path in paths or not _is_note(file)]
+    data = [file for file in listing.files if file.path in paths or not is_note(file)]
     return listing._replace(files=data or listing.files)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from .. import storage
 from ..errors import ConfigError, listed
 from ..inputs.compression import extension_of
-from ..inputs.folders import OTHER_ENDING, PassedOver
+from ..inputs.folders import OTHER_ENDING, PassedOver, is_note
 from ..inputs.listing import find_inputs
 from ..storage.store import FileInfo
 from .catalog import reader_types
@@ -20,7 +20,6 @@ _ENDINGS_OF_DATA = re.compile(
     r"|jsonl?|ndjson|parquet|tar)(\.[^/]*)?$",
     re.IGNORECASE,
 )
-_NOTES = re.compile(r"(readme|licen[cs]e|notice|changelog|citation|copying)([._-].*)?", re.IGNORECASE)
 # Words in the name of a table or a JSON file which say that it is about other files.
 _ABOUT_OTHER_FILES = re.compile(
     r"(?<![a-z])(stats|statistics|index|meta|metadata|manifest|catalog|info|labels|files|filelist|counts|sizes|summary"
@@ -74,7 +73,7 @@ def _is_csv_the_data(folder: str, tables: Sequence[FileInfo], others: Sequence[F
     described = [it for it in others if extension_of(it.path) == ".json" and _ABOUT_OTHER_FILES.search(_name(it))]
     if len(texts) + len(described) < len(others):
         return False
-    rest = [file for file in texts if not _NOTES.fullmatch(_name(file))] + described
+    rest = [file for file in texts if not is_note(file)] + described
     table_bytes = sum(file.size for file in tables if not _ABOUT_OTHER_FILES.search(_name(file)))
     other_bytes = sum(file.size for file in rest)
     if len(rest) > len(described) and other_bytes < table_bytes < _FAR_MORE * other_bytes:

@@ -94,7 +94,7 @@ class WriteDataset(Step):
             mix=None if self.mix is None else _mix(self.mix),
         )
         if self.columns and not self._output.keeps_columns:
-            with_columns = " and ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
+            with_columns = ", ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
             raise ConfigError(f"columns applies to {with_columns}, and not when packing.", "columns")
 
     def part(self) -> OutputSpec:

@@ -9,6 +9,8 @@ import yaml
 from tests.cluster.flink.conftest import TOKENBEAM, launch, through_master
 from tests.cluster.rig.flink import JOB_SERVER_JAR
 from tests.cluster.rig.processes import ROOT, TOOLS
+from tests.corpus import model
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, tar, write
 from tests.support.pipelines import data_files, manifest_of
 from tests.support.recipes import write_trained
@@ -53,6 +55,26 @@ def test_a_job_with_two_sources(flink, archives, tmp_path, cli):
         flink, *TOKENBEAM, *command, f"--var=output={tmp_path}/flink", *through_master(flink)
     )
     assert data_files(tmp_path / "flink") == data_files(tmp_path / "local")
+
+
+def test_a_whole_corpus_and_then_a_remix_of_it(flink, tmp_path, cli, monkeypatch):
+    documents = model.write_corpus(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    command = ["tokenize", *model.FLAGS, "--tokenizer", SMALL_TOKENIZER, "--format", "mds", "olmo", "webdataset"]
+    cli(*command, "--output", "local")
+    # With every step spread over the workers, as in a large job.
+    as_if_large = (
+        "from transforms.steps import write_graph as it; it._SMALL_INPUT_BYTES = it._ONE_ROUND_INPUT_BYTES = 0"
+    )
+    large = [sys.executable, "-c", f"{as_if_large}; from beam_pipelines.__main__ import main; main()"]
+    launch(flink, *large, *command, "--output", "flink", *through_master(flink))
+    model.check(tmp_path / "flink", documents)
+    assert data_files(tmp_path / "flink") == data_files(tmp_path / "local")
+
+    remix = ["tokenize", "flink", "--dedup", "--mix=web=1", "--mix=code=1", "--mix=books=0", "--shuffle=1"]
+    cli(*remix, "--output", "remixed-here")
+    launch(flink, *TOKENBEAM, *remix, "--output", "remixed", *through_master(flink))
+    assert data_files(tmp_path / "remixed") == data_files(tmp_path / "remixed-here")
 
 
 @pytest.mark.parametrize(("recipe", "engine"), [("bert", "compiled"), ("clip", "library")])

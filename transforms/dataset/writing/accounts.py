@@ -104,6 +104,8 @@ class Accounts:
             file.add(Counts(tally.read, written, tally.filtered, tally.rejected, tokens))
             file.damaged |= tally.damaged
             file.joined |= tally.joined
+            if not tally.start:
+                file.unit = tally.unit  # a later range may not know whether the file is one JSON array
             if origin.reader != NO_READER:
                 self.versions[file.path] = tally.version
             if tally.dataset:

@@ -16,9 +16,9 @@ from .folding import word_folder
 from .items import ItemFiles, ItemReader
 
 # Of the items that are long enough. Together they bound an index at about 250 MB.
-MAX_ITEMS = 500_000
-MAX_WORDS = 15_000_000
-MAX_BYTES = 100_000_000  # kPlaceBits in ngram_index.h must be able to address them
+MAX_ITEMS = 400_000
+MAX_WORDS = 12_000_000
+MAX_BYTES = 80_000_000  # kPlaceBits in ngram_index.h must be able to address them
 
 _NAME_COLUMNS = Advice.of("Name fewer files, or only the fields that matter with {}", Option("columns"))
 _SHORTEN = Advice.of("Check the path, or match fewer words with {}", Option("ngram"))
