@@ -13,7 +13,7 @@ CLANG ?= clang++
 FUZZ_SECONDS ?= 600
 FUZZ_PARSERS ?= json tar cast
 
-.PHONY: run test lint test-native fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
+.PHONY: run test lint test-kills test-native fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
 	$(BIN)/tokenbeam run configs/quickstart.yaml
@@ -26,6 +26,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+test-kills: .venv/installed-dev
+	$(BIN)/pytest -q -n auto --dist worksteal -m kills tests/corpus tests/faults tests/launcher
 
 # Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
 test-native: .venv/installed-dev

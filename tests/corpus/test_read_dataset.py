@@ -34,6 +34,9 @@ def with_only(format, dataset, folder):
     for file in manifest["files"]:
         if file["format"] != format:
             (folder / file["path"]).unlink()
+    if format != "mds":
+        for file in manifest.pop("split_files"):
+            (folder / file["path"]).unlink()
     manifest["files"] = [file for file in manifest["files"] if file["format"] == format]
     manifest["config"][-1]["config"]["format"] = format
     for key in ("checksum", "launch"):
@@ -128,6 +131,13 @@ def test_text_is_tokenized_again_if_other_ids_are_wanted(made, tokenize, tmp_pat
     with_only("parquet", made / "whole", tmp_path / "copy")
     tokenize("copy", "--no-eos")
     assert [ids for _, ids in written(tmp_path / "out")] == [ids[:-1] for _, ids in written(made / "whole")]
+
+
+def test_other_data_in_a_dataset_s_folder_is_never_passed_over(made, tokenize, tmp_path):
+    write(shutil.copytree(made / "packed", tmp_path / "copy") / "notes.txt", "mine")
+    assert "read 120 = written 120" in tokenize("copy", out="first")
+    write(with_only("megatron", made / "packed", tmp_path / "other") / "new.jsonl", jsonl(["new"]))
+    assert "read 1 = written 1" in tokenize("other")
 
 
 def test_what_cannot_be_joined_is_refused(made, tokenize, cli, tmp_path, gpt2):

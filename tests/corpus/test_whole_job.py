@@ -114,6 +114,7 @@ STAGES = ["/parts/", "/shuffled/_hashes", "/shuffled/_verdicts", "/deduplicated/
 STAGES += ["/mixed/", "accounts-mixed", "/shuffled/train", "/duplicates/", "manifest.json"]
 
 
+@pytest.mark.kills
 def test_stopped_at_each_stage_in_turn(job, cli, tmp_path, monkeypatch):
     """Each run gets one stage further than the one before. Two of them are killed."""
     real_create = storage.create
@@ -128,9 +129,14 @@ def test_stopped_at_each_stage_in_turn(job, cli, tmp_path, monkeypatch):
 
     for stage in STAGES:
         if stage in ("/parts/", "/mixed/"):
-            killed = [sys.executable, "-m", "tests.support.faulty_command", tmp_path / "log", "SIGKILL", stage, "2"]
+            killed = [sys.executable, "-m", "tests.support.faulty_command", tmp_path / "log", "SIGKILL", stage]
             environment = {**os.environ, "PYTHONPATH": str(SMALL_TOKENIZER.parents[4])}
-            assert subprocess.run([*killed, *command(tmp_path / "out")], env=environment).returncode == -9
+            assert (
+                subprocess.run(
+                    [*killed, "5" if stage == "/parts/" else "1", *command(tmp_path / "out")], env=environment
+                ).returncode
+                == -9
+            )
             continue
         monkeypatch.setattr(storage, "create", failing_at(stage))
         assert f"stopped at {stage}" in cli(*command(tmp_path / "out", "--workers", 1), status=1)

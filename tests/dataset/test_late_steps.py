@@ -45,8 +45,8 @@ def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
 def name_of(function, work):
     if not isinstance(work, functools.partial):
         return "stage" if function.__name__ == "unless_finished" else function.__name__
-    if isinstance(work.func, functools.partial):
-        return work.func.args[-1].__name__
+    if work.func.__name__ == "_in_turn":
+        return work.args[1].__name__
     return type(work.args[0]).__name__ if work.func.__name__ == "_perform_now" else work.func.__name__
 
 

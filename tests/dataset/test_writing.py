@@ -192,7 +192,7 @@ def test_a_user_and_password_are_not_recorded():
      ("100B", "shard_bytes", 100), (1e8, "shard_tokens", 10**8), ("1,000", "shard_tokens", 1000)],
 )  # fmt: skip
 def test_sizes(written, option, size):
-    assert parse_size(written, option) == size
+    assert parse_size(written, option, counts_tokens=option == "shard_tokens") == size
 
 
 @given(

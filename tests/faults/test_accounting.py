@@ -166,7 +166,7 @@ def test_an_operation_s_notes_are_kept_with_its_rows(tmp_path):
             return Outcome({"text": table["text"].chunk(0)[:1]}, notes={"looked_at": 2}, rows=np.array([0]))
 
     batch = KeepFirst().apply(read(ReadJsonl(write(tmp_path / "a.jsonl", jsonl("ab")))).batches[0])
-    assert (batch.notes, batch.filtered) == ({"looked_at": 2}, {("KeepFirst", "dropped"): 1})
+    assert (batch.notes, batch.filtered) == ({"looked_at": 2}, {("KeepFirst", "dropped", "ReadJsonl"): 1})
 
 
 def test_pieces_keeps_a_user_s_file(cli, t5, tmp_path):

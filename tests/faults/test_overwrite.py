@@ -57,6 +57,7 @@ def restore(state, folder):
     shutil.copytree(state, folder)
 
 
+@pytest.mark.kills
 def test_a_kill_at_every_storage_operation(replace, tmp_path, monkeypatch):
     out = tmp_path / "out"
     states = states_during(replace, out, tmp_path / "states")

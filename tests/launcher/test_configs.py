@@ -95,6 +95,7 @@ EXAMPLES = {
     "words_custom": (2000, 0, False),
     "words_appended": (2000, 0, False),
     "two_sources": (2200, 0, False),
+    "mix": (2300, 0, True),
     "beam_filter": (2000, 0, True),
 }
 

@@ -76,6 +76,7 @@ def unbroken(start, tmp_path_factory):
     return data_files(folder / "out"), (folder / "log").read_text().splitlines()
 
 
+@pytest.mark.kills
 @pytest.mark.parametrize(
     ("fault", "status", "message", "reused"),
     [
@@ -221,11 +222,13 @@ def test_worker_processes_give_the_same_bytes(corpus, gpt2, tmp_path, cli):
     assert manifest_of(tmp_path / "threads")["run"] == manifest_of(tmp_path / "processes")["run"]
 
 
+@pytest.mark.kills
 def test_a_dead_worker_fails_the_job(corpus, tmp_path):
     write(tmp_path / "fatal.py", "import os\n\ndef die(text):\n    os.kill(os.getpid(), 9)\n")
     assert "A worker died" in finish(run_in_processes(function_config(tmp_path, "fatal:die", corpus)), 1)
 
 
+@pytest.mark.kills
 def test_workers_do_not_outlive_a_killed_launcher(corpus, tmp_path):
     write(
         tmp_path / "slow.py",

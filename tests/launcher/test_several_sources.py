@@ -130,8 +130,8 @@ def test_resample_reads_each_file_with_its_own_steps(cli, config, steps, tmp_pat
 def test_the_launcher_and_python_write_the_same_files(cli, config, steps, tmp_path, gpt2):
     cli("run", config(steps))
     assert manifest_of(tmp_path / "out")["routes"] == [
-        {"steps": [0, 1], "files": 1, "sources": ["a"]},
-        {"steps": [2, 3], "files": 1, "sources": ["b"]},
+        {"steps": [0, 1], "files": 1, "sources": ["web"]},
+        {"steps": [2, 3], "files": 1, "sources": ["code"]},
     ]
     (tmp_path / "out").rename(tmp_path / "launched")
     by_hand(gpt2)

@@ -174,6 +174,7 @@ def test_a_folder_may_mix_formats(tmp_path, caplog):
     write(tmp_path / "LICENSE.txt", "terms of use")
     write(tmp_path / "labels.jsonl", jsonl(["yes"]))
     write(tmp_path / "h.xlsx", "not read at all")
+    caplog.set_level("WARNING")  # the command, which other tests run, sets another
     step = Decontaminate(tmp_path, ngram=3)
     texts = ["in a line", "in a struct", "in a map", "in plain bytes", "in a member", "in its json", "in a file"]
     assert places(step, texts) == [
@@ -304,7 +305,7 @@ def test_a_batch_accounts_for_dropped_and_bad_rows(evals, tmp_path):
     (batch,) = read(ReadJsonl(write(tmp_path / "in.jsonl", jsonl(rows)))).batches
     after = Decontaminate(evals, column="body", on_error="reject").part().apply(batch)
     assert after.provenance["position"].to_pylist() == [1, 4]
-    assert after.filtered == {Filter("Decontaminate", "contaminated"): 1}
+    assert after.filtered == {Filter("Decontaminate", "contaminated", "ReadJsonl"): 1}
     assert [it.position for it in after.rejects] == [2]
     assert [(it.position, it.content["words"]) for it in after.contaminated] == [(3, FIRST_WORDS)]
     with pytest.raises(DataError, match='line 2: column "body" holds a number, not a string'):

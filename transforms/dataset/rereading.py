@@ -140,7 +140,7 @@ class DatasetReader(Reader):
     def first_span(self, part: FileRange) -> Span:
         return Span(part.path, 0, 0)  # a shard is streamed by itself
 
-    def _pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
+    def pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
         """A damaged shard is no reject: its documents are still in the original input."""
         return self.pieces(part, files, target_bytes)
 

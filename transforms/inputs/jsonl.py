@@ -104,9 +104,9 @@ class JsonlReader(ByLineReader):
     def _field_names(self) -> list[str] | None:
         return list(dict.fromkeys(root for name in self.columns or () for root in roots(name))) or None
 
-    def _gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
+    def gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
         arrays: set[int] = set()
-        for builder in super()._gathered(work_unit, files):
+        for builder in super().gathered(work_unit, files):
             arrays.update(file for file, content in builder.pieces if content is None)
             builder.pieces = [(file, content) for file, content in builder.pieces if content is not None]
             for file in arrays & builder.tallies.keys():

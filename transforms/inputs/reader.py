@@ -143,7 +143,7 @@ class Reader(abc.ABC):
     def _batches(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[Batch]:
         lines_before: collections.Counter[int] = collections.Counter()
         try:
-            for builder in self._gathered(work_unit, files):
+            for builder in self.gathered(work_unit, files):
                 files.require_unchanged(builder.parts)
                 yield from self.batches_from(builder, lines_before)
         except (OSError, DataError):
@@ -156,14 +156,14 @@ class Reader(abc.ABC):
         lines_before.update(builder.lines)
         yield batch
 
-    def _gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
+    def gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
         """The pieces of each batch. They are valid until the next are asked for."""
         target = batch_bytes(work_unit.job_bytes)
         new_builder = functools.partial(BatchBuilder, self.step, self.unit, self.on_error)
         builder, shape = new_builder(), None
         for part in work_unit.ranges:
             builder.open(part)
-            for piece in self._pieces_then_damage(part, files, target):
+            for piece in self.pieces_then_damage(part, files, target):
                 if (
                     isinstance(piece, Piece)
                     and builder.pieces
@@ -188,7 +188,7 @@ class Reader(abc.ABC):
         if builder.tallies:
             yield builder
 
-    def _pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece | Damaged]:
+    def pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece | Damaged]:
         try:
             if not part.start and part.size <= lfs.MAX_POINTER_BYTES and lfs.is_pointer(files.start_of(part)):
                 raise Damaged(f"it is {lfs.POINTER}", Advice(lfs.PULL))

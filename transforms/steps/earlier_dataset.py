@@ -9,9 +9,12 @@ from ..data.tokens import TokenizerInfo
 from ..dataset.finished import FinishedDataset
 from ..dataset.rereading import holds_column, source_names_of, text_column_of
 from ..errors import ConfigError
-from ..inputs.earlier_output import find_outputs
+from ..inputs.compression import extension_of
+from ..inputs.earlier_output import find_outputs, made_from
+from ..inputs.folders import is_hidden
 from ..job.completing import require_same_ids
 from .catalog import reader_types
+from .read import ReadText
 
 
 class DatasetInput(NamedTuple):
@@ -21,11 +24,13 @@ class DatasetInput(NamedTuple):
 
 
 def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None]) -> DatasetInput | None:
-    """None for any other input, and for a dataset that holds text which is to be tokenized in another way."""
-    folder = storage.absolute(path)
+    """None for any other input, and for a dataset whose text, or other data beside it, is what is to be tokenized."""
+    (folder,) = storage.pinned([storage.absolute(path)], {})
     if not (manifest_file := storage.stat(f"{folder}/{MANIFEST}")) or not find_outputs([manifest_file]):
         return None
     manifest, wanted = FinishedDataset(folder).manifest, wanted_ids()
+    if wanted and _holds_other_data(folder):
+        return None
     text, names = text_column_of(manifest), source_names_of(manifest)
     if wanted and holds_column(manifest, column or text or "text"):
         if not manifest.tokenizer or (column or "text") != text:
@@ -38,3 +43,15 @@ def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], Tokeni
         require_same_ids(folder, manifest.tokenizer, "this command", wanted)
     is_unnamed = len(names) == 1 and names[0] in {step.__name__ for step in reader_types()}
     return DatasetInput(manifest.token_column, text, [] if is_unnamed else names)
+
+
+def _holds_other_data(folder: str) -> bool:
+    """A job may have written into the folder of its own input. Notes, or a copy of the tokenizer, are no data."""
+    below = list(storage.list_tree(folder))
+    outputs = find_outputs(below)
+    written = {path for output in outputs for path in (*output.shards, *output.never_data)}
+    others = [
+        it for it in below if it.path not in written and not any(map(is_hidden, it.path[len(folder) :].split("/")))
+    ]
+    endings = {it for step in reader_types() if step is not ReadText for it in step.reader_type.extensions} - {".json"}
+    return any(extension_of(file.path) in endings for file in others) or bool(made_from(others, outputs))

@@ -2,6 +2,7 @@
 
 from dataclasses import KW_ONLY
 
+from .. import storage
 from ..dataset.finished import FinishedDataset
 from ..dataset.rereading import DatasetReader, source_names_of
 from ..errors import ConfigError, DataError
@@ -30,7 +31,7 @@ class ReadDataset(ReadStep):
         declared(self.columns)
 
     def reader(self) -> Reader:
-        (folder,) = self.data_paths()
+        (folder,) = storage.pinned(self._paths, self._commits)
         try:
             sources = source_names_of(FinishedDataset(folder).manifest)
         except DataError as error:
