@@ -39,9 +39,9 @@ def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
     for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
         print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices_of(tokenizer)}")
         print_remarks(tokenizer, remarks, settings.own_flags)
+    for warning in prepared.warnings():
+        print_status(f"Warning: {warning}")
     if prepared.job:
-        for warning in prepared.job.output.warnings():
-            print_status(f"Warning: {warning}")
         found = estimate(prepared.job)
         _print_estimate(found, settings.workers or available_cores())
         _print_sources(found)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 
 from transforms.dataset.writing import Launch
-from transforms.job import JobSpec, StepSpec, identity_of, input_files
+from transforms.job import JobSpec, StepSpec, identity_of, input_files, warnings_of
 from transforms.steps import WriteDataset, apply_job
 
 from .beam_yaml import apply_with_beam_yaml
@@ -21,6 +21,9 @@ class Prepared(NamedTuple):
     #: These two are given if the config is one job: readers, column steps and a writer.
     job: JobSpec | None = None
     launch: Launch | None = None
+
+    def warnings(self) -> list[str]:
+        return warnings_of(self.steps) + (self.job.output.warnings() if self.job else [])
 
 
 class Blueprint:

@@ -50,9 +50,8 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
         print_status(passed_over)
     for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
         print_remarks(tokenizer, remarks, settings.own_flags)
-    if prepared.job:
-        for warning in prepared.job.output.warnings():
-            print_status(f"Warning: {warning}")
+    for warning in prepared.warnings():
+        print_status(f"Warning: {warning}")
 
     # Given if the command's one job can be resumed, and is all that the pipeline does.
     own = None if is_dry_run(options) else prepared.launch

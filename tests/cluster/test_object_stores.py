@@ -13,6 +13,8 @@ import pytest
 from tests.cluster.conftest import put, stored_files, upload
 from tests.cluster.rig.gateway import Gateway
 from tests.cluster.rig.seaweed import BUCKET, client_for
+from tests.corpus import model
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, read, sentences, tar, write
 from tests.support.pipelines import data_files
 from transforms import DataError, ReadJsonl, ReadParquet, ReadWebDataset, storage
@@ -60,6 +62,16 @@ def test_a_swap_in_a_bucket_breaks_off_and_is_finished(bucket, tmp_path, gpt2, c
     assert "had written but not put in place" in tokenize("xy", f"{bucket}/out")
     assert stored_files(f"{bucket}/out") == stored_files(tmp_path / "out")
     assert "verifies" in cli("verify", f"{bucket}/out")
+
+
+def test_a_whole_corpus_and_a_remix_of_it_in_a_bucket(s3, tmp_path, cli, small_work_units, monkeypatch):
+    model.write_corpus(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    for root in (tmp_path, s3):
+        cli("tokenize", *model.FLAGS, "--tokenizer", SMALL_TOKENIZER, "--output", f"{root}/out")
+        cli("tokenize", f"{root}/out", "--mix=web=1", "--mix=code=1", "--mix=books=0", f"--output={root}/remixed")
+    for name in ("out", "remixed"):
+        assert stored_files(f"{s3}/{name}") == stored_files(tmp_path / name)
 
 
 def test_batches_that_share_staged_files_are_shuffled_and_split_alike(s3, tmp_path, gpt2, cli, small_work_units):

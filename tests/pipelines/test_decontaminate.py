@@ -164,7 +164,7 @@ def test_each_string_is_an_item_apart_and_short_ones_are_counted(tmp_path):
     assert step.part().job_notes == {"evaluation_items": 5, "short_evaluation_items": 2, "unused_evaluation_files": 0}
 
 
-def test_a_folder_may_mix_formats(tmp_path, caplog):
+def test_a_folder_may_mix_formats(tmp_path):
     nested = pa.array([None, {"texts": ["no", "in a struct"]}])
     mapped = pa.array([[("key of map", "in a map")], None], pa.map_(pa.string(), pa.string()))
     write(tmp_path / "a.jsonl.gz", gzip.compress(b"\n" + jsonl(["in a line"])))
@@ -174,7 +174,6 @@ def test_a_folder_may_mix_formats(tmp_path, caplog):
     write(tmp_path / "LICENSE.txt", "terms of use")
     write(tmp_path / "labels.jsonl", jsonl(["yes"]))
     write(tmp_path / "h.xlsx", "not read at all")
-    caplog.set_level("WARNING")  # the command, which other tests run, sets another
     step = Decontaminate(tmp_path, ngram=3)
     texts = ["in a line", "in a struct", "in a map", "in plain bytes", "in a member", "in its json", "in a file"]
     assert places(step, texts) == [
@@ -188,7 +187,7 @@ def test_a_folder_may_mix_formats(tmp_path, caplog):
     ]
     assert matches(step, ["key of map", "not text here", "x y z", "d e f", "terms of use"]) == {}
     assert step.part().job_notes["unused_evaluation_files"] == 2
-    assert "labels.jsonl" in caplog.text and "h.xlsx" in caplog.text
+    assert "labels.jsonl" in step.part().warnings[0] and "h.xlsx" in step.part().warnings[0]
 
 
 def test_every_kind_of_arrow_string_counts(tmp_path):

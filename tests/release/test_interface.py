@@ -59,6 +59,7 @@ def test_flags(released):
     for name, flag in released["flags"].items():
         assert set(flag.pop("choices", ())) <= set(current[name].pop("choices", ())), name
         assert current[name].pop("required") <= flag.pop("required"), name
+        assert current[name].pop("repeats") >= flag.pop("repeats"), name
         assert current[name] == flag, name
     commands = {name.split()[0] for name in released["flags"]}
     added = [name for name in current.keys() - released["flags"].keys() if name.split()[0] in commands]

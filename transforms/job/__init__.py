@@ -7,7 +7,7 @@ from .identity import identity_of
 from .pieces import PiecesJob
 from .resampling import source_faults
 from .sampling import Estimate, estimate
-from .spec import JobSpec, StepSpec, input_files, passing_over, tokenizers_with_remarks
+from .spec import JobSpec, StepSpec, input_files, passing_over, tokenizers_with_remarks, warnings_of
 
 __all__ = [
     "Comparison",
@@ -23,4 +23,5 @@ __all__ = [
     "passing_over",
     "source_faults",
     "tokenizers_with_remarks",
+    "warnings_of",
 ]

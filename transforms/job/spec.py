@@ -106,6 +106,10 @@ def input_files(steps: Iterable[StepSpec]) -> list[FileInfo]:
     return [file for step in steps if isinstance(step.part, InputSpec) for file in step.part.files]
 
 
+def warnings_of(steps: Iterable[StepSpec]) -> list[str]:
+    return list(dict.fromkeys(warning for operation in operations(steps) for warning in operation.warnings))
+
+
 def passing_over(steps: Sequence[StepSpec]) -> str | None:
     """The line that says which files of the input folders no reader takes."""
     taken = set(input_files(steps))

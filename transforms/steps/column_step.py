@@ -1,6 +1,7 @@
 """The one mechanism by which every column transform takes batches and ordinary elements alike."""
 
 import collections
+import logging
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY
@@ -135,6 +136,8 @@ class ColumnStep(Step):
 
     def expand(self, pcoll: beam.PCollection) -> Any:
         operation = self.part()
+        for warning in operation.warnings:
+            logging.getLogger(__name__).warning(warning)
         stage_files(pcoll.pipeline, [operation])
         apply = beam.ParDo(_ApplyFn(operation, self._has_dead_letters))
         outputs = pcoll | "Apply" >> apply.with_outputs(_BAD, LEDGER, CHECKS, main="good")

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import logging
 import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -80,15 +79,14 @@ class Decontaminate(ColumnStep):
     def _operation(self) -> DropContaminated:
         items = self._items
         unused = [*items.idle_files, *(file.path for file, why in self._listing.passed_over if why == OTHER_ENDING)]
-        if unused:
-            cause = f"their format is not known, or no item in them has {self.ngram} words"
-            logging.getLogger(__name__).warning(f"No document can match the files {listed(unused, 5)}: {cause}.")
+        cause = f"their format is not known, or no item in them has {self.ngram} words"
+        warnings = [f"No document can match the files {listed(unused, 5)}: {cause}."] if unused else []
         notes = {
             "evaluation_items": items.total,
             "short_evaluation_items": items.too_short,
             "unused_evaluation_files": len(unused),
         }
-        return DropContaminated(items.file, notes, self.column, self.on_error)
+        return DropContaminated(items.file, notes, self.column, self.on_error, warnings)
 
     @functools.cached_property
     def _listing(self) -> Listing:

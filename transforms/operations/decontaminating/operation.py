@@ -66,6 +66,7 @@ class DropContaminated(Operation):
     notes: Mapping[str, int]
     column: str = "text"
     on_error: str = "fail"
+    warnings: Sequence[str] = ()
     step = "Decontaminate"
 
     @property
