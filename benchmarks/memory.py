@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import subprocess
 import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
@@ -12,9 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 from xopen import xopen
 
 from .jobs import tokenize
+from .measuring import TOKENBEAM, Cost, command_cost
 
 _FILES = 2  # so that both workers have work, whatever the format
 
@@ -77,10 +80,23 @@ def _one_arrow_batch(stem: Path, count: int) -> None:
         writer.write_batch(batch)
 
 
+def _distinct_short_rows(stem: Path, count: int) -> None:
+    """The second file repeats half of the first."""
+    first = int(stem.name) * count // 2
+    with stem.with_suffix(".jsonl").open("wb") as file:
+        file.writelines(b'{"text":"row %d"}\n' % number for number in range(first, first + count))
+
+
+def _one_row_with_many_fields(stem: Path, count: int) -> None:
+    wide = json.dumps({"text": "a"} | {f"field {number}": number for number in range(2000)})
+    stem.with_suffix(".jsonl").write_bytes(b'{"text":"a"}\n' * (count - 1) + wide.encode())
+
+
 class Case(NamedTuple):
     write: Callable[[Path, int], None]
     records: int
     flags: Sequence[object] = ()
+    keeps_every_column: bool = False
 
 
 CASES = {
@@ -93,7 +109,20 @@ CASES = {
     "large-parquet-pages": Case(_large_pages, 20_000),
     "long-parquet-lists": Case(_long_lists, 40_000, ["--column", "row/text"]),
     "one-arrow-batch": Case(_one_arrow_batch, 4_000),
+    "dedup": Case(_distinct_short_rows, 2_000_000, ["--dedup"]),
+    "many-columns-shuffled": Case(_one_row_with_many_fields, 20_000, ["--shuffle", 1, "--format", "parquet"], True),
 }
+
+
+def _cost(case: Case, source: Path, tokenizer: str, out: Path) -> Cost:
+    if not case.keeps_every_column:
+        return tokenize(source, tokenizer, out, "--workers", 2, *case.flags)
+    command = [*TOKENBEAM, "tokenize", source, "--tokenizer", tokenizer, "--output", out, *case.flags, "--print-config"]
+    config = yaml.safe_load(subprocess.check_output(list(map(str, command))))
+    del config["pipeline"]["transforms"][0]["config"]["columns"]
+    (path := out.with_suffix(".yaml")).write_text(yaml.safe_dump(config))
+    shutil.rmtree(out, ignore_errors=True)
+    return command_cost(*TOKENBEAM, "run", path, "--workers", 2)
 
 
 def run(names: Sequence[str], tokenizer: str) -> None:
@@ -105,7 +134,7 @@ def run(names: Sequence[str], tokenizer: str) -> None:
                 source.mkdir()
                 for number in range(_FILES):
                     case.write(source / str(number), records // _FILES)
-                costs.append(tokenize(source, tokenizer, out, "--workers", 2, *case.flags))
+                costs.append(_cost(case, source, tokenizer, out))
                 read = json.loads((out / "manifest.json").read_text())["counts"]["read"]
                 assert read == records, f"{name}: {read:,} of {records:,} records were read"
                 shutil.rmtree(source)

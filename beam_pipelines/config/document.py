@@ -66,7 +66,8 @@ class Config:
             yield
         except ConfigError as error:
             place = self.place_of((*step, "config", error.option) if error.option else step)
-            raise ConfigError(error.reason, place=place, advice=error.advice) from error
+            reason = f"{error.place}: {error.reason}" if error.place else error.reason
+            raise ConfigError(reason, place=place, advice=error.advice) from error
 
     def mapping(self, keys: Keys, value: Any, what: str, valid: Collection[str] | None = None) -> dict[str, Any]:
         """Checks that a value is a mapping, and that it has only valid keys."""

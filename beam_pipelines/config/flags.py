@@ -76,15 +76,16 @@ class TokenizeFlags:
         readers = [it.reader() for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
         known = set(filter(None, columns))
-        text = known.pop() if len(known) == 1 else "text"
+        # A tar's members keep their names.
+        text = known.pop() if len(known) == 1 else "txt" if "txt" in known and _TARS in self.formats else "text"
         routes = []
         for it, reader, column in zip(inputs, readers, columns, strict=True):
             read = self._read_dataset(it, text) if it.dataset else self._read(it, reader, column or text, text)
             if len(inputs) > 1 or it.source or (it.dataset and it.dataset.sources):
                 read["config"] |= _without_unset({"source": it.name})
-            routes.append([read, *self._decontaminating(it, text), *([] if it.dataset else [self._encode(text)])])
-        has_dataset = any(it.dataset for it in inputs)
-        last = [*self._length_filter(), self._write(_IDS if has_dataset else text, overwrite)]
+            routes.append([read, *self._decontaminating(it, text), *([] if it.gives_ids else [self._encode(text)])])
+        has_ids = any(it.gives_ids for it in inputs)
+        last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite)]
         return {"pipeline": _joined(routes, last)}
 
     def _check_together(self) -> None:
@@ -111,8 +112,7 @@ class TokenizeFlags:
         if reader.columns_option and not keeps_every_member:
             split_by = column if self.split_by == text else self.split_by
             options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by])]))
-        # Among several sources, it is for those that are text.
-        if "encoding" in parameters(reader) or not self.sources:
+        if "encoding" in parameters(reader):  # the other formats have no choice
             options["encoding"] = self.encoding
         options["max_record_bytes"] = self.max_record_bytes
         rename = {column: text} if column != text else None
@@ -121,11 +121,16 @@ class TokenizeFlags:
     def _read_dataset(self, given: Input, text: str) -> _Entry:
         assert given.dataset
         ids, own_text = given.dataset.token_column, given.dataset.text_column
+        split_by = own_text if self.split_by == text else self.split_by
         columns = None
         if not WriteDataset(self.output, self._formats, pack=self._pack).part().keeps_columns:
-            own_text = own_text if self.decontaminate or self.splits else None
-            columns = list(dict.fromkeys(filter(None, [ids, own_text, self.split_by])))
-        rename = {old: new for old, new in ((ids, _IDS), (own_text, text)) if old and old != new}
+            own_text = own_text if self.decontaminate or self.splits or not given.gives_ids else None
+            others = [own_text, split_by if split_by and given.dataset.holds(split_by) else None]
+            columns = list(dict.fromkeys(filter(None, [ids if given.gives_ids else None, *others])))
+        elif not given.gives_ids and _TARS not in self.formats:  # as from any other input
+            columns = list(dict.fromkeys(filter(None, [own_text, split_by])))
+        new_names = {ids: _IDS if given.gives_ids else ids, own_text or text: text}
+        rename = {old: new for old, new in new_names.items() if old != new}
         return _entry("ReadDataset", path=given.paths[0], columns=columns, rename=rename or None)
 
     def _decontaminating(self, given: Input, text: str) -> list[_Entry]:
@@ -133,8 +138,8 @@ class TokenizeFlags:
             return []
         if given.dataset and not given.dataset.text_column:
             raise ConfigError(
-                f"--decontaminate needs text, and {given.paths[0]} holds only ids. Decontaminate when you tokenize, "
-                "or keep the text with --format parquet."
+                f"--decontaminate needs text, and {given.paths[0]} holds only ids for some or all of its documents. "
+                "Decontaminate when you tokenize, or keep the text with --format parquet."
             )
         path, column = _one_or_list(self.decontaminate), text if text != "text" else None
         return [_entry("Decontaminate", path=path, column=column, on_error=self._on_error)]

@@ -1,6 +1,7 @@
 """From the inputs, `--source` and `--column` of `tokenbeam tokenize` to the readers that they need."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Sequence
 
 from transforms import storage
@@ -25,13 +26,17 @@ class Input:
             return self.source or storage.absolute(self.paths[0]).rpartition("/")[2]
         return self.dataset.sources[0] if len(self.dataset.sources) == 1 else None
 
+    @property
+    def gives_ids(self) -> bool:
+        return self.dataset is not None and not self.dataset.needs_tokenizing
+
     def reader(self) -> type[ReadStep]:
         return ReadDataset if self.dataset else choose_reader(self.paths)
 
 
 def named_value(flag: str, given: str, example: str) -> tuple[str, str]:
     name, _, value = given.partition("=")
-    if not name or not value:
+    if not name or not value or (flag == "--source" and os.path.exists(given)):
         raise ConfigError(f"{flag} takes {example}, not {given}.")
     return name, value
 

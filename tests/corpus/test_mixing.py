@@ -8,7 +8,7 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of, run
 from transforms import ConfigError, DataError, ReadJsonl, ToRows, WriteDataset
-from transforms.dataset.writing import mixing
+from transforms.dataset.writing import mixing, planning
 from transforms.dataset.writing.mix import Mix
 
 
@@ -110,3 +110,17 @@ def test_a_survey_lists_few_of_ten_billion_documents():
     documents, mean = 10**10, 1000
     draw = mixing._draw(3 * documents * mean // 10, documents * mean, documents * (5.0 * mean) ** 2)
     assert np.isclose((draw.last_key - draw.first_key) / 2**64 * documents, 5e6)
+
+
+def test_a_rerun_mends_a_staged_file_that_a_finished_task_refers_to(tokenize, tmp_path, monkeypatch):
+    command = [f"--source=a={write(tmp_path / 'a.jsonl', jsonl('xyz'))}", "--mix=a=1", "--max-repeats=2"]
+
+    def plan_after_damage(*arguments):
+        next(tmp_path.glob("out/*/*/parts/*")).write_bytes(b"damaged")
+        return plan_files(*arguments)
+
+    plan_files = planning.plan_files
+    with monkeypatch.context() as patch:
+        patch.setattr(planning, "plan_files", plan_after_damage)
+        assert "is missing or damaged" in tokenize(*command, status=1)
+    assert "read 3 + repeated 3 = written 6" in tokenize(*command)

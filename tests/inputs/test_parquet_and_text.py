@@ -107,3 +107,9 @@ def test_text_that_is_not_utf8(tmp_path, per, kept):
 def test_lines_that_end_in_cr_alone_are_not_read_as_one(tmp_path):
     with pytest.raises(DataError, match="CR alone"):
         read(ReadText(write(tmp_path / "a.txt", "one\rtwo\r"), per="line"))
+
+
+def test_a_utf8_bom_overrules_the_encoding(tmp_path):
+    write(tmp_path / "a.txt", "café".encode("utf-8-sig"))
+    write(tmp_path / "b.txt", "café".encode("cp1252"))
+    assert read(ReadText(tmp_path, encoding="cp1252")).column("text") == ["café", "café"]

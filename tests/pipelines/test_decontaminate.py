@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.build_folding_table import folded
 from tests.support.corpora import jsonl, parquet, read, tar, write
 from tests.support.pipelines import run
@@ -315,3 +316,14 @@ def test_ordinary_elements(evals):
     rows = [beam.Row(text=text, n=n) for n, text in enumerate(["clean", QUESTION, None])]
     assert [(it.text, it.n) for it in run(rows, Decontaminate(evals))] == [("clean", 0), (None, 2)]
     assert run([{"text": QUESTION}, {"text": "clean", "n": 1}], Decontaminate(evals)) == [{"text": "clean", "n": 1}]
+
+
+def test_the_first_row_of_a_csv_without_a_header_is_an_item(tmp_path):
+    step = Decontaminate(write(tmp_path / "a.csv", f"{QUESTION},a,b,A\n{QUESTION[::-1]},c,d,B\n"))
+    assert [place[:3] for place in places(step, [QUESTION, QUESTION[::-1]])] == [("a.csv", "line", n) for n in (1, 2)]
+
+
+def test_the_command_names_a_bad_evaluation_record(cli, tmp_path, evals):
+    bad = write(tmp_path / "bad.jsonl", jsonl([QUESTION]) + b"{broken\n")
+    flags = ["--tokenizer", SMALL_TOKENIZER, "--output", tmp_path / "out", "--decontaminate", bad]
+    assert f"{bad}, line 2: broken JSON" in cli("tokenize", evals, "--column=question", *flags, status=2)

@@ -111,6 +111,13 @@ class OriginFile:
     unit: str
 
 
+@dataclasses.dataclass(frozen=True)
+class SplitRule:
+    fractions: dict[str, float]
+    by: str | None  # None stands for the document itself: its text, or with `by_ids` its ids
+    by_ids: bool = False
+
+
 @dataclasses.dataclass(slots=True)
 class SourceCounts(Counts):
     name: str
@@ -147,12 +154,14 @@ class Manifest(Author):
     ordered: bool
     id_type: IdType
     token_column: str
-    text_column: str | None = None  # that the ids were made from. 0.1.0 has none
+    text_column: str | None = None  # that all ids were made from. 0.1.0 has none
     pack_length: Count | None
     columns_left_out: list[str] = dataclasses.field(default_factory=list)
     tokenizer: TokenizerInfo | None
     config: list[StepRecord]
-    # 0.1.0 has none of these three.
+    # 0.1.0 has none of these five.
+    columns: list[str] | None = None
+    split_rule: SplitRule | None = None
     sources: list[SourceCounts] = dataclasses.field(default_factory=list)
     routes: list[SourceRecord] | None = None
     splits: list[str] | None = None
@@ -182,13 +191,23 @@ class Manifest(Author):
     @property
     def held_out_splits(self) -> list[str]:
         """Those that the job asked for, whether or not any document fell into them."""
-        return list(self.split_fractions) if self.splits is None else self.splits[1:]
+        if self.splits is None:
+            return list(rule.fractions) if (rule := self.applied_split) else []
+        return self.splits[1:]
 
     @property
-    def split_fractions(self) -> dict[str, float]:
+    def applied_split(self) -> SplitRule | None:
         split = self.config[-1].config.get("split") if self.config else None
-        fractions = split.get("fractions") if isinstance(split, dict) else None
-        return fractions if isinstance(fractions, dict) else {}
+        if self.splits is not None or not isinstance(split, dict):
+            return self.split_rule
+        by = split.get("by")
+        return SplitRule(dict(split.get("fractions", ())), None if by == self.tokenized_column else by)
+
+    @property
+    def tokenized_column(self) -> str | None:
+        if self.splits is not None:
+            return self.text_column
+        return next((it.config.get("column", "text") for it in self.config if "tokenizer" in it.config), None)
 
     @property
     def every_file(self) -> list[OriginFile]:

@@ -25,7 +25,8 @@ from ..inputs.reader import Piece, Reader, Rows
 from ..inputs.work_units import FileRange, batch_records
 from ..storage import FileInfo, Span
 from .finished import FinishedDataset
-from .manifest import DataFile, Manifest
+from .folder import TRAIN
+from .manifest import DataFile, Manifest, SplitRule
 from .shard import Shard
 from .shard_streams import COLUMN_READERS, RowQueue, damaged, ids_among, ids_of, rows_of
 
@@ -61,17 +62,20 @@ def column_format_of(manifest: Manifest) -> str | None:
 
 
 def holds_column(manifest: Manifest, name: str) -> bool:
-    """As far as the manifest tells. The writer's `columns` may have left it out."""
-    kept = manifest.config[-1].config.get("columns")
-    return column_format_of(manifest) is not None and (not kept or any(it in kept for it in roots(name)))
+    """Release 0.1.0 recorded no columns, so its datasets are taken to have any that the writer did not leave out."""
+    stored = manifest.columns or manifest.config[-1].config.get("columns")
+    return column_format_of(manifest) is not None and (not stored or any(it in stored for it in roots(name)))
 
 
 def text_column_of(manifest: Manifest) -> str | None:
-    """That the ids were made from, if the dataset holds it."""
-    # Release 0.1.0 named it only in its config.
-    recorded = (step.config.get("column", "text") for step in manifest.config if "tokenizer" in step.config)
-    name = manifest.text_column or next(recorded, None)
+    """That the ids were made from, if the dataset holds it for every document."""
+    name = manifest.tokenized_column
     return name if name and name != manifest.token_column and holds_column(manifest, name) else None
+
+
+def _file_with_ids(manifest: Manifest, shard: Shard) -> DataFile | None:
+    is_everywhere = not column_format_of(manifest) or holds_column(manifest, manifest.token_column)
+    return next((it for it in shard.row_files() if is_everywhere or it.format not in COLUMN_READERS), None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -108,6 +112,17 @@ class DatasetReader(Reader):
         return self._new_name(name) if name and name in (self.columns or [name]) else None
 
     @property
+    def has_only_some_text(self) -> bool:
+        """Whether it was itself made from text and from ids alone."""
+        return bool(self.manifest.tokenizer and self.manifest.origins and not self.manifest.text_column)
+
+    @property
+    def split_rule(self) -> SplitRule | None:
+        """By which its rows are split already."""
+        rule = None if self.split else self.manifest.applied_split
+        return dataclasses.replace(rule, by=self._new_name(rule.by)) if rule and rule.by else rule
+
+    @property
     def inherited_splits(self) -> list[str]:
         return [] if self.split else self.manifest.held_out_splits
 
@@ -129,10 +144,30 @@ class DatasetReader(Reader):
         if not shards:
             splits = listed(dict.fromkeys(shard.split for shard in dataset.shards))
             raise ConfigError(f"{self.folder} has no split {quoted(self.split or '')}. It has {splits}.")
-        format = None if self.gives_only_ids else column_format_of(dataset.manifest)
-        chosen = [next(it for it in shard.row_files() if format in (None, it.format)) for shard in shards]
+        chosen = [self._file_to_read(dataset.manifest, shard) for shard in shards]
         found = storage.stat_all(f"{self.folder}/{file.path}" for file in chosen)
         return Listing([found[f"{self.folder}/{file.path}"] for file in chosen], [])
+
+    def _file_to_read(self, manifest: Manifest, shard: Shard) -> DataFile:
+        if list(self.columns or ()) != [manifest.token_column] and (format := column_format_of(manifest)):
+            return next(file for file in shard.row_files() if file.format == format)
+        if not (file := _file_with_ids(manifest, shard)):
+            raise ConfigError(f"{self.folder} has no column {quoted(manifest.token_column)}, so it holds no ids.")
+        return file
+
+    def declared_shares(self) -> dict[str, float]:
+        """Of its tokens, how much each source has for train. A sample of a shard's start would miss some sources."""
+        manifest, shares = self.manifest, dict.fromkeys(self.source_names, 0.0)
+        total = sum(index.tokens for index in manifest.indexes if self.split in (None, index.split))
+        in_train = sum(index.tokens for index in manifest.indexes if index.split == TRAIN)
+        if not self.kept_sources:
+            return {self.source: 1.0 if self.split else in_train / max(total, 1)}
+        for source in manifest.sources:
+            if self.split in (None, TRAIN):
+                shares[source.name] = source.train_tokens / max(total, 1)
+            else:
+                shares[source.name] = (source.tokens - source.train_tokens) / max(manifest.counts.tokens - in_train, 1)
+        return shares
 
     def declared_records(self, files: Sequence[FileInfo]) -> int:
         return sum(self._dataset.files[file.path][0].documents for file in files)
@@ -160,15 +195,16 @@ class DatasetReader(Reader):
     def _with_columns(self, shard: Shard, file: DataFile) -> Iterator[tuple[pa.Table, pa.Table, pa.Table | None]]:
         uneven, name = damaged(shard, file, "its rows are not those of its index"), shard.info.tokens.ids
         index, ids = RowQueue(shard.index_parts(), uneven), None
-        if shard.tokens and not holds_column(self.manifest, name):
-            ids = RowQueue(ids_of(shard, shard.row_files()[0]), uneven)
-        for batch in rows_of(shard, file, text_column_of(self.manifest)):
+        manifest = self.manifest
+        if shard.tokens and not holds_column(manifest, name) and (other_file := _file_with_ids(manifest, shard)):
+            ids = RowQueue(ids_of(shard, other_file), uneven)
+        for batch in rows_of(shard, file, manifest.columns or ()):
             if not batch.table.num_rows:
                 continue
             rows, places = batch.table, index.take(batch.table.num_rows)
             if ids:
                 rows = with_column(rows, name, _as_lists(ids, places))
-            elif shard.info.tokens.tokenizer and name in rows.column_names:
+            elif (shard.tokens or shard.info.tokens.tokenizer) and name in rows.column_names:
                 rows = with_column(rows, name, ids_among(rows, shard))
             yield rows, places, batch.provenance.drop_columns(PROVENANCE.names)
         index.require_end()
@@ -197,13 +233,13 @@ class DatasetReader(Reader):
         )
 
     def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
-        manifest, (shard, _) = self.manifest, self._dataset.files[builder.parts[0].path]
+        rule, (shard, _) = self.split_rule, self._dataset.files[builder.parts[0].path]
         tokens, text = self.tokens, self.text_column
         for batch in super().batches_from(builder, lines_before):
             id_columns, names = {}, batch.table.column_names
             if tokens.tokenizer and tokens.ids in names:
-                id_columns[tokens.ids] = IdColumn(tokens.tokenizer, text if text in names else tokens.ids)
-            held_in = None if self.split else HeldIn(shard.split, manifest.split_fractions)
+                id_columns[tokens.ids] = IdColumn(tokens.tokenizer, text if text in names else None)
+            held_in = None if self.split else HeldIn(shard.split, rule.fractions if rule else {})
             yield batch.replace(id_columns=id_columns, held_in=held_in)
 
 

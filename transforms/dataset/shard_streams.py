@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,7 @@ from ..inputs.webdataset.reader import WebDatasetReader
 from ..inputs.work_units import WorkUnit
 from ..outputs import format_named
 from ..outputs.ids_format import IdsFormat
-from ..outputs.tars.cells import TEXT
+from ..outputs.tars.cells import JSON, TEXT
 from ..outputs.tars.fields import field_for
 from ..outputs.webdataset import ids_field, ids_from_members
 from .folder import blaming
@@ -55,13 +55,14 @@ def _require_hash(shard: Shard, file: DataFile) -> None:
         pass
 
 
-def rows_of(shard: Shard, file: DataFile, text_column: str | None, only_ids: bool = False) -> Iterator[Batch]:
+def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool = False) -> Iterator[Batch]:
     """Of a file in one of the formats that hold columns."""
     ids = shard.info.tokens.ids
-    # A member's name has an ending, which the ids and the text must lose again.
+    # A member's name has an ending, which ids, text and JSON must lose again.
     stored_names = {ids_field(ids): ids} if file.format == "webdataset" and shard.tokens else {}
-    if file.format == "webdataset" and text_column:
-        stored_names[field_for(text_column, TEXT).lower()] = text_column
+    if file.format == "webdataset":
+        members = {field_for(name, ending).lower(): name for name in columns for ending in (TEXT, JSON)}
+        stored_names |= {member: name for member, name in members.items() if member not in columns}
     wanted = {ids_field(ids) if stored_names else ids: None} if only_ids else None
     reader = COLUMN_READERS[file.format](columns=wanted, max_record_bytes=_MAX_RECORD_BYTES, on_error="reject")
     if (found := storage.stat(f"{shard.folder}/{file.path}")) is None:
@@ -69,7 +70,10 @@ def rows_of(shard: Shard, file: DataFile, text_column: str | None, only_ids: boo
     for batch in reader.read(WorkUnit.of_whole(found), look_ahead=False):
         if batch.rejects:
             raise damaged(shard, file, batch.rejects[0].problem.reason)
-        table = batch.table.rename_columns([stored_names.get(name, name) for name in batch.table.column_names])
+        names = [stored_names.get(name, name) for name in batch.table.column_names]
+        # A column of mixed values has members of several kinds, which keep their endings.
+        pairs = zip(batch.table.column_names, names, strict=True)
+        table = batch.table.rename_columns([new if names.count(new) == 1 else old for old, new in pairs])
         if ids_field(ids) in stored_names and ids in table.column_names and table.num_rows:
             with blaming(shard.folder, file):
                 table = with_column(table, ids, ids_from_members(whole(table[ids])))
@@ -90,7 +94,7 @@ def ids_of(shard: Shard, file: DataFile) -> Iterator[pa.Table]:
             np.frombuffer(block, stored_type) for block in _checked_blocks(shard, file, format.header_bytes)
         )
     elif file.format in COLUMN_READERS:
-        batches = rows_of(shard, file, None, only_ids=True)
+        batches = rows_of(shard, file, (), only_ids=True)
         parts = (ids_among(batch.table, shard).flatten().to_numpy() for batch in batches)
     else:
         _require_hash(shard, file)

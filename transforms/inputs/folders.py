@@ -82,7 +82,8 @@ def find_data(folder: str, below: Sequence[FileInfo], extensions: Collection[str
         elif is_wanted:
             listing.files.append(file)
         else:
-            why = _ABOUT_THE_DATA if is_note(file) else OTHER_ENDING
+            is_description = _DESCRIPTIONS.fullmatch(_name(file)) or _LIKELY_DESCRIPTIONS.fullmatch(_name(file))
+            why = _ABOUT_THE_DATA if is_note(file) or is_description else OTHER_ENDING
             listing.passed_over.append(PassedOver(file, why))
     _refuse_tables(folder, below, listing.files)
     outputs = find_outputs(below)

@@ -103,6 +103,8 @@ class InputStream:
             step = self._decompress(_STEP_BYTES)
             if step is None:
                 step = self._salvage()
+            if not self._decompressed and step.startswith(codecs.BOM_UTF8):
+                self._decoder = None  # the file says itself what it is
             self._decompressed += len(step)
             try:
                 text = self._decoder.decode(step, not step).encode(errors="surrogatepass") if self._decoder else step

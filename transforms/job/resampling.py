@@ -17,8 +17,8 @@ from ..dataset.manifest import InputFile
 from ..dataset.rereading import DatasetReader
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
-from .completing import is_same_tokenizer
 from .spec import JobSpec, Source, readers, tokenizers
+from .with_datasets import is_same_tokenizer
 
 #: The ids of sampled documents of one file, by their position. A key may stand for several rows, in joined archives.
 _Sampled = dict[int | str | None, list[np.ndarray]]

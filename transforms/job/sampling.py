@@ -13,6 +13,7 @@ from ..data.column_check import ColumnCheck
 from ..data.json.columns import loads, to_json_lines
 from ..data.measure import table_row_bytes
 from ..dataset.manifest import Counts
+from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
 from ..dataset.writing.preparing import measure, select_for_output, splits_of
 from ..inputs.reader import Reader
@@ -73,12 +74,21 @@ def estimate(job: JobSpec) -> Estimate:
         total.disk_bytes += scale * written
         total.peak_disk_bytes += scale * peak
         total.worker_seconds += scale * (sample.seconds + peak / _WRITTEN_BYTES_A_SECOND)
-        for name, tokens in sample.train_tokens.items():
+        for name, tokens in _train_tokens(source, job.output, sample).items():
             total.supplies[name] = total.supplies.get(name, 0) + round(scale * tokens)
     if job.output.mix:
         total.targets = job.output.mix.targets(total.supplies)
         _apply_mix(total, sum(total.targets.values()) - sum(total.supplies.values()))
     return total
+
+
+def _train_tokens(source: Source, output: OutputSpec, sample: _Sample) -> dict[str, float]:
+    reader = source.input.reader
+    if not isinstance(reader, DatasetReader) or not reader.manifest.counts.tokens:
+        return sample.train_tokens
+    rule, kept = output.split_rule, reader.split_rule
+    held_out = sum(rule.fractions.values()) if rule and (not kept or kept.fractions != rule.fractions) else 0
+    return {name: share * (1 - held_out) * sample.counts.tokens for name, share in reader.declared_shares().items()}
 
 
 def _apply_mix(total: Estimate, more_tokens: int) -> None:

@@ -15,7 +15,8 @@ from ..inputs.folders import Listing
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..storage.store import FileInfo
-from .completing import Route, completed
+from .completing import completed
+from .with_datasets import Route
 
 
 @dataclasses.dataclass(frozen=True)

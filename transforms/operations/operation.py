@@ -41,6 +41,8 @@ class Operation(abc.ABC):
     tokenizer_info: TokenizerInfo | None = None
     #: What its user should know of that tokenizer.
     remarks: Sequence[Advice] = ()
+    #: Whether it lets a row pass because of what the row's text lacks.
+    checks_text = False
     #: What its user should know before the job runs.
     warnings: Sequence[str] = ()
 

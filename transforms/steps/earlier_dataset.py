@@ -1,5 +1,6 @@
-"""Tells whether an input of `tokenbeam tokenize` is a dataset whose ids can be used as they are."""
+"""Tells whether an input of `tokenbeam tokenize` is a dataset, and whether its ids can be used as they are."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,37 +13,43 @@ from ..errors import ConfigError
 from ..inputs.compression import extension_of
 from ..inputs.earlier_output import find_outputs, made_from
 from ..inputs.folders import is_hidden
-from ..job.completing import require_same_ids
+from ..job.with_datasets import require_same_ids
 from .catalog import reader_types
-from .read import ReadText
+from .read import ReadText, ReadWebDataset
 
 
 class DatasetInput(NamedTuple):
     token_column: str
     text_column: str | None  # None unless it holds the text
     sources: list[str]  # empty if nobody named its one source
+    needs_tokenizing: bool  # the ids that are wanted are not those that it has
+    holds: Callable[[str], bool]  # whether it has a column
 
 
 def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None]) -> DatasetInput | None:
-    """None for any other input, and for a dataset whose text, or other data beside it, is what is to be tokenized."""
+    """None for any other input, and for a folder in which other data stands beside a dataset."""
     (folder,) = storage.pinned([storage.absolute(path)], {})
     if not (manifest_file := storage.stat(f"{folder}/{MANIFEST}")) or not find_outputs([manifest_file]):
         return None
     manifest, wanted = FinishedDataset(folder).manifest, wanted_ids()
     if wanted and _holds_other_data(folder):
         return None
-    text, names = text_column_of(manifest), source_names_of(manifest)
-    if wanted and holds_column(manifest, column or text or "text"):
-        if not manifest.tokenizer or (column or "text") != text:
-            return None
+    holds, names = functools.partial(holds_column, manifest), source_names_of(manifest)
+    text, needs_tokenizing = text_column_of(manifest), False
+    if wanted and not manifest.tokenizer:
+        text = column or next(filter(holds, (ReadText.text_column, ReadWebDataset.text_column)), None)
+        needs_tokenizing = text is not None
+    elif wanted and column and column != (text or "text") and holds(column):
+        text, needs_tokenizing = column, True
+    elif wanted and manifest.tokenizer:
         try:
             require_same_ids(folder, manifest.tokenizer, "this command", wanted)
         except ConfigError:
-            return None
-    elif wanted and manifest.tokenizer:
-        require_same_ids(folder, manifest.tokenizer, "this command", wanted)
+            if not text:
+                raise
+            needs_tokenizing = True
     is_unnamed = len(names) == 1 and names[0] in {step.__name__ for step in reader_types()}
-    return DatasetInput(manifest.token_column, text, [] if is_unnamed else names)
+    return DatasetInput(manifest.token_column, text, [] if is_unnamed else names, needs_tokenizing, holds)
 
 
 def _holds_other_data(folder: str) -> bool:

@@ -21,7 +21,7 @@ from ..dataset.folder import TRAIN
 from ..dataset.writing.holdout import Holdout
 from ..dataset.writing.launch import Launch
 from ..dataset.writing.mix import Mix
-from ..dataset.writing.output import UNSHUFFLED_MIX, Dedup, OutputSpec
+from ..dataset.writing.output import Dedup, OutputSpec
 from ..errors import ConfigError, quoted
 from ..job.spec import operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
@@ -116,8 +116,8 @@ class WriteDataset(Step):
         if pipeline.options.view_as(GoogleCloudOptions).template_location:
             raise ConfigError("WriteDataset cannot be in a template: every run would be taken for the first one.")
         job = job_ending_in(pcoll, self.describe())
-        if job.output.mix and job.output.seed is None:
-            logging.getLogger(__name__).warning(UNSHUFFLED_MIX)
+        for warning in job.output.warnings():
+            logging.getLogger(__name__).warning(warning)
 
         def new_launch() -> Launch:
             launch = Launch.of(job.output)

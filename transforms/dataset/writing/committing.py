@@ -19,6 +19,7 @@ from .assemble import Published
 from .describing_splits import write_split_files
 from .launch import Launch, unless_finished
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
+from .staged_files import hidden_schema
 from .swap import Swap, begin_swap, finish_swap
 from .totals import Totals, final_totals
 from .workspace import PLAN, Plan, Workspace
@@ -103,7 +104,7 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         ordered=totals.ordered,
         id_type=totals.id_type,
         token_column=output.tokens.ids,
-        text_column=output.usual_text_column if totals.tokenizer else None,
+        text_column=output.usual_text_column if totals.tokenizer and output.has_one_text_column else None,
         pack_length=output.packing.length,
         columns_left_out=totals.columns_left_out,
         tokenizer=totals.tokenizer,
@@ -111,6 +112,8 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         sources=totals.by_source(),
         routes=job.sources,
         splits=output.splits,
+        split_rule=output.split_rule,
+        columns=_stored_columns(workspace),
         identity=workspace.launch.identity,
         versions=_versions(),
         files=files,
@@ -123,6 +126,14 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         inputs=totals.inputs,
         origins=totals.origins,
     )
+
+
+def _stored_columns(workspace: Workspace) -> list[str]:
+    """Of the formats that hold a row for each document, with its columns."""
+    output, hidden = workspace.output, hidden_schema(workspace.output).names
+    if not output.keeps_columns:
+        return []
+    return list(output.columns or (name for name in workspace.schema().names if name not in hidden))
 
 
 def _versions() -> dict[str, str]:

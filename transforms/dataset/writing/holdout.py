@@ -7,13 +7,18 @@ import numpy as np
 
 from ...data.batch import HeldIn
 from ..folder import TRAIN
+from ..manifest import SplitRule
 
 
 @dataclasses.dataclass(frozen=True)
 class Holdout:
     fractions: Mapping[str, float]  # of each split but train
     by: str | None = None  # None stands for the text that each row's ids were made from
-    inherited: tuple[str, ...] = ()  # the held-out splits of the datasets that the job reads
+    # The rest follows from the datasets that the job reads.
+    by_ids: bool = False  # one of them has no text, so the ids stand in for it
+    inherited: tuple[str, ...] = ()  # their held-out splits
+    inherited_rule: SplitRule | None = None
+    splits_alike: bool = True  # all sources are split by one rule
 
     @property
     def splits(self) -> list[str]:

@@ -11,10 +11,10 @@ from ...data.tokens import TokenColumns
 from ...outputs import format_named
 from ...outputs.shard_format import ShardFormat, ShardInfo
 from ..folder import TRAIN, index_path, shard_stem
+from ..manifest import SplitRule
 from .holdout import Holdout
 from .mix import Mix
 
-UNSHUFFLED_MIX = "The mix is not shuffled, so its sources stay in blocks, one after another. Add a shuffle."
 _USUAL_TOKENS = TokenColumns("input_ids")
 
 
@@ -41,6 +41,7 @@ class OutputSpec:
     mix: Mix | None = None
     # The rest follows from the steps before the writer.
     usual_text_column: str = "text"  # for rows whose batch does not know which that was
+    has_one_text_column: bool = True  # that holds the text of every row that has ids
     has_origins: bool = False  # the job reads a dataset
     older_hashes: frozenset[str] = frozenset()  # by which such a dataset knows the job's own tokenizer
     notes: Mapping[str, int] = dataclasses.field(default_factory=dict)
@@ -72,6 +73,13 @@ class OutputSpec:
         return self.holdout.splits if self.holdout else [TRAIN]
 
     @property
+    def split_rule(self) -> SplitRule | None:
+        if not self.holdout or not self.holdout.fractions:
+            return self.holdout.inherited_rule if self.holdout else None
+        by = None if self.holdout.by == self.usual_text_column else self.holdout.by
+        return SplitRule(dict(self.holdout.fractions), by, self.holdout.by_ids)
+
+    @property
     def first_level(self) -> int | None:
         """Which bits of their keys cut rows into buckets when they are first staged. None without a shuffle."""
         return None if self.seed is None else 0
@@ -92,8 +100,13 @@ class OutputSpec:
             warnings += [warning for format in self.formats.values() for warning in format.warnings(shard)]
         if tokenizer and self.has_origins and self.formats_of_ids_alone and {tokenizer.bos, tokenizer.eos} == {None}:
             warnings.append("The documents have neither BOS nor EOS, so a trainer may run them together.")
+        if self.holdout and not self.holdout.splits_alike and not self.dedup:
+            warnings.append(
+                "The sources are not all split alike, so a document that one holds out may reach train through "
+                "another. Give the split that the dataset was made with, or deduplicate."
+            )
         if self.mix and self.seed is None:
-            warnings.append(UNSHUFFLED_MIX)
+            warnings.append("The mix is not shuffled, so its sources stay in blocks, one after another.")
         return warnings
 
     def shard_stem(self, format: ShardFormat, split: str, shard: int) -> str:

@@ -74,9 +74,8 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
 
     holdout_keys = dedup_keys = None
     if output.holdout and not output.holdout.split_of_all(batch.held_in):
-        name = output.holdout.by or _text_column(output, batch)
-        # Release 0.1.0 split by ids in their JSON form, and no row may move. A dataset has too many to spell out.
-        batch, holdout_keys = _keys("Splitting", name, batch, name == tokens.ids and batch.files[0].dataset != "")
+        name = tokens.ids if output.holdout.by_ids else output.holdout.by or _text_column(output, batch)
+        batch, holdout_keys = _keys("Splitting", name, batch, are_ids=output.holdout.by_ids)
         batch = batch.noting({"rows_without_split_key": holdout_keys.values.null_count})
     if output.dedup:
         name = output.dedup.by or _text_column(output, batch)

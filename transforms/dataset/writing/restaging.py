@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 import pyarrow as pa
 
+from ... import storage
 from ..folder import all_present
 from ..manifest import StoredFile
 from .launch import Launch
@@ -37,7 +38,9 @@ class Restaged:
     files: list[StoredFile] = dataclasses.field(default_factory=list)
 
     def is_present(self, launch: Launch) -> bool:
-        return all_present(launch.staging, self.files)
+        """Tables that needed no change are still in their first files."""
+        earlier = {table.rows.path for table in self.tables} - {file.path for file in self.files}
+        return all_present(launch.staging, self.files) and all(storage.stat(f"{launch.staging}/{it}") for it in earlier)
 
 
 class Restager:

@@ -12,6 +12,8 @@ from ...data.columns import as_strings, plain_type, whole
 from ...data.json.columns import to_python
 from ...data.type_names import is_json
 from ...errors import ConfigError, DataError, did_you_mean, listed, quoted
+from ...inputs.compression import extension_of
+from ...inputs.csv import CsvReader
 from ...inputs.reader import Reader
 from ...inputs.work_units import FileRange, WorkUnit
 from ...storage import FileInfo
@@ -31,8 +33,8 @@ class ItemFiles(NamedTuple):
 class ItemReader:
     """In a table of ITEMS, `file` and `column` are numbers. They stand for the entries of `files` and `columns`."""
 
-    def __init__(self, groups: Sequence[ItemFiles]) -> None:
-        self._groups = groups
+    def __init__(self, groups: Sequence[ItemFiles], ngram: int) -> None:
+        self._groups, self._ngram = groups, ngram
         #: The path of each, and what its positions count.
         self.files = [(file.path, group.reader.unit) for group in groups for file in group.files]
         self.columns: dict[str, int] = {}
@@ -46,6 +48,8 @@ class ItemReader:
                 check = ColumnCheck.merge([check, batch.columns])
                 for tally in batch.files:
                     self.files[tally.file] = tally.path, tally.unit
+                if headers := self._items_taken_for_a_header(batch):
+                    yield pa.Table.from_pylist(headers, ITEMS)
                 if batch.table.num_rows and batch.table.num_columns:
                     yield self._items_of(batch)
         except DataError as error:
@@ -54,6 +58,15 @@ class ItemReader:
             reason = f"{error.reason} Decontaminate needs every evaluation record."
             raise ConfigError(reason, "path", place=error.place, advice=advice) from None
         self._require_named_columns(check)
+
+    def _items_taken_for_a_header(self, batch: Batch) -> list[dict[str, Any]]:
+        """A benchmark's CSV may have no header. Its first question then stands where the names of columns would."""
+        is_new = [name for name in batch.table.column_names if name not in self.columns]
+        could_match = [name for name in is_new if len(name) >= (2 * self._ngram - 1 if name.isascii() else self._ngram)]
+        if not could_match or extension_of(batch.files[0].path) not in CsvReader.extensions:
+            return []
+        place = {"file": batch.files[0].file, "position": 1}
+        return [{"text": it, "column": self.columns.setdefault(it, len(self.columns)), **place} for it in could_match]
 
     def _require_named_columns(self, check: ColumnCheck) -> None:
         """Benchmarks name their fields differently, so one file that has a column is enough."""

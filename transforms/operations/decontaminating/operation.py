@@ -68,6 +68,7 @@ class DropContaminated(Operation):
     on_error: str = "fail"
     warnings: Sequence[str] = ()
     step = "Decontaminate"
+    checks_text = True
 
     @property
     def inputs(self) -> list[str]:

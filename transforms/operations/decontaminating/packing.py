@@ -35,7 +35,7 @@ class PackedItems(NamedTuple):
 
 
 def pack_items(groups: Sequence[ItemFiles], ngram: int) -> PackedItems:
-    reader, digest, kept, count = ItemReader(groups), _Digest(), _LongItems(ngram), 0
+    reader, digest, kept, count = ItemReader(groups, ngram), _Digest(), _LongItems(ngram), 0
     for items in reader.tables():
         count += items.num_rows
         digest.update(items)
