@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any, Literal, Self
 
 IdType = Literal["uint16", "uint32"]
+TooLong = Literal["reject", "truncate"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +39,31 @@ class IdColumn:
 
 
 @dataclasses.dataclass(frozen=True)
+class LossMask:
+    """What is known of a loss mask."""
+
+    column: str
+    trains_all: bool = False  # so a format without a place for the mask loses nothing
+    too_long: TooLong = "reject"  # what becomes of a document that does not fit a packed row
+
+
+@dataclasses.dataclass(frozen=True)
+class ChatInfo:
+    """How chats were rendered, as the manifest has it."""
+
+    template: str  # where it came from
+    sha256: str
+    train_on: str
+    date: str | None  # None if the template does not ask for it
+
+
+@dataclasses.dataclass(frozen=True)
 class TokenColumns:
     ids: str
     aligned: tuple[str, ...] = ()  # list columns that have one item for each id, and are packed along with the ids
     tokenizer: TokenizerInfo | None = None  # None if no step of ours made the ids
+    mask: LossMask | None = None  # its column is among the aligned ones
+    chat: ChatInfo | None = None
 
     @property
     def names(self) -> tuple[str, ...]:

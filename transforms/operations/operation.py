@@ -27,6 +27,8 @@ class Outcome:
     rows: np.ndarray | None = None
     #: Rows that are kept, with bad cells made null.
     nulled: Problems = dataclasses.field(default_factory=dict)
+    #: Rows that are rejected whatever `on_error` says, since they are no fault in the data.
+    unfit: Problems = dataclasses.field(default_factory=dict)
     #: Rows to filter, by the reason. An operation that gives these writes no columns.
     dropped: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     #: What some of the dropped rows matched, as JSON. The dataset lists them as contaminated.
@@ -118,7 +120,9 @@ class Operation(abc.ABC):
         if self.tokens and self.tokens.tokenizer:
             id_columns[self.tokens.ids] = IdColumn(self.tokens.tokenizer, self.text_column)
         changed = batch.replace(table=table, id_columns=id_columns)
-        return changed.refusing(outcome.problems, self.step, self.on_error, batch.table)
+        if self.on_error != "reject":
+            changed = changed.refusing(outcome.problems, self.step, self.on_error, batch.table)
+        return changed.refusing(outcome.unfit | outcome.problems, self.step, "reject", batch.table)
 
     def _dropping(self, batch: Batch, outcome: Outcome) -> Batch:
         reason_of_row = np.full(batch.table.num_rows, -1)

@@ -56,6 +56,8 @@ class ShardFormat(abc.ABC):
     split_file: str | None = None
     #: False if it has a place for nothing but the ids.
     holds_columns = True
+    #: False if it has no place for a loss mask.
+    holds_mask = True
     holds_tokenizer_name = False
     max_tokens = 2**63 - 1
     max_bytes = 2**63 - 1
@@ -87,6 +89,15 @@ class ShardFormat(abc.ABC):
     @abc.abstractmethod
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
         """All ids end to end, or None if the rows have no ids."""
+
+    def read_mask(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
+        """The loss mask of all ids end to end, unshifted and as int8. None if the rows have none."""
+        return None
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        """As `read_mask`, for a format that need not hold it all at once."""
+        if (mask := self.read_mask(stem, shard)) is not None:
+            yield mask
 
     def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
         """As `read_ids`, for a format that need not hold them all at once."""
