@@ -136,7 +136,11 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @click.option("--output", required=True, metavar="DIR")
 @click.option("--column", "columns", multiple=True, metavar="[SOURCE=]COLUMN", help=_COLUMN_HELP)
 @click.option(
-    "--format", "formats", multiple=True, type=click.Choice(FORMAT_NAMES), help="May be repeated. Default: megatron."
+    "--format",
+    "formats",
+    multiple=True,
+    type=click.Choice(FORMAT_NAMES),
+    help="May be repeated. Default: megatron, or trl with --chat.",
 )
 @click.option("--no-eos", is_flag=True, help="Do not end each document with EOS.")
 @click.option("--bos", is_flag=True, help="Start each document with BOS.")
@@ -160,7 +164,22 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
     "--max-repeats", type=click.IntRange(min=1), metavar="N", help="How often a document may appear. Default: 1."
 )
 @click.option("--shuffle", type=click.IntRange(min=0), metavar="SEED", help="Shuffle all documents.")
-@click.option("--pack", type=click.IntRange(min=1), metavar="LENGTH", help="Cut the tokens into rows of this length.")
+@click.option(
+    "--pack", type=click.IntRange(min=1), metavar="LENGTH", help="Pack the documents into rows of this length."
+)
+@click.option("--pack-method", type=click.Choice(["end_to_end", "best_fit"]), help="Default: best_fit for chats.")
+@click.option("--chat", is_flag=True, help="The records are chats: apply the model's template, and add a loss mask.")
+@click.option("--template", metavar="NAME|FILE", help="The chat template. Default: the model's own.")
+@click.option(
+    "--train-on", type=click.Choice(["assistant", "last", "all"]), help="Default: all of the assistant's turns."
+)
+@click.option("--max-length", type=click.IntRange(min=2), metavar="N", help="Of a chat, in tokens. Default: --pack.")
+@click.option("--too-long", type=click.Choice(["reject", "truncate"]), help="What a longer chat gets. Default: reject.")
+@click.option("--date", metavar="YYYY-MM-DD", help="For a template that writes today's date. Default: 2025-01-01.")
+@click.option(
+    "--variables", multiple=True, metavar="NAME=VALUE", help="For the template, such as enable_thinking=false."
+)
+@click.option("--special-tokens", type=click.Choice(["text", "match"]), help="What a marker typed in a chat becomes.")
 @_overwrite
 @click.option("--print-config", is_flag=True, help="Print the config that `run` would take, and stop.")
 @_launch_options

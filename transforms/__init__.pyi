@@ -2,6 +2,7 @@ from .dataset.reader import open_dataset as open_dataset
 from .errors import ConfigError as ConfigError
 from .errors import DataError as DataError
 from .steps.cast import SafeCastKV as SafeCastKV
+from .steps.chat import ChatEncode as ChatEncode
 from .steps.decontaminate import Decontaminate as Decontaminate
 from .steps.encode import ByteBPEEncode as ByteBPEEncode
 from .steps.encode import Encode as Encode

@@ -14,6 +14,7 @@
     Encode: transforms.Encode
     ByteBPEEncode: transforms.ByteBPEEncode
     SpmTokenize: transforms.SpmTokenize
+    ChatEncode: transforms.ChatEncode
     MapBatches: transforms.MapBatches
     Decontaminate: transforms.Decontaminate
     FromRows: transforms.FromRows

@@ -19,10 +19,12 @@ def tokenize(flags: dict[str, Any], overwrite: bool, print_config: bool, setting
         storage.refuse_too_many_names(path)  # without waiting for Beam
     settings.connect_storage()  # with any Beam option, this imports all of Beam
     with without_unused_libraries([*inputs, flags["tokenizer"] or "", flags["output"]]):
+        from ..config.chat_flags import take_chat_flags
         from ..config.flags import TokenizeFlags
         from ..runners.launch import launch_config
 
-        config = Config(TokenizeFlags(**flags).document(overwrite))
+        chat = take_chat_flags(flags)
+        config = Config(TokenizeFlags(**flags, chat=chat).document(overwrite))
         if print_config:
             click.echo(as_yaml(config.document).encode(), nl=False)  # a config is UTF-8, whatever the terminal is
         else:

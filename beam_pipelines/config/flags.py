@@ -7,8 +7,9 @@ from typing import Any
 
 from transforms.errors import ConfigError, listed
 from transforms.job import TokenizerInfo
-from transforms.steps import ReadStep, WriteDataset, encoder_for, parameters
+from transforms.steps import ChatEncode, ReadStep, WriteDataset, encoder_for, parameters
 
+from .chat_flags import ChatFlags
 from .inputs import Input, find_readers, named_value
 from .nodes import FLATTEN
 
@@ -69,10 +70,15 @@ class TokenizeFlags:
     max_repeats: int | None
     shuffle: int | None
     pack: int | None
+    pack_method: str | None = None
+    chat: ChatFlags | None = None
 
     def document(self, overwrite: bool) -> dict[str, Any]:
         self._check_together()
         inputs = find_readers(self.inputs, self.sources, self.columns, self._wanted_ids)
+        if self.chat:
+            routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
+            return {"pipeline": _joined(routes, [*self._length_filter(), self._write(None, overwrite)])}
         readers = [it.reader() for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
         known = set(filter(None, columns))
@@ -81,14 +87,30 @@ class TokenizeFlags:
         routes = []
         for it, reader, column in zip(inputs, readers, columns, strict=True):
             read = self._read_dataset(it, text) if it.dataset else self._read(it, reader, column or text, text)
-            if len(inputs) > 1 or it.source or (it.dataset and it.dataset.sources):
-                read["config"] |= _without_unset({"source": it.name})
+            read = _named(read, it, len(inputs) > 1)
             routes.append([read, *self._decontaminating(it, text), *([] if it.gives_ids else [self._encode(text)])])
         has_ids = any(it.gives_ids for it in inputs)
         last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite)]
         return {"pipeline": _joined(routes, last)}
 
+    def _chat_route(self, given: Input, chat: ChatFlags, has_others: bool) -> list[_Entry]:
+        if given.gives_ids:
+            return [_named(self._read_dataset(given, "text"), given, has_others)]
+        reader, tokenizer = given.reader(), self._required_tokenizer(given)
+        if given.dataset:
+            read = _entry("ReadDataset", path=given.paths[0])
+        else:
+            read = _entry(reader.__name__, path=_one_or_list(given.paths), **self._reader_options(reader))
+        options = {"tokenizer": tokenizer, "column": given.column, "pattern": self.pattern, **chat.options()}
+        return [_named(read, given, has_others), _entry("ChatEncode", **options, on_error=self._on_error)]
+
     def _check_together(self) -> None:
+        if self.pack_method and not self.pack:
+            raise ConfigError("--pack-method needs --pack, such as --pack 4096.")
+        if self.chat and (self.no_eos or self.bos or self.eos_token or self.bos_token):
+            raise ConfigError("With --chat the template decides BOS and EOS, so leave out the flags for them.")
+        if self.chat and self.decontaminate:
+            raise ConfigError("--decontaminate compares plain text, and does not work with --chat.")
         if self.no_eos and self.eos_token:
             raise ConfigError("Give --eos-token or --no-eos, not both.")
         if self.split_by and not self.splits:
@@ -104,19 +126,24 @@ class TokenizeFlags:
     def _on_error(self) -> str | None:
         return self.on_error if self.on_error != "fail" else None
 
-    def _read(self, given: Input, reader: type[ReadStep], column: str, text: str) -> _Entry:
+    def _required_tokenizer(self, given: Input) -> str:
         if not self.tokenizer:
             raise ConfigError(f"--tokenizer is needed for {listed(given.paths, 3)}, which is no tokenbeam dataset.")
+        return self.tokenizer
+
+    def _reader_options(self, reader: type[ReadStep]) -> dict[str, Any]:
+        encoding = self.encoding if "encoding" in parameters(reader) else None  # the other formats have no choice
+        return {"encoding": encoding, "max_record_bytes": self.max_record_bytes, "on_error": self._on_error}
+
+    def _read(self, given: Input, reader: type[ReadStep], column: str, text: str) -> _Entry:
+        self._required_tokenizer(given)
         options: dict[str, Any] = {"path": _one_or_list(given.paths)}
         keeps_every_member = _TARS in self.formats and ".tar" in reader.reader_type.extensions and not self.pack
         if reader.columns_option and not keeps_every_member:
             split_by = column if self.split_by == text else self.split_by
             options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by])]))
-        if "encoding" in parameters(reader):  # the other formats have no choice
-            options["encoding"] = self.encoding
-        options["max_record_bytes"] = self.max_record_bytes
         rename = {column: text} if column != text else None
-        return _entry(reader.__name__, **options, on_error=self._on_error, rename=rename)
+        return _entry(reader.__name__, **options, **self._reader_options(reader), rename=rename)
 
     def _read_dataset(self, given: Input, text: str) -> _Entry:
         assert given.dataset
@@ -161,6 +188,8 @@ class TokenizeFlags:
         )
 
     def _wanted_ids(self) -> TokenizerInfo | None:
+        if self.chat and self.tokenizer:
+            return ChatEncode(self.tokenizer, pattern=self.pattern, **self.chat.options()).part().tokenizer_info
         return self._encoder_type(**self._encode("text")["config"]).part().tokenizer_info if self.tokenizer else None
 
     def _length_filter(self) -> list[_Entry]:
@@ -170,13 +199,13 @@ class TokenizeFlags:
 
     @property
     def _formats(self) -> Any:
-        return _one_or_list(self.formats or ["megatron"])
+        return _one_or_list(self.formats or ["trl" if self.chat else "megatron"])
 
     @property
-    def _pack(self) -> dict[str, int] | None:
-        return None if self.pack is None else {"length": self.pack}
+    def _pack(self) -> dict[str, Any] | None:
+        return None if self.pack is None else _without_unset({"length": self.pack, "method": self.pack_method})
 
-    def _write(self, compared_column: str, overwrite: bool) -> _Entry:
+    def _write(self, compared_column: str | None, overwrite: bool) -> _Entry:
         fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
         weights = _numbers("--mix", self.weights, "source=weight, such as web=0.7")
         mix = {"weights": weights, "tokens": self.mix_tokens, "max_repeats": self.max_repeats}
@@ -185,7 +214,7 @@ class TokenizeFlags:
             path=self.output,
             format=self._formats,
             shard_tokens=self.shard_tokens,
-            dedup={"by": compared_column} if self.dedup else None,
+            dedup=_without_unset({"by": compared_column}) if self.dedup else None,
             split=_without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None,
             mix=_without_unset(mix) if weights else None,
             shuffle=None if self.shuffle is None else {"seed": self.shuffle},
@@ -193,6 +222,12 @@ class TokenizeFlags:
             max_reject_rate=self.max_reject_rate,
             overwrite=overwrite or None,
         )
+
+
+def _named(read: _Entry, given: Input, has_others: bool) -> _Entry:
+    if has_others or given.source or (given.dataset and given.dataset.sources):
+        read["config"] |= _without_unset({"source": given.name})
+    return read
 
 
 def _text_column(given: Input, reader: type[ReadStep]) -> str | None:

@@ -67,7 +67,7 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
         if files:
             verb = "Resuming on" if start is resume.Start.RESUMED else "Reading"
             print_status(f"{verb} {counted(len(files), 'file')}, {amount(input_bytes, 'B')}.")
-        runs_python = not prepared.job or any(step.runs_user_code for step in prepared.steps)
+        runs_python = not prepared.job or any(step.runs_python for step in prepared.steps)
         pipeline = new_pipeline(options, settings, input_bytes, runs_python)
         blueprint.apply(pipeline, prepared)
         launches = launches_of(pipeline)

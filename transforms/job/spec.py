@@ -50,8 +50,8 @@ class StepSpec:
     id: int = 0
 
     @property
-    def runs_user_code(self) -> bool:
-        return isinstance(self.part, Operation) and self.part.runs_user_code
+    def runs_python(self) -> bool:
+        return isinstance(self.part, Operation) and (self.part.runs_user_code or self.part.runs_python)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -45,6 +45,8 @@ class Operation(abc.ABC):
     remarks: Sequence[Advice] = ()
     #: Whether it lets a row pass because of what the row's text lacks.
     checks_text = False
+    #: Whether most of its work holds the GIL, so that threads do not speed it up.
+    runs_python = False
     #: What its user should know before the job runs.
     warnings: Sequence[str] = ()
 

@@ -2,6 +2,7 @@
 
 from .arguments import parameters
 from .catalog import encoder_for, job_from_manifest, reader_types, step_types
+from .chat import ChatEncode
 from .column_step import ColumnStep
 from .earlier_dataset import DatasetInput, dataset_input
 from .input_format import choose_reader
@@ -14,6 +15,7 @@ from .wiring import launches_of
 from .write import WriteDataset
 
 __all__ = [
+    "ChatEncode",
     "ColumnStep",
     "DatasetInput",
     "Elements",

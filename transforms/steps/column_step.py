@@ -68,15 +68,16 @@ class _ApplyFn(BufferingFn):
         self, elements: list[WindowedValue], records: list[Mapping[str, Any]], outcome: Outcome
     ) -> Iterator[Any]:
         step, refused = self._operation.step, Problems()
-        for row, problem in sorted(outcome.problems.items()):
+        for row, problem in sorted((outcome.unfit | outcome.problems).items()):
+            rejects = self._operation.on_error == "reject" or row not in outcome.problems
             if self._dead_letter:
                 error = DataError(str(problem))
                 details = (DataError, repr(error), traceback.format_exception(error))
                 yield beam.pvalue.TaggedOutput(_BAD, elements[row].with_value((elements[row].value, details)))
-            elif self._operation.on_error == "reject" and self.ledger_receiver.exists:
+            elif rejects and self.ledger_receiver.exists:
                 refused[row] = problem
             else:
-                set_aside = _RECEIVE_REJECTS if self._operation.on_error == "reject" else _HANDLE_ERRORS
+                set_aside = _RECEIVE_REJECTS if rejects else _HANDLE_ERRORS
                 raise DataError(
                     f"{step}, element {str(elements[row].value)[:200]}: {problem.reason}.",
                     advice=[problem.advice, set_aside] if problem.advice else [set_aside],
@@ -93,7 +94,7 @@ def _good_rows(elements: list[WindowedValue], records: list[Mapping[str, Any]], 
     if any(is_row(without_key(element.value)) for element in elements):
         row_values = {name: as_row_values(values[name], column.type) for name, column in outcome.columns.items()}
     kept = range(len(records)) if outcome.rows is None else outcome.rows.tolist()
-    gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}.union(outcome.problems)
+    gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}.union(outcome.problems, outcome.unfit)
     for place, row in enumerate(kept):
         if row in gone:
             continue

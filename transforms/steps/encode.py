@@ -15,7 +15,9 @@ from ..errors import ConfigError
 from ..operations.encode import PIECES, EncodeOutput, EncodeText
 from ..operations.operation import Operation
 from ..tokenization.choosing import Needs, find_files
-from ..tokenization.framing import Marker, SpecialTokens
+from ..tokenization.engine import Engine
+from ..tokenization.files.contents import TokenizerFiles
+from ..tokenization.framing import Framing, Marker, SpecialTokens
 from ..tokenization.shipping import ShippedTokenizer
 from ..tokenization.spec import Kind
 from .arguments import OnError, Path, without_credentials
@@ -51,7 +53,7 @@ class EncodeStep(ColumnStep):
         return self._encode
 
     def recorded_options(self) -> Json:
-        return super().recorded_options() | {"tokenizer": self._location()}
+        return super().recorded_options() | {"tokenizer": location_of(self.tokenizer)}
 
     @functools.cached_property
     def _encode(self) -> EncodeText:
@@ -64,25 +66,11 @@ class EncodeStep(ColumnStep):
             takes = f"{type(self).__name__} takes {self.kind.value}, and {files.name} is {found} model."
             raise ConfigError(f"{takes} Use {self.for_kind(engine.kind).__name__}.", "tokenizer")
         framing = engine.framing(self.bos, self.eos, self.max_length, self.special_tokens)
-        info = TokenizerInfo(
-            name=without_credentials(files.name),
-            location=self._location(),
-            pattern=files.pattern,
-            sha256=files.sha256,
-            engine=engine.implementation,
-            vocab_size=len(engine.tokens),
-            id_type="uint16" if engine.id_type == pa.uint16() else "uint32",
-            bos=framing.bos,
-            eos=framing.eos,
-            file=engine.file_name,
-            bos_token=engine.name_of(framing.bos),
-            eos_token=engine.name_of(framing.eos),
-        )
         return EncodeText(
             type(self).__name__,
             shipped,
             framing,
-            tokenizer_info=info,
+            tokenizer_info=describe_tokenizer(self.tokenizer, files, engine, framing),
             column=self.column,
             output_column=self.output_column,
             output=self.output,
@@ -92,14 +80,34 @@ class EncodeStep(ColumnStep):
             remarks=engine.remarks(self.bos, self.eos),
         )
 
-    def _location(self) -> str | list[str] | None:
-        """How the tokenizer can be found again, from any working directory. None if it was given in memory."""
-        if isinstance(self.tokenizer, str | os.PathLike):
-            path = storage.absolute(self.tokenizer)
-            return path if os.path.exists(path) else without_credentials(os.fspath(self.tokenizer))
-        if isinstance(self.tokenizer[0], str | os.PathLike):
-            return [storage.absolute(path) for path in self.tokenizer]
-        return None
+
+def describe_tokenizer(
+    given: Path | Sequence[Any], files: TokenizerFiles, engine: Engine, framing: Framing
+) -> TokenizerInfo:
+    return TokenizerInfo(
+        name=without_credentials(files.name),
+        location=location_of(given),
+        pattern=files.pattern,
+        sha256=files.sha256,
+        engine=engine.implementation,
+        vocab_size=len(engine.tokens),
+        id_type="uint16" if engine.id_type == pa.uint16() else "uint32",
+        bos=framing.bos,
+        eos=framing.eos,
+        file=engine.file_name,
+        bos_token=engine.name_of(framing.bos),
+        eos_token=engine.name_of(framing.eos),
+    )
+
+
+def location_of(tokenizer: Path | Sequence[Any]) -> str | list[str] | None:
+    """How the tokenizer can be found again, from any working directory. None if it was given in memory."""
+    if isinstance(tokenizer, str | os.PathLike):
+        path = storage.absolute(tokenizer)
+        return path if os.path.exists(path) else without_credentials(os.fspath(tokenizer))
+    if isinstance(tokenizer[0], str | os.PathLike):
+        return [storage.absolute(path) for path in tokenizer]
+    return None
 
 
 class Encode(EncodeStep):

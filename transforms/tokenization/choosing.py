@@ -26,6 +26,8 @@ class Needs(NamedTuple):
 
     match_special: bool = False
     markers: frozenset[str] = frozenset()
+    #: Text follows markers, where `sentencepiece` and `transformers` put spaces differently.
+    as_transformers: bool = False
 
     @classmethod
     def of(cls, special_tokens: str, markers: Iterable[Marker]) -> Self:
@@ -35,6 +37,7 @@ class Needs(NamedTuple):
 
 
 PLAIN_TEXT = Needs()
+CHATS = Needs(match_special=True, as_transformers=True)
 
 
 def find_files(source: TokenizerName, pattern: str | None = None, needs: Needs = PLAIN_TEXT) -> TokenizerFiles:
@@ -42,7 +45,7 @@ def find_files(source: TokenizerName, pattern: str | None = None, needs: Needs =
 
 
 def choose_files(found: Found, needs: Needs = PLAIN_TEXT) -> TokenizerFiles:
-    files, beside = found
+    files, beside = found.files, found.companions
     if beside is None:
         return files
     companions = Companions(beside)
@@ -90,11 +93,16 @@ def _for_model(files: TokenizerFiles, companions: Companions, needs: Needs) -> T
     added = companions.added_tokens()
     if numbering and isinstance(whole.get("model"), dict):
         added += whole.get("added_tokens") or []
-        if _says_more(JsonParts(whole), model, companions, added) or _lacking(model, added, needs):
+        if (
+            needs.as_transformers
+            or _says_more(JsonParts(whole), model, companions, added)
+            or _lacking(model, added, needs)
+        ):
             return _for_json(_as_json_files(files, numbering), companions)
     else:
         _refuse_what_only_code_knows(files.name, companions, agreement.other_numbering(model, whole, added))
-        if (lacking := _lacking(model, added, needs)) or agreement.has_other_prefix(model, companions.config):
+        lacking, converts = _lacking(model, added, needs), needs.as_transformers and can_be_json(model)
+        if lacking or converts or agreement.has_other_prefix(model, companions.config):
             return _converted(files, model, companions, lacking)
 
     other_roles = _other_roles(model, companions)

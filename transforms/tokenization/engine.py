@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..errors import Advice, ConfigError, Option, did_you_mean, listed, quoted
 from .core import _core
 from .framing import END_MARKERS, START_MARKERS, TURN_ENDS, Framing, Marker, SpecialTokens
 from .spec import Kind, TokenizerSpec
+from .vocabulary import AddedToken
 
 
 class Encoded(NamedTuple):
@@ -62,6 +63,12 @@ class Engine(abc.ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._spec,)
+
+    @property
+    def added_tokens(self) -> Sequence[AddedToken]:
+        """Those that are cut out of a text before the model sees it."""
+        special = [AddedToken(content, number) for content, number in self._special.items()]
+        return getattr(self._spec, "added", special)
 
     @abc.abstractmethod
     def decode(self, ids: list[int]) -> str: ...

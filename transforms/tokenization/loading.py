@@ -11,7 +11,7 @@ from .byte_bpe.merges_file import read_pair
 from .byte_bpe.rank_file import read_ranks
 from .byte_bpe.tekken import is_tekken, read_tekken
 from .byte_bpe.tokenizer_json import read_byte_bpe
-from .choosing import Needs, choose_files
+from .choosing import CHATS, Needs, choose_files
 from .engine import Engine
 from .files.contents import FileFormat, TokenizerFiles
 from .files.finding import Found, TokenizerName, locate
@@ -52,7 +52,8 @@ def load_as_used(
     files = found.files  # release 0.1.0 took these as they are
     if files.sha256 != sha256 and (files := choose_files(found, Needs.of("text", markers))).sha256 != sha256:
         with contextlib.suppress(ConfigError):
-            files = choose_files(found, Needs(match_special=True))
+            if (files := choose_files(found, Needs(match_special=True))).sha256 != sha256:
+                files = choose_files(found, CHATS)
     return Tokenizer(build_engine(files))
 
 

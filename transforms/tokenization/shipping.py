@@ -31,9 +31,12 @@ class ShippedTokenizer:
     def also_in(self, folders: Sequence[str]) -> Self:
         return dataclasses.replace(self, file=self.file.also_in(folders))
 
+    def files(self) -> TokenizerFiles:
+        return TokenizerFiles.unpack(self.file.read("tokenizer"))
+
     def load(self) -> Engine:
         with _lock:
-            return _loaded.get(self.sha256) or _remember(TokenizerFiles.unpack(self.file.read("tokenizer")))
+            return _loaded.get(self.sha256) or _remember(self.files())
 
 
 def _remember(files: TokenizerFiles) -> Engine:

@@ -41,6 +41,14 @@ class Companions:
     def marker(self, role: str) -> str | None:
         return token_name(self._named.get(f"{role}_token"))
 
+    def special_tokens(self) -> dict[str, str]:
+        """By their roles, such as `bos_token`, as a chat template can name them."""
+        extra = self.config.get("extra_special_tokens")
+        usual = DEFAULT_TOKENS.get(stem_of(self.tokenizer_class() or ""), {})
+        unstated = {key: it for key, it in usual.items() if key not in self.config}
+        named = unstated | self._named | (extra if isinstance(extra, dict) else {})
+        return {key: name for key, it in named.items() if key.endswith("_token") and (name := token_name(it))}
+
     def added_tokens(self, vocabulary: Mapping[str, Any] | None = None) -> list[AddedEntry]:
         """In the order of their ids. The vocabulary gives the ids of special tokens that are only named."""
         usual = DEFAULT_TOKENS.get(stem_of(str(self.config.get("tokenizer_class") or "GPT2")), {})

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import urllib.request
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ... import storage
@@ -18,6 +18,8 @@ from .contents import TokenizerFile, TokenizerFiles
 TokenizerName = str | os.PathLike[str] | Sequence[Any]
 
 MAX_FILE_BYTES = 256 << 20
+
+TEMPLATE, MORE_TEMPLATES = "chat_template.jinja", "additional_chat_templates/"
 
 _PAIRS = [("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe")]
 _MODELS = ["spiece.model", "sentencepiece.bpe.model", "tokenizer.model", "tiktoken.model"]
@@ -33,19 +35,42 @@ class Found(NamedTuple):
     files: TokenizerFiles
     #: By name. None for a named file that is a whole tokenizer: it gives its own library's ids, whatever is beside it.
     companions: dict[str, TokenizerFile] | None
+    #: The files of its chat templates, by their paths in its folder.
+    templates: Mapping[str, TokenizerFile] = {}
 
 
-def locate(source: TokenizerName, pattern: str | None = None) -> Found:
+def locate_with_templates(source: TokenizerName, pattern: str | None = None) -> Found:
+    found = locate(source, pattern, [*_HUB_FILES, TEMPLATE, f"{MORE_TEMPLATES}*.jinja"])
+    vocabulary = found.files.paths[found.files.format.value]
+    if "/" not in vocabulary:  # it was given in memory
+        return found
+    folder = vocabulary.rpartition("/")[0]
+    more = [] if _is_on_the_web(folder) else storage.list_tree(f"{folder}/{MORE_TEMPLATES.rstrip('/')}", depth=1)
+    names = [TEMPLATE, *sorted(it.path.removeprefix(f"{folder}/") for it in more if it.path.endswith(".jinja"))]
+    return found._replace(templates={name: file for name in names if (file := read_file(f"{folder}/{name}"))})
+
+
+def read_file(name: str) -> TokenizerFile | None:
+    """A path or a URL. None if there is no such file."""
+    path, read = (name, _download) if _is_on_the_web(name) else (storage.absolute(name), _read)
+    return None if (content := read(path)) is None else TokenizerFile(path.partition("?")[0], content)
+
+
+def _is_on_the_web(name: str) -> bool:
+    return name.startswith(("http://", "https://"))
+
+
+def locate(source: TokenizerName, pattern: str | None = None, hub_files: Sequence[str] = _HUB_FILES) -> Found:
     if not isinstance(source, str | os.PathLike):
         return _from_pair(source, pattern)
     name = os.fspath(source)
-    if name.startswith(("http://", "https://")):
+    if _is_on_the_web(name):
         return _from_file(name, name, _download, pattern)
     path = storage.absolute(name)
     if storage.stat(path):
         return _from_file(name, path, _read, pattern)
     if not storage.is_url(path) and not os.path.isdir(path):
-        path = _fetch_from_hub(name)
+        path = _fetch_from_hub(name, hub_files)
     return _from_folder(name, path, pattern)
 
 
@@ -75,7 +100,7 @@ def _download(url: str) -> bytes | None:
     return _unless_pointer(url.partition("?")[0], content)
 
 
-def _fetch_from_hub(name: str) -> str:
+def _fetch_from_hub(name: str, files: Sequence[str]) -> str:
     match = _HUB_NAME.fullmatch(name)
     if not match or name.lower().endswith(_FILE_ENDINGS):
         raise ConfigError(f"The tokenizer {name} does not exist. Give a file, a folder, a URL or a Hub name.")
@@ -84,7 +109,7 @@ def _fetch_from_hub(name: str) -> str:
 
     try:
         with disable_progress_bars():
-            return str(snapshot_download(match[1], revision=match[2], allow_patterns=_HUB_FILES))
+            return str(snapshot_download(match[1], revision=match[2], allow_patterns=list(files)))
     except Exception as error:  # the Hub client raises its HTTP library's errors as well as its own
         raise _hub_refusal(name, error) from error
 

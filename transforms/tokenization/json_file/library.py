@@ -14,7 +14,7 @@ from ..engine import Encoded, Engine
 from ..files.contents import TokenizerFile, TokenizerLabel
 from ..framing import Framing
 from ..spec import Kind, TokenizerSpec
-from ..vocabulary import MAX_ID, special_ids, with_added
+from ..vocabulary import MAX_ID, AddedToken, special_ids, with_added
 from .parts import JsonDocument, JsonSpec
 
 _PARTS = ("model", "normalizer", "pre_tokenizer", "post_processor", "decoder", "added_tokens", "truncation", "padding")
@@ -103,6 +103,13 @@ class LibraryEngine(Engine):
         self.implementation = "library"
         self.why_slow = f"it has {spec.not_compiled}, so it runs slowly, on the `tokenizers` library"
         self.unknown = library.token_to_id(spec.unknown) if isinstance(spec.unknown, str) else spec.unknown
+
+    @property
+    def added_tokens(self) -> Sequence[AddedToken]:
+        return [
+            AddedToken(it.content, number, it.special, it.normalized, it.single_word, it.lstrip, it.rstrip)
+            for number, it in self._library(False).get_added_tokens_decoder().items()
+        ]
 
     def encode(self, texts: pa.Array, framing: Framing) -> Encoded:
         chunks, truncated, done = [pa.array([], pa.list_(self.id_type))], 0, 0

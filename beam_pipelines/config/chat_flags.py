@@ -1,0 +1,50 @@
+"""The flags of `tokenbeam tokenize` that go with `--chat`."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from transforms.errors import ConfigError
+
+from .inputs import named_value
+
+_PYTHON_WORDS = {"True": True, "False": False, "None": None}
+
+
+@dataclasses.dataclass
+class ChatFlags:
+    """Each has the name of its option of ChatEncode."""
+
+    template: str | None
+    train_on: str | None
+    max_length: int | None
+    too_long: str | None
+    date: str | None
+    variables: Sequence[str]
+    special_tokens: str | None
+
+    def options(self) -> dict[str, Any]:
+        """Those that were given."""
+        pairs = (named_value("--variables", it, "name=value, such as enable_thinking=false") for it in self.variables)
+        given = vars(self) | {"variables": {name: _typed(value) for name, value in pairs}}
+        return {name: value for name, value in given.items() if value}
+
+
+def _typed(value: str) -> Any:
+    """The text "false" would count as true in a template."""
+    try:
+        return _PYTHON_WORDS[value] if value in _PYTHON_WORDS else json.loads(value)
+    except ValueError:
+        return value
+
+
+def take_chat_flags(flags: dict[str, Any]) -> ChatFlags | None:
+    """Removes them from `flags`. None without `--chat`."""
+    chat = ChatFlags(**{field.name: flags.pop(field.name) for field in dataclasses.fields(ChatFlags)})
+    if flags.pop("chat"):
+        return chat
+    for name in chat.options():
+        hint = " To filter long documents, use --max-tokens." if name == "max_length" else ""
+        raise ConfigError(f"--{name.replace('_', '-')} needs --chat.{hint}")
+    return None

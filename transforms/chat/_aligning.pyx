@@ -1,0 +1,77 @@
+# distutils: language = c++
+# cython: boundscheck=False, wraparound=False
+"""Finds each token in the text that it came from, by its spelling. So the encoders need not keep offsets."""
+
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
+
+from ..native.views cimport Strings, StringsView
+
+import numpy as np
+
+
+cdef inline bint is_space(uint8_t byte) noexcept nogil:
+    return byte == 32 or 9 <= byte <= 13
+
+
+cdef inline bint stands_at(const uint8_t* text, int64_t room, const uint8_t* token, int64_t size) noexcept nogil:
+    cdef int64_t n
+    if size > room:
+        return False
+    for n in range(size):
+        if text[n] != token[n]:
+            return False
+    return True
+
+
+cdef bint mark_row(
+    const uint8_t* text, int64_t size, const int64_t* edge, const int64_t* last_edge, const uint32_t* ids,
+    int64_t count, const Strings& spellings, const uint8_t* takes_space_after, int8_t* mask,
+) noexcept nogil:
+    cdef int64_t at = 0, start, length, n
+    cdef const uint8_t* token
+    for n in range(count):
+        if ids[n] >= spellings.count:
+            return False
+        token = spellings.data + spellings.offsets[ids[n]]
+        length, start = spellings.offsets[ids[n] + 1] - spellings.offsets[ids[n]], at
+        while not stands_at(text + at, size - at, token, length):
+            if token[0] == 32 and stands_at(text + at, size - at, token + 1, length - 1):  # a space that was put in
+                length -= 1
+                break
+            if at == size or not is_space(text[at]):  # which a marker may take with it
+                return False
+            at += 1
+        at += length
+        while takes_space_after[ids[n]] and at < size and is_space(text[at]):
+            at += 1
+        while edge < last_edge and edge[1] <= start:
+            edge += 2
+        mask[n] = edge < last_edge and max(at, start + 1) > edge[0]
+    return at == size
+
+
+def mark_tokens(
+    texts, const int64_t[::1] edge_offsets, const int64_t[::1] edges, const int64_t[::1] id_offsets,
+    const uint32_t[::1] ids, spellings, const uint8_t[::1] takes_space_after,
+):
+    cdef StringsView text_view = StringsView(texts), spelling_view = StringsView(spellings)
+    cdef Strings rows = text_view.strings
+    cdef size_t row
+    if not (
+        len(edge_offsets) == len(id_offsets) == rows.count + 1
+        and (edge_offsets[rows.count], id_offsets[rows.count]) == (len(edges), len(ids))
+        and len(takes_space_after) == spelling_view.strings.count
+    ):
+        raise ValueError("the arrays do not go together")
+    mask, is_spelled = np.zeros(len(ids), np.int8), np.zeros(rows.count, np.uint8)
+    cdef int8_t[::1] marks = mask
+    cdef uint8_t[::1] spelled = is_spelled
+    with nogil:
+        for row in range(rows.count):
+            spelled[row] = mark_row(
+                rows.data + rows.offsets[row], rows.offsets[row + 1] - rows.offsets[row],
+                &edges[0] + edge_offsets[row], &edges[0] + edge_offsets[row + 1],
+                &ids[0] + id_offsets[row], id_offsets[row + 1] - id_offsets[row],
+                spelling_view.strings, &takes_space_after[0], &marks[0] + id_offsets[row],
+            )
+    return mask, np.flatnonzero(is_spelled == 0).tolist()

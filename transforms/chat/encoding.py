@@ -1,0 +1,201 @@
+"""From rendered chats to their ids and masks. Each text is encoded whole, since a token may straddle a turn's edge."""
+
+import functools
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.problems import Problem, Problems
+from ..tokenization.byte_bpe.spec import token_bytes
+from ..tokenization.framing import Framing
+from ..tokenization.json_file.library import open_in_library
+from ..tokenization.json_file.parts import SPACE_SYMBOL
+from ..tokenization.shipping import ShippedTokenizer
+from ..tokenization.spec import Kind
+from ..tokenization.vocabulary import AddedToken
+from . import _aligning
+from .rendering import RenderedChat
+from .typed_markers import any_of
+
+_MATCHING, _AS_TEXT = Framing(match_special=True), Framing()
+_BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
+_IN_NO_TEXT = b"\xff"
+_NO_OFFSETS = Problem(
+    "uncertain tokens", "the tokenizer changes its text, so it is not certain which tokens are trained"
+)
+_NO_TEXT_FOR_MARKER = Problem("a typed marker", "the tokenizer cannot spell a marker that was typed in it as text")
+
+
+class EncodedChats(NamedTuple):
+    offsets: np.ndarray
+    ids: np.ndarray
+    mask: np.ndarray
+    problems: Problems
+
+
+class _Stretch(NamedTuple):
+    """Of a chat with typed markers: text that is encoded by itself, or one of the template's markers."""
+
+    start: int
+    end: int
+    marker: int | None = None
+
+
+class ChatTokenizer:
+    """Safe to share between threads."""
+
+    def __init__(self, shipped: ShippedTokenizer) -> None:
+        self._shipped, self.engine = shipped, shipped.load()
+        self.added = {token.content: token for token in self.engine.added_tokens}
+        self._spellings = self._spell_tokens()
+        self._takes_space_after = np.zeros(len(self.engine.tokens), np.uint8)
+        self._takes_space_after[[token.id for token in self.added.values() if token.rstrip]] = 1
+
+    def _spell_tokens(self) -> pa.Array:
+        tokens = self.engine.tokens
+        if self.engine.kind is Kind.BYTE_BPE:
+            spelled = token_bytes(tokens).to_pylist()
+        else:
+            spelled = [token and _piece_bytes(token) for token in tokens]
+        for token in self.added.values():
+            # Gemma lists runs of spaces among its added tokens.
+            spelled[token.id] = token.content.encode() if token.content.strip(SPACE_SYMBOL) else spelled[token.id]
+        return pa.array([it or _IN_NO_TEXT for it in spelled], pa.large_binary())
+
+    def encode(self, chats: Sequence[RenderedChat]) -> EncodedChats:
+        texts = pa.array([chat.text for chat in chats], pa.large_string())
+        encoded = self.engine.encode(texts, _MATCHING)
+        problems = {row: _cannot_encode(reason) for row, reason in encoded.failures.items()}
+        offsets, ids = encoded.ids.offsets.to_numpy().astype(np.int64), encoded.ids.values.to_numpy().astype(np.uint32)
+        if typed := [row for row, chat in enumerate(chats) if chat.typed]:
+            rows = np.split(ids, offsets[1:-1])
+            for row in typed:
+                if (own := self._with_typed_markers(chats[row])) is None:
+                    problems[row] = _NO_TEXT_FOR_MARKER
+                rows[row] = np.array(own or [], np.uint32)
+            offsets, ids = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
+        edges = [_in_bytes(chat.text, chat.edges) for chat in chats]
+        edge_offsets, all_edges = np.cumsum([0, *map(len, edges)]), np.fromiter(itertools.chain(*edges), np.int64)
+        mask, unspelled = _aligning.mark_tokens(
+            texts, edge_offsets, all_edges, offsets, ids, self._spellings, self._takes_space_after
+        )
+        for row in unspelled:
+            place = slice(offsets[row], offsets[row + 1])
+            if (own_mask := self._mask_by_library(chats[row], ids[place].tolist())) is None:
+                problems.setdefault(row, _NO_OFFSETS)
+            mask[place] = 0 if own_mask is None else own_mask
+        return EncodedChats(offsets, ids, mask, problems)
+
+    @functools.cached_property
+    def _library(self) -> Any:
+        files = self._shipped.files()
+        try:
+            return open_in_library(files["json"], files.label, match_special=True)
+        except Exception:  # it is no tokenizer.json; the library raises nothing more exact
+            return None
+
+    def _mask_by_library(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
+        """For a text that the tokenizer normalises, or that has unknown tokens."""
+        if chat.edges == [0, len(chat.text)]:
+            return np.ones(len(ids), np.int8)
+        if self._library is None or (found := self._library.encode(chat.text, add_special_tokens=False)).ids != ids:
+            return self._mask_of_normalised(chat, ids)
+        starts, ends = np.array(found.offsets, np.int64).reshape(-1, 2).T
+        spans = zip(chat.edges[::2], chat.edges[1::2], strict=True)
+        return sum(((starts < end) & (ends > start) for start, end in spans), np.zeros(len(ids), bool)).astype(np.int8)
+
+    def _mask_of_normalised(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
+        """The library would match typed markers, but it can tell what text the ids should spell."""
+        if self._library is None or self._library.normalizer is None:
+            return None
+        cuts = itertools.pairwise([0, *chat.edges, len(chat.text)])
+        pieces = [self._library.normalizer.normalize_str(chat.text[start:end]).encode() for start, end in cuts]
+        edges = np.cumsum([len(piece) for piece in pieces[:-1]], dtype=np.int64)
+        mask, unspelled = _aligning.mark_tokens(
+            pa.array([b"".join(pieces)]),
+            np.array([0, len(edges)]),
+            edges,
+            np.array([0, len(ids)]),
+            np.array(ids, np.uint32),
+            self._spellings,
+            self._takes_space_after,
+        )
+        return None if unspelled else mask
+
+    def _ids(self, texts: list[str], framing: Framing) -> list[list[int]]:
+        return self.engine.encode(pa.array(texts, pa.string()), framing).ids.to_pylist()
+
+    @functools.cached_property
+    def _special(self) -> re.Pattern[str]:
+        return any_of(content for content, token in self.added.items() if token.special)
+
+    @functools.cached_property
+    def _spaces_after_markers(self) -> bool:
+        """Whether text after a marker gets the space, if any, that text at the start gets."""
+        marker = next((content for content, token in self.added.items() if token.special), "")
+        alone, after_marker = self._ids(["a", f"{marker}a"], _MATCHING)
+        return after_marker[-len(alone) :] == alone
+
+    def _with_typed_markers(self, chat: RenderedChat) -> list[int] | None:
+        """Encodes what lies between the template's own markers as plain text."""
+        ids: list[int] = []
+        typed_ids = {self.added[chat.text[start:end]].id for start, end in chat.typed}
+        previous = None
+        for stretch in self._stretches(chat):
+            if stretch.marker is not None:
+                ids.append(stretch.marker)
+            elif stretch.start < stretch.end:
+                is_as_at_start = previous is None or (previous.marker is not None and self._spaces_after_markers)
+                if (own := self._plain_ids(chat.text[stretch.start : stretch.end], is_as_at_start)) is None:
+                    return None
+                if any(self.added[self.engine.tokens[it] or ""].special for it in typed_ids.intersection(own)):
+                    return None
+                ids += own
+            previous = stretch
+        return ids
+
+    def _plain_ids(self, text: str, is_as_at_start: bool) -> list[int] | None:
+        if is_as_at_start or self.engine.kind is Kind.BYTE_BPE:
+            return self._ids([text], _AS_TEXT)[0]
+        # A character that no token joins takes the space that the start of a text gets.
+        lead, led = self._ids(["\x01", f"\x01{text}"], _AS_TEXT)
+        return led[len(lead) :] if led[: len(lead)] == lead else None
+
+    def _stretches(self, chat: RenderedChat) -> list[_Stretch]:
+        text, stretches, start = chat.text, [], 0
+        hidden = list(text)
+        for typed_start, typed_end in chat.typed:
+            hidden[typed_start:typed_end] = "\0" * (typed_end - typed_start)
+        own = [(*found.span(), self.added[found[0]]) for found in self._special.finditer("".join(hidden))]
+        # The tokenizer matches a marker that is not special in any text, unless the text is cut inside it.
+        cuts = [(at + 1, at + 1, None) for at, end in chat.typed if not self.added[text[at:end]].special]
+        token: AddedToken | None
+        for marker_start, marker_end, token in sorted([*own, *cuts], key=lambda it: it[0]):
+            before = text[start:marker_start]
+            stretches.append(_Stretch(start, start + len(before.rstrip() if token and token.lstrip else before)))
+            start = marker_end
+            if token:
+                stretches.append(_Stretch(marker_start, marker_end, token.id))
+                while token.rstrip and text[start : start + 1].isspace():
+                    start += 1
+        return [*stretches, _Stretch(start, len(text))]
+
+
+def _piece_bytes(token: str) -> bytes:
+    if len(token) == 6 and (byte := _BYTE_TOKEN.fullmatch(token)):
+        return bytes.fromhex(byte[1])
+    return token.replace(SPACE_SYMBOL, " ").encode()
+
+
+def _cannot_encode(reason: str) -> Problem:
+    return Problem("the tokenizer cannot encode the text", f"the tokenizer cannot encode the text: {reason}")
+
+
+def _in_bytes(text: str, edges: list[int]) -> list[int]:
+    if text.isascii():
+        return edges
+    return list(itertools.accumulate(len(text[start:end].encode()) for start, end in itertools.pairwise([0, *edges])))

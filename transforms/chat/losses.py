@@ -1,0 +1,47 @@
+"""Counts what a template leaves out of a chat without a word."""
+
+from typing import Any
+
+from .marking import Located
+from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Message, function_of
+from .turns import UNKNOWN, Span, calls_in
+
+
+def count_losses(messages: list[Message], text: str, located: Located, spans: list[Span]) -> dict[str, int]:
+    """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
+    notes = [_note_for(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
+    for place, message in enumerate(messages):
+        if "tool_calls" in message:
+            names = [function_of(call)["name"] for call in message["tool_calls"]]
+            written = _written_for(place, text, located, spans)
+            notes += ["dropped_tool_calls"] * (len(names) - calls_in(names, written, 0, len(written)))
+    return {note: notes.count(note) for note in dict.fromkeys(notes)}
+
+
+def _note_for(message: Message, place: int, is_reasoning: bool) -> str:
+    if is_reasoning:
+        return "dropped_reasoning"
+    if message["role"] in SYSTEM_ROLES:
+        return "dropped_system_prompts"
+    if message["role"] in TOOL_ROLES:
+        return "dropped_tool_results"
+    if "tool_calls" in message:
+        return "dropped_text_beside_tool_calls"
+    reason = f"the template leaves out all or part of message {place + 1}, which is the {message['role']}'s"
+    raise BadChat("the template drops content", reason)
+
+
+def _written_for(place: int, text: str, located: Located, spans: list[Span]) -> str:
+    """The message's turn, without the content and the reasoning, which may mention a tool too."""
+    end = min((it.start for it in located.anchors if it.message > place), default=len(text))
+    start = max((it.end for it in located.anchors if it.message < place and it.end <= end), default=0)
+    own = [span for span in spans if span.message in (place, UNKNOWN)]
+    written = "".join(text[max(span.start, start) : min(span.end, end)] for span in own)
+    for anchor in located.anchors:
+        if anchor.message == place:
+            written = written.replace(text[anchor.start : anchor.end], "", 1)
+    return written
+
+
+def mentions_any(tools: list[Any], text: str) -> bool:
+    return any(str(function_of(tool).get("name", "")) in text for tool in tools)

@@ -1,0 +1,186 @@
+"""Learns from a few made-up chats how a template opens and ends the assistant's turns, and which content it takes."""
+
+import contextlib
+import functools
+import json
+import re
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+from ..tokenization.framing import TURN_ENDS
+from .marking import agreement
+from .messages import ASSISTANT, SYSTEM_ROLES, TOOL_ROLES, USER, BadChat, Message
+
+#: Takes messages, tools and whether to add the generation prompt.
+Render = Callable[[list[Message], list[Any] | None, bool], str]
+
+#: What looks like a marker, whether or not the tokenizer has it as a token.
+MARKER = r"<[^<>\s]+>|\[[A-Z_/]+\]"
+_ATOM = re.compile(rf"{MARKER}|\w+|.", re.DOTALL)
+_ASKED, _ANSWER, _ASKED_AGAIN, _ANSWER_AGAIN, _ARGUMENT, _RESULT, _RULES = (f"Probe{it}Text" for it in "ABCDEFG")
+_PARAMETERS = {
+    "type": "object",
+    "properties": {"key": {"type": "string", "description": "A key."}},
+    "required": ["key"],
+}
+_TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "Looks up.", "parameters": _PARAMETERS}}]
+_CALL_ID = "call00001"
+
+
+class Opening(NamedTuple):
+    """What the generation prompt puts after a message's content."""
+
+    header: str  # which every turn of the assistant starts with
+    prefill: str  # which a finished turn may lack, such as the tag that opens reasoning
+
+
+def agreed_length(opening: str, text: str, at: int = 0) -> int:
+    """How much of the opening stands at that place. A marker or a word counts only whole."""
+    agreed = agreement(opening, text[at : at + len(opening)])
+    if agreed == len(opening):
+        return agreed
+    return max((atom.end() for atom in _ATOM.finditer(opening) if atom.end() <= agreed), default=0)
+
+
+def _after(text: str, word: str, until: str | None = None) -> str:
+    if word not in text:
+        raise BadChat("the template drops content", "the template leaves out the messages of a simple chat")
+    tail = text.rpartition(word)[2]
+    return tail.partition(until)[0] if until else tail
+
+
+def as_parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]
+
+
+class Habits:
+    """Of one template with one set of variables. Raises BadChat if it cannot render the simplest chat."""
+
+    def __init__(self, render: Render, eos: str | None, odd_markers: Collection[str], needs_tools: bool) -> None:
+        """`odd_markers` are special tokens that do not look like markers."""
+        self._render, self._known_ends = render, {*TURN_ENDS, eos}
+        self._marker = re.compile("|".join([*map(re.escape, sorted(odd_markers, key=len, reverse=True)), MARKER]))
+        self._usual_tools = _TOOLS if needs_tools else None
+        self._forms: dict[str, tuple[bool, bool]] = {}
+        self._find_simple_chat()
+        asked, answer = self._say(USER, _ASKED), self._say(ASSISTANT, _ANSWER)
+        one_turn = self._text([asked, answer])
+        #: A chat of two turns, which shows the markers that give a chat its structure.
+        self.sample = one_turn
+        with contextlib.suppress(BadChat):
+            self.sample = self._text(
+                [asked, answer, self._say(USER, _ASKED_AGAIN), self._say(ASSISTANT, _ANSWER_AGAIN)]
+            )
+        last, middle = _after(one_turn, _ANSWER), self.sample.partition(_ANSWER)[2].partition(_ASKED_AGAIN)[0]
+        #: Whether a turn is ended only by the marker that opens the next one.
+        self.ends_with_next_role = not self._marker.search(last)
+        self.stops = self._plain_stops(middle, last)
+        turns = [_after(one_turn, _ASKED), _after(self.sample, _ASKED)]
+        #: By the role of the message before the turn.
+        self.openings = {USER: self._opening([asked], _ASKED, turns)}
+        with contextlib.suppress(BadChat):
+            self._probe_tools(asked, answer, turns)
+        self.stop = re.compile("|".join(map(re.escape, self.stops)) or "(?!)")
+        #: The header alone, without what ends the message before it.
+        self.header = self._bare_header(_after(self._text([asked]), _ASKED)) if self._ends_alone(asked) else ""
+
+    def _find_simple_chat(self) -> None:
+        first_failure = None
+        for self._uses_parts, needs_system in ((False, False), (True, False), (False, True)):
+            self._preamble = [self._say("system", _RULES)] if needs_system else []
+            try:
+                _after(_after(self._text([self._say(USER, _ASKED), self._say(ASSISTANT, _ANSWER)]), _ASKED), _ANSWER)
+            except BadChat as failure:
+                first_failure = first_failure or failure
+            else:
+                return
+        assert first_failure
+        raise first_failure
+
+    def _say(self, role: str, text: str) -> Message:
+        return {"role": role, "content": as_parts(text) if self._uses_parts else text}
+
+    def _text(self, messages: list[Message], tools: list[Any] | None = None, prompt: bool = False) -> str:
+        return self._render([*self._preamble, *messages], tools or self._usual_tools, prompt)
+
+    def _ends_alone(self, message: Message) -> bool:
+        try:
+            return _ASKED in self._text([message])
+        except BadChat:
+            return False
+
+    def _plain_stops(self, middle: str, last: str) -> list[str]:
+        """`middle` and `last` are what follows an answer before another question, and at the end of the chat."""
+        in_middle, in_last = self._marker.findall(middle), self._marker.findall(last)
+        in_both = self._marker.findall(last[: agreement(last, middle)])
+        stops = (self._known(in_middle) or in_both[-1:] or in_middle)[:1]
+        if not set(stops) & set(in_last):
+            stops += (self._known(in_last) or in_last[-1:])[:1]
+        return stops
+
+    def _known(self, markers: Iterable[str]) -> list[str]:
+        return [marker for marker in markers if marker in self._known_ends]
+
+    def _opening(self, messages: list[Message], word: str, turns: list[str], tools: Any = None) -> Opening:
+        """`turns` are what follows the word in chats that go on with a turn of the assistant."""
+        opening = _after(self._text(messages, tools, prompt=True), word)
+        shared = min(agreed_length(opening, turn) for turn in turns)
+        return Opening(opening[:shared], opening[shared:])
+
+    def _bare_header(self, without_prompt: str) -> str:
+        header = self.openings[USER].header
+        ends = [found.end() for found in self.stop.finditer(header)]
+        return header[ends[-1] if ends else agreed_length(header, without_prompt) :].lstrip()
+
+    @functools.cached_property
+    def _call(self) -> Message:
+        """In the first form that the template renders."""
+        for arguments in ({"key": _ARGUMENT}, json.dumps({"key": _ARGUMENT})):
+            calls = [{"id": _CALL_ID, "type": "function", "function": {"name": "look_up", "arguments": arguments}}]
+            call = self._say(ASSISTANT, "") | {"tool_calls": calls}
+            with contextlib.suppress(BadChat):
+                self._text([self._say(USER, _ASKED), call], _TOOLS)
+                break
+        return call
+
+    def _result(self, content: Any) -> Message:
+        return {"role": "tool", "name": "look_up", "tool_call_id": _CALL_ID, "content": content}
+
+    def _probe_tools(self, asked: Message, answer: Message, turns: list[str]) -> None:
+        called = self._text([asked, self._call], _TOOLS)
+        if _ARGUMENT not in called:
+            return
+        self.openings[USER] = self._opening([asked], _ASKED, [*turns, _after(called, _ASKED)])
+        last, result = _after(called, _ARGUMENT), self._result(self._say(USER, _RESULT)["content"])
+        if not self.ends_with_next_role and not set(self.stops) & set(markers := self._marker.findall(last)):
+            self.stops += markers[-1:]
+        answered = self._text([asked, self._call, result, answer], _TOOLS)
+        middle = answered.partition(_ARGUMENT)[2].partition(_RESULT)[0]
+        if self.ends_with_next_role and not any(stop in middle for stop in self.stops):
+            self.stops += self._marker.findall(middle[agreed_length(last, middle) :])[:1]
+        opening = self._opening([asked, self._call, result], _RESULT, [_after(answered, _RESULT)], _TOOLS)
+        self.openings |= dict.fromkeys(TOOL_ROLES, opening)
+
+    def forms_for(self, role: str) -> tuple[bool, bool]:
+        """Whether it renders that role's content as a string, and as a list of parts."""
+        if role not in self._forms:
+            self._forms[role] = self._renders(role, _RESULT), self._renders(role, as_parts(_RESULT))
+        return self._forms[role]
+
+    def _renders(self, role: str, content: Any) -> bool:
+        asked, answer, probe = (
+            self._say(USER, _ASKED),
+            self._say(ASSISTANT, _ANSWER),
+            {"role": role, "content": content},
+        )
+        try:
+            if role in SYSTEM_ROLES:
+                text = self._render([probe, asked, answer], self._usual_tools, False)
+            elif role in TOOL_ROLES:
+                text = self._text([asked, self._call, self._result(content) | probe, answer], _TOOLS)
+            else:
+                text = self._text([probe, answer] if role == USER else [asked, probe])
+        except BadChat:
+            return False
+        # A template that knows no parts may print the list itself.
+        return _RESULT in text and not re.search(rf"""text['"]: ?['"]{_RESULT}""", text)

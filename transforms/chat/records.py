@@ -1,0 +1,61 @@
+"""The fields of a table's rows as Python objects, with keys in the order that they were written."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ..data.columns import as_strings, select
+from ..data.json.columns import dumps, loads, to_python
+from ..data.type_names import is_json
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def columns_in(table: pa.Table, parent: str, names: Sequence[str]) -> dict[str, pa.Array]:
+    """`parent` is empty, or ends with a slash."""
+    return {name: column for name in names if (column := select(table, parent + name)) is not None}
+
+
+def records_of(columns: dict[str, pa.Array], count: int) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = [{} for _ in range(count)]
+    for name, column in columns.items():
+        for record, value in zip(records, _values(column), strict=True):
+            if value is not None:
+                record[name] = value
+    return records
+
+
+def _values(column: pa.Array) -> list[Any]:
+    if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+        texts, undecodable = as_strings(column)
+        return [column[row].as_py() if row in undecodable else it for row, it in enumerate(texts.to_pylist())]
+    if not pa.types.is_nested(column.type):
+        return to_python(column)
+    return [_as_json_has_it(value, column.type) for value in to_python(column)]
+
+
+def _as_json_has_it(value: Any, kind: pa.DataType) -> Any:
+    """A struct has every key that any row has, so its nulls are keys that this row lacked."""
+    if value is None or type(value) in (bool, int, float):
+        return value
+    if is_json(kind):
+        return loads(value)
+    if pa.types.is_struct(kind):
+        return {key: _as_json_has_it(it, kind.field(key).type) for key, it in value.items() if it is not None}
+    if pa.types.is_map(kind):
+        return {str(key): _as_json_has_it(it, kind.item_type) for key, it in dict(value).items()}
+    if type(value) is list:
+        return [_as_json_has_it(it, kind.value_type) for it in value]
+    return value if type(value) is str else json.loads(dumps(value))
+
+
+def without_surrogates(text: str) -> tuple[str, int]:
+    """JSON can spell half of a pair, which is no character. Also gives how many were replaced."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.subn("\ufffd", text)
+    return text, 0

@@ -1,0 +1,100 @@
+"""Keeps a marker that someone typed apart from the template's own.
+
+A stand-in takes its place while the template runs. Afterwards the marker is put back, and its place is remembered.
+"""
+
+import bisect
+import itertools
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..tokenization.vocabulary import AddedToken
+from .marking import absent_word
+from .messages import ASSISTANT, Chat, Message
+from .probing import MARKER
+
+#: These are the assistant's to type: templates look for them in its content.
+REASONING_TAGS = ("<think>", "</think>")
+
+
+def any_of(words: Iterable[str]) -> re.Pattern[str]:
+    """Matches the longest. Shared beginnings are tried once, since some tokenizers have thousands of markers."""
+
+    def branches(endings: list[str]) -> str:
+        groups = itertools.groupby(filter(None, endings), lambda it: it[0])
+        ways = [re.escape(first) + branches([it[1:] for it in group]) for first, group in groups]
+        if "" in endings:
+            return f"(?:{'|'.join(ways)})?" if ways else ""
+        return ways[0] if len(ways) == 1 else f"(?:{'|'.join(ways)})"
+
+    ordered = sorted(set(filter(None, words)))
+    return re.compile(branches(ordered) if ordered else "(?!)")
+
+
+def odd_markers(added: Mapping[str, AddedToken]) -> list[str]:
+    """The special tokens that their looks do not give away."""
+    return [
+        content
+        for content, token in added.items()
+        if token.special and not re.fullmatch(MARKER, content) and content.strip()
+    ]
+
+
+def markers_to_keep_as_text(added: Mapping[str, AddedToken], sample: str) -> re.Pattern[str]:
+    """The special tokens, and the other added ones that structure a simple chat, as DeepSeek's role markers do."""
+    structuring = (it for it in re.findall(MARKER, sample) if it in added and "think" not in it.lower())
+    return any_of([*(content for content, token in added.items() if token.special), *structuring])
+
+
+def has_typed(chat: Chat, markers: re.Pattern[str]) -> bool:
+    return markers.search("\0".join(_strings([chat.messages, chat.tools, chat.variables], []))) is not None
+
+
+def _strings(values: Iterable[Any], found: list[str]) -> list[str]:
+    for value in values:
+        if type(value) is str:
+            found.append(value)
+        elif type(value) is dict:
+            found += value
+            _strings(value.values(), found)
+        elif type(value) is list:
+            _strings(value, found)
+    return found
+
+
+class StandIns:
+    def __init__(self, chat: Chat, markers: re.Pattern[str]) -> None:
+        self._markers, self._word = markers, absent_word(json.dumps(chat[:3], default=str), "Kv4Yp")
+        self._typed: list[str] = []
+        messages = [self._in_message(message) for message in chat.messages]
+        self.chat = Chat(messages, self._replaced(chat.tools), self._replaced(chat.variables), chat.untrained)
+
+    def _in_message(self, message: Message) -> Message:
+        spared = REASONING_TAGS if message["role"] == ASSISTANT else ()
+        return {key: self._replaced(value, spared if key == "content" else ()) for key, value in message.items()}
+
+    def _replaced(self, value: Any, spared: tuple[str, ...] = ()) -> Any:
+        if type(value) is str:
+            return self._markers.sub(lambda found: found[0] if found[0] in spared else self._stand_in(found[0]), value)
+        if type(value) is dict:
+            return {self._replaced(key): self._replaced(item, spared) for key, item in value.items()}
+        return [self._replaced(item, spared) for item in value] if type(value) is list else value
+
+    def _stand_in(self, marker: str) -> str:
+        if marker not in self._typed:
+            self._typed.append(marker)
+        return f"{self._word}{self._typed.index(marker)}n"
+
+    def restore(self, text: str, edges: list[int]) -> tuple[str, list[int], list[tuple[int, int]]]:
+        """The text with its markers, the edges as places in that, and the start and end of each typed marker."""
+        pieces, typed, ends, shifts = [], [], [], [0]
+        for found in re.finditer(f"{self._word}([0-9]+)n", text):
+            marker = self._typed[int(found[1])]
+            pieces += [text[ends[-1] if ends else 0 : found.start()], marker]
+            typed.append((found.start() + shifts[-1], found.start() + shifts[-1] + len(marker)))
+            ends.append(found.end())
+            shifts.append(shifts[-1] + len(marker) - len(found[0]))
+        moved = [edge + shifts[bisect.bisect_right(ends, edge)] for edge in edges]
+        return "".join([*pieces, text[ends[-1] if ends else 0 :]]), moved, typed

@@ -1,0 +1,162 @@
+"""ChatEncode."""
+
+import contextlib
+import dataclasses
+import datetime
+import functools
+import json
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import jinja2
+
+from ..chat.encoding import ChatTokenizer
+from ..chat.layouts import RESERVED_VARIABLES
+from ..chat.messages import BadChat
+from ..chat.rendering import Renderer, RenderSettings, TrainOn
+from ..chat.templates import DEFAULT, choose_templates
+from ..chat.typed_markers import odd_markers
+from ..data.documents import Json
+from ..data.tokens import ChatInfo, TooLong
+from ..errors import Advice, ConfigError, Option, listed, quoted
+from ..job.spec import StepSpec
+from ..operations.chat import EncodeChats, chat_tokenizer
+from ..operations.operation import Operation
+from ..tokenization.choosing import CHATS, choose_files
+from ..tokenization.engine import Engine
+from ..tokenization.files.companions import CONFIG, Companions
+from ..tokenization.files.finding import Found, locate_with_templates
+from ..tokenization.framing import SpecialTokens
+from ..tokenization.shipping import ShippedTokenizer
+from .arguments import OnError, Path, as_recorded
+from .column_step import ColumnStep
+from .encode import describe_tokenizer, location_of
+
+#: Fixed, so that a job gives the same ids on any day.
+DEFAULT_DATE = "2025-01-01"
+
+
+class ChatEncode(ColumnStep):
+    """Adds `input_ids`, as the model's chat template gives them, and `loss_mask`, with a 1 for each trained id.
+
+    A row holds `messages`, or is ShareGPT, Alpaca, or a `prompt` with its `completion`. A malformed chat, and one whose
+    turns cannot be found for certain, fails the job or is rejected. A chat that is too long is always rejected, unless
+    it is truncated.
+
+    >>> rows | ChatEncode("HuggingFaceTB/SmolLM2-135M-Instruct")
+    """
+
+    options_outside_identity = ("tokenizer", "template")
+
+    tokenizer: Path | Sequence[Any]
+    column: str | None = None
+    _: KW_ONLY
+    template: Path | None = None
+    train_on: TrainOn = "assistant"
+    max_length: int | None = None
+    too_long: TooLong = "reject"
+    date: str | datetime.date | None = None
+    variables: dict[str, Any] | None = None
+    special_tokens: SpecialTokens = "text"
+    pattern: str | None = None
+    on_error: OnError = "fail"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length is not None and not 2 <= self.max_length < 2**31:
+            raise ConfigError(f"max_length must be from 2 to {2**31 - 1:,}, not {self.max_length:,}.", "max_length")
+        try:
+            self._date = datetime.datetime.fromisoformat(str(self.date or DEFAULT_DATE))
+        except ValueError:
+            raise ConfigError(f"date is written as {DEFAULT_DATE}, not as {quoted(str(self.date))}.", "date") from None
+        self.date = self.date and str(self.date)
+        # As JSON, so that a date that YAML parsed is text again and a template gets no other objects.
+        self.variables = self.variables and json.loads(json.dumps(self.variables, default=str))
+        for name in (self.variables or {}).keys() & RESERVED_VARIABLES:
+            raise ConfigError(f"variables cannot set {name}, which comes from each record.", "variables")
+
+    def part(self) -> Operation:
+        return self._encode
+
+    def recorded_options(self) -> Json:
+        path = self._encode.settings.templates.path
+        return (
+            super().recorded_options()
+            | {"tokenizer": location_of(self.tokenizer)}
+            | ({"template": as_recorded(path)} if path else {})
+        )
+
+    def describe(self) -> StepSpec:
+        spec, settings = super().describe(), self._encode.settings
+        rendering = {"template": settings.templates.sha256, "variables": dict(settings.variables)}
+        return dataclasses.replace(spec, deciding_options={**(spec.deciding_options or {}), **rendering})
+
+    @functools.cached_property
+    def _encode(self) -> EncodeChats:
+        found = locate_with_templates(self.tokenizer, self.pattern)
+        templates = choose_templates(found, self.template)
+        files = choose_files(found, CHATS)
+        shipped = ShippedTokenizer.of(files)
+        tokenizer = chat_tokenizer(shipped)
+        engine = tokenizer.engine
+        framing = engine.framing(None, None, None, "match")
+        variables = _special_tokens(found, engine) | (self.variables or {})
+        settings = RenderSettings(templates, variables, self._date, self.train_on)
+        renderer = _tried_renderer(settings, tokenizer)
+        names = {name for template in renderer.templates.values() for name in template.names}
+        date = (str(self.date or DEFAULT_DATE)) if "strftime_now" in names else None
+        return EncodeChats(
+            shipped,
+            settings,
+            ChatInfo(templates.origin, templates.sha256, self.train_on, date),
+            tokenizer_info=describe_tokenizer(self.tokenizer, files, engine, framing),
+            column=self.column,
+            max_length=self.max_length,
+            too_long=self.too_long,
+            match_special=self.special_tokens == "match",
+            on_error=self.on_error,
+            remarks=[*engine.remarks(False, False), *self._remarks(renderer, tokenizer, names)],
+        )
+
+    def _remarks(self, renderer: Renderer, tokenizer: ChatTokenizer, names: set[str]) -> list[Advice]:
+        habits, remarks = renderer.habits(), []
+        if split := [
+            stop for stop in habits.stops if stop not in tokenizer.added and stop not in tokenizer.engine.tokens
+        ]:
+            remarks.append(f"the template ends turns with {split[0]}, which is no token, so it may be another model's")
+        if habits.ends_with_next_role:
+            remarks.append(
+                "the template puts no marker after a chat's last turn, so that turn does not teach the model to stop"
+            )
+        if unused := sorted((self.variables or {}).keys() - names):
+            remarks.append(f"the template does not read the variables {listed(unused)}")
+        return list(map(Advice, remarks))
+
+
+def _special_tokens(found: Found, engine: Engine) -> dict[str, Any]:
+    config = found.files.get("config")
+    companions = Companions(found.companions or ({CONFIG: config} if config else {}))
+    tokens = companions.special_tokens()
+    for role in ("bos", "eos"):
+        if f"{role}_token" not in tokens and f"{role}_token" not in companions.config:
+            with contextlib.suppress(ConfigError):  # then it has none
+                framing = engine.framing(role == "bos", role == "eos", None, "match")
+                tokens[f"{role}_token"] = engine.name_of(getattr(framing, role)) or ""
+    return dict(sorted(tokens.items()))
+
+
+def _tried_renderer(settings: RenderSettings, tokenizer: ChatTokenizer) -> Renderer:
+    origin = settings.templates.origin
+    try:
+        renderer = Renderer(settings, odd_markers(tokenizer.added))
+        renderer.habits(DEFAULT)
+    except jinja2.TemplateSyntaxError as error:
+        raise ConfigError(
+            f"The chat template {origin} is broken at line {error.lineno}: {error.message}", "template"
+        ) from None
+    except BadChat as bad:
+        advice = Advice.of("If it needs variables, give them with {}", Option("variables"))
+        message = f"The chat template {origin} fails on a simple chat: {bad.problem.reason}."
+        raise ConfigError(message, "template", advice=[advice]) from None
+    return renderer
