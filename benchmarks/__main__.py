@@ -54,6 +54,28 @@ def scaling(**settings: object) -> None:
 
 @main.command()
 @_corpus
+@click.option("--model", "models", multiple=True, required=True, metavar="TOKENIZER=TEMPLATE", help="As in TRL: qwen3.")
+@click.option("--chats", default=5000, show_default=True, help="How many to make from the corpus.")
+@_rounds
+def chat(**settings: object) -> None:
+    """ChatEncode on one core, beside apply_chat_template with masks."""
+    os.environ.update(ONE_THREAD)
+    import_module("benchmarks.chats").one_core(**settings)
+
+
+@main.command("chat-job")
+@_corpus
+@click.option("--model", required=True, metavar="TOKENIZER=TEMPLATE", help="As in TRL: qwen3.")
+@click.option("--chats", default=300_000, show_default=True, help="How many to make from the corpus.")
+@click.option("--workers", multiple=True, type=int, default=[1, 2], show_default=True)
+@_rounds
+def chat_job(**settings: object) -> None:
+    """The whole command on chats, packed: its time, the memory of all its processes, and the room left in its rows."""
+    import_module("benchmarks.chats").whole_job(**settings)
+
+
+@main.command()
+@_corpus
 @_items
 @_tokenizer
 @_rounds

@@ -13,30 +13,35 @@ cdef inline bint is_space(uint8_t byte) noexcept nogil:
     return byte == 32 or 9 <= byte <= 13
 
 
-cdef inline bint stands_at(const uint8_t* text, int64_t room, const uint8_t* token, int64_t size) noexcept nogil:
-    cdef int64_t n
-    if size > room:
-        return False
+cdef inline int64_t length_at(const uint8_t* text, int64_t room, const uint8_t* token, int64_t size) noexcept nogil:
+    """Of the token, where it starts the text, or else -1. SentencePiece takes U+2581 for a space."""
+    cdef int64_t n, at = 0
     for n in range(size):
-        if text[n] != token[n]:
-            return False
-    return True
+        if at < room and text[at] == token[n]:
+            at += 1
+        elif token[n] == 32 and at + 3 <= room and text[at] == 0xE2 and text[at + 1] == 0x96 and text[at + 2] == 0x81:
+            at += 3
+        else:
+            return -1
+    return at
 
 
 cdef bint mark_row(
     const uint8_t* text, int64_t size, const int64_t* edge, const int64_t* last_edge, const uint32_t* ids,
     int64_t count, const Strings& spellings, const uint8_t* takes_space_after, int8_t* mask,
 ) noexcept nogil:
-    cdef int64_t at = 0, start, length, n
+    cdef int64_t at = 0, start, length, token_size, n
     cdef const uint8_t* token
     for n in range(count):
         if ids[n] >= spellings.count:
             return False
         token = spellings.data + spellings.offsets[ids[n]]
-        length, start = spellings.offsets[ids[n] + 1] - spellings.offsets[ids[n]], at
-        while not stands_at(text + at, size - at, token, length):
-            if token[0] == 32 and stands_at(text + at, size - at, token + 1, length - 1):  # a space that was put in
-                length -= 1
+        token_size, start = spellings.offsets[ids[n] + 1] - spellings.offsets[ids[n]], at
+        while True:
+            length = length_at(text + at, size - at, token, token_size)
+            if length < 0 and token[0] == 32:  # a space that the tokenizer put in
+                length = length_at(text + at, size - at, token + 1, token_size - 1)
+            if length >= 0:
                 break
             if at == size or not is_space(text[at]):  # which a marker may take with it
                 return False

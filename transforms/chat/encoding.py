@@ -62,8 +62,7 @@ class ChatTokenizer:
         else:
             spelled = [token and _piece_bytes(token) for token in tokens]
         for token in self.added.values():
-            # Gemma lists runs of spaces among its added tokens.
-            spelled[token.id] = token.content.encode() if token.content.strip(SPACE_SYMBOL) else spelled[token.id]
+            spelled[token.id] = token.content.replace(SPACE_SYMBOL, " ").encode()
         return pa.array([it or _IN_NO_TEXT for it in spelled], pa.large_binary())
 
     def encode(self, chats: Sequence[RenderedChat]) -> EncodedChats:

@@ -159,10 +159,10 @@ def _anchors(marker: _Marker, pieces: list[str], text: str) -> tuple[list[Anchor
 
 
 def agreement(first: str, second: str) -> int:
-    return len(first) if second.startswith(first) else len(os.path.commonprefix([first, second]))
+    return len(first) if second.startswith(first) else len(os.path.commonprefix([first, second]))  # noqa: RUF071
 
 
 def uncertain(why: str) -> BadChat:
     return BadChat(
-        "uncertain turns", f"the assistant's turns cannot be found for certain in the template's text: {why}"
+        "uncertain turns", f"the assistant's turns cannot be found for certain: {why}"
     )

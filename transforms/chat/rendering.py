@@ -95,7 +95,7 @@ class Renderer:
             turns = Turns(text, located, habits, lambda some: render(some, prompt=True).text)
             spans, notes = turns.spans, {"turns_without_end_marker": turns.without_end_marker}
         else:
-            raise uncertain("what it writes depends on the messages' text in a way that cannot be followed")
+            raise uncertain("what the template writes depends on the messages' text in a way that cannot be followed")
         if located:
             notes |= count_losses(messages, text, located, spans)
         if chat.tools and not ("tools" in template.names and mentions_any(chat.tools, text)):
@@ -114,7 +114,7 @@ class Renderer:
 
 def _tagged_spans(text: str, tagged: list[tuple[int, str]]) -> list[Span]:
     if not all(text.startswith(enclosed, start) for start, enclosed in tagged):
-        raise uncertain("its generation tags stand in a macro or a set block")
+        raise uncertain("the template's generation tags stand in a macro or a set block")
     return [Span(start, start + len(enclosed), UNKNOWN) for start, enclosed in tagged]
 
 

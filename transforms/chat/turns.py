@@ -37,28 +37,36 @@ class Turns:
         self._passed = 0  # how many anchors lie before the turn that is being looked for
         self.spans: list[Span] = []
         self.without_end_marker = 0
-        end = 0
         for place, message in enumerate(self._messages):
             if message["role"] == ASSISTANT:
-                end = self._add_turn(place, end)
-        self._add_text_after_results()
+                self._add_turn(place)
         self._check()
 
-    def _add_turn(self, place: int, earliest: int) -> int:
+    def _add_turn(self, place: int) -> None:
         own, before = self._anchors.get(place, []), self._anchors.get(place - 1)
-        start = None
-        if before and self._messages[place - 1]["role"] != ASSISTANT:
-            earliest = max(earliest, before[-1].end)
-            start = self._start_after(place, before[-1])
+        earliest, start = self.spans[-1].end if self.spans else 0, None
+        if before and self._messages[place - 1]["role"] != ASSISTANT and before[-1].end >= earliest:
+            earliest, start = before[-1].end, self._start_after(place, before[-1])
         if start is None:
             start = self._start_by_header(place, earliest)
+        elif self._habits.header and self._text.startswith(self._habits.header, start):
+            start += len(self._habits.header)  # which the generation prompt forgot
         if own and earliest <= own[0].start < start:
             start = own[0].start
-        limit = self._next_foreign(place, start)
-        own_end = max([start, *(anchor.end for anchor in own if anchor.start < limit)])
-        end = self._end_of(place, start, own_end, limit)
-        self.spans.append(Span(start, end, place))
-        return end
+        limit, own_end, late = self._next_foreign(place, start), start, []
+        for anchor in own:
+            if anchor.start < limit:
+                own_end = max(own_end, anchor.end)
+            else:
+                late.append(anchor)
+        self.spans.append(Span(start, self._end_of(place, start, own_end, limit), place))
+        if late and "tool_calls" in self._messages[place]:
+            self._add_text_after_results(place, late)
+
+    def _add_text_after_results(self, place: int, late: list[Anchor]) -> None:
+        """Gemma 4 writes what the assistant says with a call only after the tool's result."""
+        stop = self._habits.stop.match(self._text, late[-1].end)
+        self.spans.append(Span(late[0].start, stop.end() if stop else late[-1].end, place))
 
     def _next_foreign(self, place: int, start: int) -> int:
         anchors = self._located.anchors
@@ -99,15 +107,24 @@ class Turns:
         """For a turn that follows no located message: the first of a chat, or one after another of the assistant's."""
         own, header = self._anchors.get(place), self._habits.header
         later = (
-            it.start for it in self._located.anchors[self._passed :] if it.message >= place and it.start >= earliest
+            it.start for it in self._located.anchors[self._passed :] if it.start >= earliest
         )
         latest = next(later, len(self._text))
         found = self._text.find(header, earliest, latest) if header else -1
         if found >= 0:
             return self._past_prefill(self._habits.openings[USER], found + len(header))
-        if own and not self._text[earliest:latest].strip():  # the template joins it to the turn before
+        # Some templates join it to the turn before.
+        if own and not self._text[earliest:latest].strip():
             return earliest
+        if "tool_calls" in self._messages[place] and self.spans and self.spans[-1].end == earliest:
+            name = function_of(self._messages[place]["tool_calls"][0])["name"]
+            stop = self._habits.stop.search(self._text, earliest)
+            if stop and name in self._text[earliest : stop.start()] and not self._has_others_text(place, earliest, stop.end()):
+                return earliest
         raise uncertain(f"message {place + 1} does not start as the generation prompt does")
+
+    def _has_others_text(self, place: int, start: int, end: int) -> bool:
+        return any(it.message != place and start <= it.start < end for it in self._located.anchors[self._passed :])
 
     def _end_of(self, place: int, start: int, own_end: int, limit: int) -> int:
         message = self._messages[place]
@@ -137,18 +154,6 @@ class Turns:
                 break
             end = stop.end()
         return end
-
-    def _add_text_after_results(self) -> None:
-        """A template may write what the assistant says with a call only after the tool's result."""
-        for span in list(self.spans):
-            late = [anchor for anchor in self._anchors.get(span.message, ()) if anchor.start >= span.end > span.start]
-            if late and "tool_calls" in self._messages[span.message]:
-                following = (it.start for it in self.spans if it.start >= late[-1].end)
-                foreign = (it.start for it in self._located.anchors if it.start >= late[-1].end)
-                limit = min([*following, *foreign, len(self._text)])
-                stop = self._habits.stop.search(self._text, late[-1].end, limit)
-                self.spans.append(Span(late[0].start, stop.end() if stop else late[-1].end, span.message))
-        self.spans.sort()
 
     def _check(self) -> None:
         """Each of the assistant's anchors lies in its own turn, and nobody else's in any."""
