@@ -66,6 +66,10 @@ class ShardFormat(abc.ABC):
     #: What it must know of each document besides its columns. Unless they are packed, its rows end with this column.
     side_column: pa.Field | None = None
 
+    def extensions_of(self, tokens: TokenColumns) -> tuple[str, ...]:
+        """Those of a shard with these columns."""
+        return self.extensions
+
     def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
         raise NotImplementedError
 
