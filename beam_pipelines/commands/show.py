@@ -10,6 +10,7 @@ from transforms.errors import ConfigError, DataError, listed, quoted
 from transforms.job import load_as_used
 from transforms.tokenization import Tokenizer, load_tokenizer
 
+from ..display.masks import print_masked
 from ..display.summary import summarise
 from ..display.terminal import counted, print_result, print_status, print_text
 from ..runners.submission import Submission
@@ -121,32 +122,38 @@ def _decoder(dataset: FinishedDataset, override: str | None) -> Tokenizer | None
 
 class _Tracer:
     def __init__(self, dataset: FinishedDataset, shard: Shard, tokenizer: str | None) -> None:
-        self._packing, self._shard, self._index = dataset.manifest.packing, shard, shard.index()
-        self._starts = self._packing.document_starts(self._index)
+        self._shard, self._index = shard, shard.index()
+        self._places = shard.packing.places(self._index)
         self._ids = shard.ids() if shard.tokens else np.zeros(0, np.int64)
+        self._mask = shard.mask() if dataset.manifest.mask else None
         self._tokenizer = _decoder(dataset, tokenizer)
 
     def show_row(self, row: int) -> None:
-        for document, start, end in self._packing.stretches_in_row(self._index, row):
+        for document, start, end in self._shard.packing.stretches_in_row(self._index, row):
             self._introduce(document)
-            if end > start:
-                print_text(self._text(start, end))
+            if end > start and self._mask is not None:
+                print_masked(self._decode, self._ids[start:end].tolist(), self._mask[start:end].tolist())
+            elif end > start:
+                print_text(self._decode(self._ids[start:end].tolist()))
 
     def show_token(self, token: int) -> None:
-        document = int(self._starts.searchsorted(token, "right")) - 1
-        start, end = self._starts[document : document + 2]
+        document, within = self._places.locate(token)
         self._introduce(document)
-        print_result(f"  token {token:,} has the id {self._ids[token]}, and is the document's token {token - start:,}")
-        before = self._text(max(start, token - _CONTEXT_TOKENS), token)
-        after = self._text(token + 1, min(end, token + 1 + _CONTEXT_TOKENS))
-        print_text(f"{before}>>>{self._text(token, token + 1)}<<<{after}")
+        print_result(f"  token {token:,} has the id {self._ids[token]}, and is the document's token {within:,}")
+        context = slice(max(within - _CONTEXT_TOKENS, 0), within + 1 + _CONTEXT_TOKENS)
+        ids, at = self._places.take(self._ids, document)[context].tolist(), within - context.start
+        if self._mask is not None:
+            print_masked(self._decode, ids, self._places.take(self._mask, document)[context].tolist(), at)
+        else:
+            print_text(f"{self._decode(ids[:at])}>>>{self._decode([ids[at]])}<<<{self._decode(ids[at + 1 :])}")
 
-    def _text(self, first: int, end: int) -> str:
-        ids = self._ids[first:end].tolist()
+    def _decode(self, ids: list[int]) -> str:
         return self._tokenizer.decode(ids) if self._tokenizer else "".join(f"{it} " for it in ids)
 
     def _introduce(self, document: int) -> None:
-        start, end = self._starts[document : document + 2]
+        stretches = self._places.of(document)
+        length = sum(end - start for _, start, end in stretches)
         shard = f"{self._shard.split} shard {self._shard.number}"
-        print_result(f"{shard}, document {document:,}: {end - start:,} tokens from token {start:,}")
+        cut = f", cut into {len(stretches):,} rows" if len(stretches) > 1 else ""
+        print_result(f"{shard}, document {document:,}: {length:,} tokens from token {stretches[0].start:,}{cut}")
         print_result(f"  source: {self._shard.origin(self._index, document)}")

@@ -24,12 +24,14 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
         print_result(f"  tokens {counts.tokens:,}{whose}")
     if tokenizer:
         print_result(f"  ids {choices_of(tokenizer)}")
+    _print_mask(dataset)
+    _print_packing(dataset)
     splits = list(dict.fromkeys(index.split for index in manifest.indexes))
     _print_splits(dataset, splits)
     _print_sources(dataset)
     for note, count in manifest.notes.items():
         print_result(f"  {note.replace('_', ' ')} {count:,}")
-    if manifest.columns_left_out:
+    if manifest.columns_left_out and manifest.pack_length:
         print_result(f"  packing left out the columns {listed(manifest.columns_left_out)}")
     damaged = [file.path for file in manifest.inputs if file.damaged]
     for path in damaged[:_SHOWN_DAMAGED]:
@@ -57,6 +59,23 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
             print_result(f"Warning: {warning}")
         if arguments.words:
             print_result(f"{arguments.trainer}: {shell_words(arguments.words)}")
+
+
+def _print_mask(dataset: FinishedDataset) -> None:
+    manifest = dataset.manifest
+    if mask := manifest.mask:
+        share = mask.trained_tokens / max(manifest.counts.tokens, 1)
+        print_result(f"  trained tokens {mask.trained_tokens:,} ({share:.1%})")
+    for chat in manifest.chats:
+        date = f", date {chat.date}" if chat.date else ""
+        print_result(f"  template {chat.template} ({chat.sha256:.8}), training on {chat.train_on}{date}")
+
+
+def _print_packing(dataset: FinishedDataset) -> None:
+    manifest = dataset.manifest
+    if manifest.pack_method == "best_fit":
+        rows = counted(manifest.pack_rows or 0, "row")
+        print_result(f"  packed by best fit into {rows} of {manifest.pack_length:,}, wasting {manifest.pack_waste:.3%}")
 
 
 def _print_sources(dataset: FinishedDataset) -> None:

@@ -2,17 +2,22 @@
 
 import abc
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from .columns import whole
 from .measure import list_lengths
+from .row_queue import RowQueue
 from .tokens import TokenColumns
 
 SEQ_LENGTHS = "seq_lengths"
+
+PackMethod = Literal["end_to_end", "best_fit"]
+#: Takes further columns for the index, with a row for each document.
+ExtendIndex = Callable[[pa.Table], None]
 
 _MAX_ROWS_AT_ONCE = 1 << 19
 
@@ -25,12 +30,43 @@ class Stretch(NamedTuple):
     end: int
 
 
+class DocumentPlaces(NamedTuple):
+    """Where a shard's documents are among its ids. Each is one or more stretches, which are listed in their order."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    firsts: np.ndarray  # where each document's begin in the other two, and where the last one's end
+
+    def of(self, document: int) -> list[Stretch]:
+        own = slice(self.firsts[document], self.firsts[document + 1])
+        pairs = zip(self.starts[own].tolist(), self.lengths[own].tolist(), strict=True)
+        return [Stretch(document, start, start + length) for start, length in pairs]
+
+    def take(self, values: np.ndarray, document: int) -> np.ndarray:
+        """The document's part of the shard's ids, or of its mask."""
+        parts = [values[start:end] for _, start, end in self.of(document)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def locate(self, token: int) -> tuple[int, int]:
+        """The document that has this token of the shard, and which of its tokens that is."""
+        stretch = int(np.argmax((self.starts <= token) & (token < self.starts + self.lengths)))
+        document = int(self.firsts.searchsorted(stretch, "right")) - 1
+        return document, int(self.lengths[self.firsts[document] : stretch].sum() + token - self.starts[stretch])
+
+
 class Packing(abc.ABC):
+    method: ClassVar[PackMethod | None] = None
     #: Of a row, in tokens. None if each document is a row.
     length: int | None
 
     @abc.abstractmethod
-    def rows(self, documents: Iterable[pa.Table], tokens: TokenColumns, id_type: np.dtype) -> Iterator[pa.Table]:
+    def rows(
+        self,
+        documents: Iterable[pa.Table],
+        tokens: TokenColumns,
+        id_type: np.dtype,
+        extend_index: ExtendIndex | None = None,
+    ) -> Iterator[pa.Table]:
         """Turns all of a shard's documents into its rows, a table at a time."""
 
     @abc.abstractmethod
@@ -40,9 +76,29 @@ class Packing(abc.ABC):
     @abc.abstractmethod
     def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]: ...
 
-    def document_starts(self, index: pa.Table) -> np.ndarray:
-        """Where each document starts among the shard's ids, and where the last one ends."""
-        return np.concatenate([[0], np.cumsum(index["tokens"].to_numpy())])
+    def places(self, index: pa.Table) -> DocumentPlaces:
+        lengths = index["tokens"].to_numpy()
+        return DocumentPlaces(np.cumsum(lengths) - lengths, lengths, np.arange(len(lengths) + 1))
+
+    def sequence_starts(self, index: pa.Table) -> np.ndarray:
+        """Among the shard's ids. A sequence is as much of a document as lies in one row."""
+        starts, lengths, _ = self.places(index)
+        return starts[lengths > 0]
+
+    def in_document_order(self, tokens: RowQueue, index_parts: Iterable[pa.Table]) -> RowQueue:
+        """`tokens` has a row for each of the shard's tokens, as they were written."""
+        return tokens
+
+
+def token_values(documents: pa.Table, tokens: TokenColumns, id_type: np.dtype) -> dict[str, pa.Array]:
+    """The items of the ids and of each aligned column, end to end."""
+    values = {name: whole(documents[name]).flatten() for name in tokens.names}
+    return values | {tokens.ids: values[tokens.ids].cast(pa.from_numpy_dtype(id_type))}
+
+
+def _document_starts(index: pa.Table) -> np.ndarray:
+    """Of documents that lie in their order. Last comes the end of them all."""
+    return np.concatenate([[0], np.cumsum(index["tokens"].to_numpy())])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,14 +107,20 @@ class Unpacked(Packing):
 
     length: None = None
 
-    def rows(self, documents: Iterable[pa.Table], tokens: TokenColumns, id_type: np.dtype) -> Iterator[pa.Table]:
+    def rows(
+        self,
+        documents: Iterable[pa.Table],
+        tokens: TokenColumns,
+        id_type: np.dtype,
+        extend_index: ExtendIndex | None = None,
+    ) -> Iterator[pa.Table]:
         return iter(documents)
 
     def row_lengths(self, index: pa.Table) -> np.ndarray:
         return index["tokens"].to_numpy()
 
     def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
-        start, end = self.document_starts(index)[row : row + 2].tolist()
+        start, end = _document_starts(index)[row : row + 2].tolist()
         return [Stretch(row, start, end)]
 
 
@@ -71,13 +133,18 @@ class EndToEnd(Packing):
     """
 
     length: int
+    method = "end_to_end"
 
-    def rows(self, documents: Iterable[pa.Table], tokens: TokenColumns, id_type: np.dtype) -> Iterator[pa.Table]:
+    def rows(
+        self,
+        documents: Iterable[pa.Table],
+        tokens: TokenColumns,
+        id_type: np.dtype,
+        extend_index: ExtendIndex | None = None,
+    ) -> Iterator[pa.Table]:
         pending = _Pending(self.length)
         for table in documents:
-            values = {name: whole(table[name]).flatten() for name in tokens.names}
-            values[tokens.ids] = values[tokens.ids].cast(pa.from_numpy_dtype(id_type))
-            pending.add(values, list_lengths(table[tokens.ids]))
+            pending.add(token_values(table, tokens, id_type), list_lengths(table[tokens.ids]))
             while whole_rows := min(pending.count // self.length, _MAX_ROWS_AT_ONCE):
                 yield pending.take(whole_rows * self.length)
         yield pending.take(pending.count)
@@ -87,10 +154,14 @@ class EndToEnd(Packing):
         return np.diff(np.append(np.arange(0, total, self.length, dtype=np.int64), total))
 
     def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
-        starts = self.document_starts(index)
+        starts = _document_starts(index)
         start, end = row * self.length, min((row + 1) * self.length, int(starts[-1]))
         first, last = (starts.searchsorted([start, end - 1], "right") - 1).tolist()
         return [Stretch(n, max(int(starts[n]), start), min(int(starts[n + 1]), end)) for n in range(first, last + 1)]
+
+    def sequence_starts(self, index: pa.Table) -> np.ndarray:
+        starts = _document_starts(index)
+        return np.union1d(starts[:-1], np.arange(0, starts[-1], self.length))
 
 
 class _Pending:

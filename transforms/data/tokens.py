@@ -70,6 +70,14 @@ class TokenColumns:
         return self.ids, *self.aligned
 
     @property
+    def besides_mask(self) -> tuple[str, ...]:
+        """The other aligned columns."""
+        return tuple(name for name in self.aligned if not self.mask or name != self.mask.column)
+
+    def with_mask(self, mask: LossMask) -> Self:
+        return dataclasses.replace(self, aligned=tuple(dict.fromkeys([mask.column, *self.aligned])), mask=mask)
+
+    @property
     def staged_type(self) -> IdType:
         """Without a tokenizer, the narrowest type is known only when all ids have been seen."""
         return self.tokenizer.id_type if self.tokenizer else "uint32"

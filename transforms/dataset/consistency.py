@@ -50,6 +50,9 @@ def _total_faults(manifest: Manifest) -> Iterator[str]:
         sums["reasons"] = {"filtered": sum(it.records for it in manifest.filtered)}
     if manifest.sources:
         sums["sources"] = dataclasses.asdict(Counts.of_all(manifest.sources))
+    trained = sum(index.trained_tokens or 0 for index in manifest.indexes)
+    if manifest.mask and manifest.mask.trained_tokens != trained:
+        yield f"mask.trained_tokens is {manifest.mask.trained_tokens:,}, and the indexes add up to {trained:,}"
     totals = dataclasses.asdict(manifest.counts)
     for files, counts in sums.items():
         for name, found in counts.items():
@@ -79,7 +82,7 @@ def _coverage_faults(manifest: Manifest) -> Iterator[str]:
     for name, format in zip(names, map(format_named, names), strict=True):
         for index in manifest.indexes:
             stem = shard_stem(format.prefix, index.split if has_splits else None, index.shard)
-            expected |= {stem + extension: (name, index) for extension in format.extensions}
+            expected |= {stem + extension: (name, index) for extension in format.extensions_of(manifest.token_columns)}
     for file in manifest.files:
         if file.path in expected:
             yield from _entry_faults(manifest, file, *expected.pop(file.path))
@@ -128,7 +131,8 @@ def folder_faults(folder: str, manifest: Manifest, split: str | None = None) -> 
 
 def _unlisted(folder: str, manifest: Manifest, split: str | None) -> list[str]:
     formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
-    names = [rf"{re.escape(before_number(it.prefix))}\d+({'|'.join(map(re.escape, it.extensions))})" for it in formats]
+    endings = {it: "|".join(map(re.escape, it.extensions_of(manifest.token_columns))) for it in formats}
+    names = [rf"{re.escape(before_number(it.prefix))}\d+({endings[it]})" for it in formats]
     splits = "|".join(map(re.escape, [split] if split else [TRAIN, *manifest.held_out_splits]))
     patterns = [rf"(({splits})/)?({'|'.join(names)})", rf"_index/({splits})-\d+\.arrow"]
     if not split:

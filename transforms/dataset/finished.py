@@ -9,12 +9,13 @@ from typing import Any, Literal, NamedTuple
 
 from .. import storage
 from ..data.layout import TRAINER_ARGUMENTS
+from ..data.masks import LOSS_MASK
 from ..errors import DataError, Place
 from ..outputs import format_named
 from ..outputs.shard_format import TrainerArguments, WrittenShard
 from .consistency import folder_faults, manifest_faults
 from .folder import blaming, read_manifest, require_present
-from .manifest import RejectsFile
+from .manifest import Manifest, RejectsFile
 from .shard import Shard, stem_of
 
 
@@ -56,7 +57,8 @@ class FinishedDataset:
 
     def warnings(self) -> list[str]:
         largest = max((shard.info for shard in self.shards), key=lambda info: info.token_count)
-        return [warning for name in self.manifest.format_names for warning in format_named(name).warnings(largest)]
+        found = [warning for name in self.manifest.format_names for warning in format_named(name).warnings(largest)]
+        return found + list(_mask_warnings(self.manifest))
 
     def trainer_arguments(self) -> Iterator[TrainerArguments]:
         """For each format that has them. If they name a file, it is brought up to date."""
@@ -101,6 +103,18 @@ class FinishedDataset:
                 for record in map(json.loads, stream):
                     place = Place(record["file"], units[record["file"]], record["position"])
                     yield StoredReject(place, record["step"], record.get("kind"), record["reason"], record["content"])
+
+
+def _mask_warnings(manifest: Manifest) -> Iterator[str]:
+    """Only a job that release 0.1.0 could run, and must still run, gets this far without its mask."""
+    lacking = [name for name in manifest.format_names if not format_named(name).holds_mask]
+    if LOSS_MASK in manifest.columns_left_out and manifest.counts.tokens and not manifest.mask:
+        remedy = "choose a format that has a place for it" if lacking else "name it among the columns"
+        yield f"The column {LOSS_MASK} was left out, so every token will be trained. To keep it, {remedy}."
+    elif lacking and manifest.mask and not manifest.mask.trains_all:
+        yield f"The {lacking[0]} files have no loss mask, so a trainer that reads them will train every token."
+    elif LOSS_MASK in (manifest.columns or ()) and manifest.counts.tokens and not manifest.mask:
+        yield f"The column {LOSS_MASK} was kept, but is no loss mask: not every row has a 0 or 1 for each id."
 
 
 def _keep_up_to_date(path: str, content: bytes | None) -> None:

@@ -6,13 +6,14 @@ import json
 from collections.abc import Iterable
 from typing import Self
 
+from ..data.best_fit import BestFit
 from ..data.documents import Count, Json, to_document
 from ..data.layout import WRITTEN_BY
-from ..data.packing import Packing, packing_of
-from ..data.tokens import IdType, TokenColumns, TokenizerInfo
+from ..data.packing import Packing, PackMethod, packing_of
+from ..data.tokens import ChatInfo, IdType, LossMask, TokenColumns, TokenizerInfo, TooLong
 from .identity import Identity, SourceRecord, StepRecord
 
-#: Version 2 differs only in that it may repeat documents, which a reader of version 1 would take for damage.
+#: Version 2 may repeat documents, which a reader of version 1 would take for damage, or pack them out of their order.
 FORMAT_VERSIONS = (1, 2)
 
 
@@ -33,6 +34,7 @@ class IndexFile(HashedFile):
     shard: Count
     tokens: Count
     rows: Count
+    trained_tokens: Count | None = None  # None without a loss mask
 
 
 @dataclasses.dataclass(frozen=True)
@@ -127,9 +129,17 @@ class SourceCounts(Counts):
     epochs: float
 
 
-def format_version_for(counts: Counts) -> int:
+@dataclasses.dataclass(frozen=True)
+class MaskRecord:
+    column: str
+    trains_all: bool
+    too_long: TooLong
+    trained_tokens: Count  # without the first of each sequence
+
+
+def format_version_for(counts: Counts, packing: Packing) -> int:
     """The oldest that can hold the dataset, so that older releases open all that they can."""
-    return 2 if counts.repeated else 1
+    return 2 if counts.repeated or packing.method == "best_fit" else 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -156,6 +166,13 @@ class Manifest(Author):
     token_column: str
     text_column: str | None = None  # that all ids were made from. 0.1.0 has none
     pack_length: Count | None
+    # 0.1.0 has none of these six.
+    pack_method: PackMethod | None = None
+    pack_rows: Count | None = None
+    pack_waste: float | None = None  # the share of those rows' places that have no token
+    aligned_columns: list[str] = dataclasses.field(default_factory=list)
+    mask: MaskRecord | None = None
+    chats: list[ChatInfo] = dataclasses.field(default_factory=list)
     columns_left_out: list[str] = dataclasses.field(default_factory=list)
     tokenizer: TokenizerInfo | None
     config: list[StepRecord]
@@ -222,10 +239,14 @@ class Manifest(Author):
 
     @property
     def token_columns(self) -> TokenColumns:
-        return TokenColumns(self.token_column, tokenizer=self.tokenizer)
+        mask = LossMask(self.mask.column, self.mask.trains_all, self.mask.too_long) if self.mask else None
+        chat = self.chats[0] if self.chats else None
+        return TokenColumns(self.token_column, tuple(self.aligned_columns), self.tokenizer, mask, chat)
 
     @property
     def packing(self) -> Packing:
+        if self.pack_length and self.pack_method == "best_fit":
+            return BestFit(self.pack_length)
         return packing_of(self.pack_length)
 
     @property

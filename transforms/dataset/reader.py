@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ..data.packing import DocumentPlaces
 from ..errors import ConfigError, listed
 from .finished import FinishedDataset
 
@@ -24,19 +25,27 @@ class Dataset:
             splits = listed(dict.fromkeys(shard.split for shard in finished.shards))
             raise ConfigError(f"{finished.folder} has no split {split!r}. It has {splits}.")
         self._first_rows = np.cumsum([0, *(shard.documents for shard in self._shards)])
-        self._indexes: dict[int, tuple[pa.Table, np.ndarray]] = {}
+        self._indexes: dict[int, tuple[pa.Table, DocumentPlaces]] = {}
         self._open_ids: tuple[int, np.ndarray] | None = None
+        self._open_mask: tuple[int, np.ndarray] | None = None
 
     def __len__(self) -> int:
         return int(self._first_rows[-1])
 
     def __getitem__(self, row: int) -> np.ndarray:
         shard, within = self._locate(row)
-        starts = self._index(shard)[1]
         opened = self._open_ids
         if opened is None or opened[0] != shard:
             opened = self._open_ids = shard, self._shards[shard].ids()
-        return opened[1][starts[within] : starts[within + 1]]
+        return self._index(shard)[1].take(opened[1], within)
+
+    def loss_mask(self, row: int) -> np.ndarray:
+        """For each of a document's ids, 1 if it is trained and 0 if not. All are 1 in a dataset without a mask."""
+        shard, within = self._locate(row)
+        opened = self._open_mask
+        if opened is None or opened[0] != shard:
+            opened = self._open_mask = shard, self._shards[shard].mask()
+        return self._index(shard)[1].take(opened[1], within)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return map(self.__getitem__, range(len(self)))
@@ -55,12 +64,12 @@ class Dataset:
         shard = int(self._first_rows.searchsorted(row % len(self), "right")) - 1
         return shard, row % len(self) - int(self._first_rows[shard])
 
-    def _index(self, shard: int) -> tuple[pa.Table, np.ndarray]:
+    def _index(self, shard: int) -> tuple[pa.Table, DocumentPlaces]:
         if (known := self._indexes.get(shard)) is None:
             if len(self._indexes) >= 64:
                 self._indexes.clear()
             index = self._shards[shard].index()
-            known = self._indexes[shard] = index, self._packing.document_starts(index)
+            known = self._indexes[shard] = index, self._packing.places(index)
         return known
 
 

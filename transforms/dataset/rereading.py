@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 
 from .. import storage
 from ..data.batch import Batch, HeldIn
-from ..data.columns import roots, whole, with_column
+from ..data.columns import convert, roots, whole, with_column
 from ..data.layout import MANIFEST
+from ..data.masks import MASK_TYPE
 from ..data.provenance import ORIGINS, PROVENANCE
+from ..data.row_queue import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
 from ..errors import ConfigError, DataError, changed_input, listed, quoted
 from ..inputs.batch_builder import BatchBuilder
@@ -23,12 +25,14 @@ from ..inputs.folders import Listing
 from ..inputs.opening import InputFiles
 from ..inputs.reader import Piece, Reader, Rows
 from ..inputs.work_units import FileRange, batch_records
+from ..outputs import format_named
 from ..storage import FileInfo, Span
 from .finished import FinishedDataset
 from .folder import TRAIN
 from .manifest import DataFile, Manifest, SplitRule
 from .shard import Shard
-from .shard_streams import COLUMN_READERS, RowQueue, damaged, ids_among, ids_of, rows_of
+from .shard_streams import COLUMN_READERS, damaged, ids_among, rows_of
+from .token_streams import DocumentTokens
 
 
 class _Documents(NamedTuple):
@@ -74,8 +78,12 @@ def text_column_of(manifest: Manifest) -> str | None:
 
 
 def _file_with_ids(manifest: Manifest, shard: Shard) -> DataFile | None:
+    """And with their mask, unless that trains every token."""
     is_everywhere = not column_format_of(manifest) or holds_column(manifest, manifest.token_column)
-    return next((it for it in shard.row_files() if is_everywhere or it.format not in COLUMN_READERS), None)
+    files = [it for it in shard.row_files() if is_everywhere or it.format not in COLUMN_READERS]
+    if manifest.mask and not manifest.mask.trains_all:
+        files = [it for it in files if format_named(it.format).holds_mask]
+    return next(iter(files), None)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -104,7 +112,9 @@ class DatasetReader(Reader):
     @property
     def tokens(self) -> TokenColumns:
         stored = self.manifest.token_columns
-        return dataclasses.replace(stored, ids=self._new_name(stored.ids))
+        mask = stored.mask and dataclasses.replace(stored.mask, column=self._new_name(stored.mask.column))
+        aligned = tuple(map(self._new_name, stored.aligned))
+        return dataclasses.replace(stored, ids=self._new_name(stored.ids), aligned=aligned, mask=mask)
 
     @property
     def text_column(self) -> str | None:
@@ -128,8 +138,15 @@ class DatasetReader(Reader):
 
     @property
     def gives_only_ids(self) -> bool:
-        manifest = self.manifest
-        return not column_format_of(manifest) or list(self.columns or ()) == [manifest.token_column]
+        """And what is aligned with them."""
+        tokens = self.manifest.token_columns
+        wanted = [name for name in self.columns or () if not tokens.mask or name != tokens.mask.column]
+        return not column_format_of(self.manifest) or wanted == [tokens.ids]
+
+    @property
+    def _packed_columns(self) -> list[str]:
+        """Those that are wanted, besides the ids and their mask."""
+        return [name for name in self.manifest.token_columns.besides_mask if not self.columns or name in self.columns]
 
     def _new_name(self, name: str) -> str:
         return (self.rename or {}).get(name, name)
@@ -149,8 +166,10 @@ class DatasetReader(Reader):
         return Listing([found[f"{self.folder}/{file.path}"] for file in chosen], [])
 
     def _file_to_read(self, manifest: Manifest, shard: Shard) -> DataFile:
-        if list(self.columns or ()) != [manifest.token_column] and (format := column_format_of(manifest)):
-            return next(file for file in shard.row_files() if file.format == format)
+        if not self.gives_only_ids:
+            return next(file for file in shard.row_files() if file.format == column_format_of(manifest))
+        if self._packed_columns:
+            return next(file for file in shard.row_files() if file.format in COLUMN_READERS)
         if not (file := _file_with_ids(manifest, shard)):
             raise ConfigError(f"{self.folder} has no column {quoted(manifest.token_column)}, so it holds no ids.")
         return file
@@ -183,7 +202,9 @@ class DatasetReader(Reader):
         if part.path not in self._dataset.files:
             raise changed_input(part.path)
         shard, file = self._dataset.files[part.path]
-        found = _ids_alone(shard, file, target_bytes) if self.gives_only_ids else self._with_columns(shard, file)
+        found = self._with_columns(shard, file)
+        if self.gives_only_ids:
+            found = _tokens_alone(shard, DocumentTokens(shard, file, self._packed_columns), target_bytes)
         documents = tokens = reported = 0
         for rows, index, more_provenance in found:
             content = _Documents(rows, index, documents + 1, more_provenance)
@@ -197,17 +218,22 @@ class DatasetReader(Reader):
         index, ids = RowQueue(shard.index_parts(), uneven), None
         manifest = self.manifest
         if shard.tokens and not holds_column(manifest, name) and (other_file := _file_with_ids(manifest, shard)):
-            ids = RowQueue(ids_of(shard, other_file), uneven)
+            ids = DocumentTokens(shard, other_file)
         for batch in rows_of(shard, file, manifest.columns or ()):
             if not batch.table.num_rows:
                 continue
             rows, places = batch.table, index.take(batch.table.num_rows)
             if ids:
-                rows = with_column(rows, name, _as_lists(ids, places))
+                for own_name, column in ids.take(places).items():
+                    rows = with_column(rows, own_name, whole(column))
             elif (shard.tokens or shard.info.tokens.tokenizer) and name in rows.column_names:
                 rows = with_column(rows, name, ids_among(rows, shard))
+            if manifest.mask and (mask := manifest.mask.column) in rows.column_names:
+                rows = with_column(rows, mask, convert(whole(rows[mask]), MASK_TYPE)[0])
             yield rows, places, batch.provenance.drop_columns(PROVENANCE.names)
         index.require_end()
+        if ids:
+            ids.require_end()
 
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         """A shard is counted as one file for each of its sources, so that each source keeps its own counts."""
@@ -243,17 +269,11 @@ class DatasetReader(Reader):
             yield batch.replace(id_columns=id_columns, held_in=held_in)
 
 
-def _as_lists(ids: RowQueue, index: pa.Table) -> pa.Array:
-    offsets = np.concatenate([[0], np.cumsum(index["tokens"].to_numpy())])
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), whole(ids.take(int(offsets[-1]))["ids"]))
-
-
-def _ids_alone(shard: Shard, file: DataFile, target_bytes: int) -> Iterator[tuple[pa.Table, pa.Table, None]]:
-    ids = RowQueue(ids_of(shard, file), damaged(shard, file, "its tokens are not those of its index"))
+def _tokens_alone(shard: Shard, tokens: DocumentTokens, target_bytes: int) -> Iterator[tuple[pa.Table, pa.Table, None]]:
     for index in shard.index_parts():
         sizes = index["tokens"].to_numpy() * shard.info.id_type.itemsize
         batch_of_row = (np.cumsum(sizes) - sizes) // target_bytes + np.arange(len(sizes)) // batch_records(target_bytes)
         for start, end in itertools.pairwise([*np.flatnonzero(np.diff(batch_of_row, prepend=-1)).tolist(), len(sizes)]):
             some = index.slice(start, end - start)
-            yield pa.table({shard.info.tokens.ids: _as_lists(ids, some)}), some, None
-    ids.require_end()
+            yield pa.table(tokens.take(some)), some, None
+    tokens.require_end()

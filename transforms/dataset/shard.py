@@ -21,6 +21,7 @@ class Shard:
         self.split, self.number = index_file.split, index_file.shard
         self.documents, self.tokens = index_file.rows, index_file.tokens
         self.info = ShardInfo(manifest.token_columns, np.dtype(manifest.id_type), self.tokens, self.number)
+        self.packing = manifest.packing
         self._inputs, self._origins = manifest.inputs, manifest.origins
 
     def index(self) -> pa.Table:
@@ -70,6 +71,29 @@ class Shard:
         if len(ids) != self.tokens:
             raise DataError(f"{self.folder}/{file.path} has {len(ids):,} tokens, and its index {self.tokens:,}.")
         return ids
+
+    def mask_in(self, file: DataFile) -> np.ndarray | None:
+        """The loss mask of all ids, or None if this format does not have it."""
+        format = format_named(file.format)
+        if not self.info.tokens.mask or not format.holds_mask:
+            return None
+        require_present(self.folder, file)
+        with blaming(self.folder, file):
+            return format.read_mask(f"{self.folder}/{stem_of(file)}", self.info)
+
+    def mask(self) -> np.ndarray:
+        """Ones if every token is trained, as in a dataset that has no loss mask."""
+        if not (known := self.info.tokens.mask):
+            return np.broadcast_to(np.int8(1), self.tokens)
+        for file in self.row_files():
+            if (mask := self.mask_in(file)) is not None:
+                if len(mask) != self.tokens:
+                    found = f"a loss mask for {len(mask):,} tokens"
+                    raise DataError(f"{self.folder}/{file.path} has {found}, and its index {self.tokens:,} tokens.")
+                return mask
+        if not known.trains_all:
+            raise DataError(f"{self.folder}/{self.row_files()[0].path} has no column {known.column}.")
+        return np.broadcast_to(np.int8(1), self.tokens)
 
 
 def stem_of(row_file: DataFile) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from .. import storage
+from ..data.aligned import as_lists
 from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
+from ..data.tokens import LossMask
 from ..errors import DataError
 from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
@@ -58,8 +61,9 @@ def _require_hash(shard: Shard, file: DataFile) -> None:
 def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool = False) -> Iterator[Batch]:
     """Of a file in one of the formats that hold columns."""
     ids = shard.info.tokens.ids
+    arrays = shard.info.tokens.names if file.format == "webdataset" and shard.tokens else ()
     # A member's name has an ending, which ids, text and JSON must lose again.
-    stored_names = {ids_field(ids): ids} if file.format == "webdataset" and shard.tokens else {}
+    stored_names = {ids_field(name): name for name in arrays}
     if file.format == "webdataset":
         members = {field_for(name, ending).lower(): name for name in columns for ending in (TEXT, JSON)}
         stored_names |= {member: name for member, name in members.items() if member not in columns}
@@ -74,20 +78,34 @@ def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool
         # A column of mixed values has members of several kinds, which keep their endings.
         pairs = zip(batch.table.column_names, names, strict=True)
         table = batch.table.rename_columns([new if names.count(new) == 1 else old for old, new in pairs])
-        if ids_field(ids) in stored_names and ids in table.column_names and table.num_rows:
-            with blaming(shard.folder, file):
-                table = with_column(table, ids, ids_from_members(whole(table[ids])))
+        with blaming(shard.folder, file):
+            for name in arrays:
+                if table.num_rows and ids_field(name) in batch.table.column_names:
+                    table = _with_array(table, name)
         yield batch.replace(table=table)
     _require_hash(shard, file)
 
 
+def _with_array(samples: pa.Table, name: str) -> pa.Table:
+    """A list that has a null is no array, so the column may have members of JSON too."""
+    if name in samples.column_names:
+        return with_column(samples, name, ids_from_members(whole(samples[name])))
+    members = [ids_field(name), field_for(name, JSON).lower()]
+    arrays, others = ids_from_members(whole(samples[members[0]])), whole(samples[members[1]])
+    lists = pc.coalesce(arrays, convert(others, arrays.type)[0])
+    return samples.drop_columns(members).append_column(name, lists)
+
+
 def ids_among(rows: pa.Table, shard: Shard) -> pa.Array:
-    return convert(whole(rows[shard.info.tokens.ids]), pa.list_(pa.from_numpy_dtype(shard.info.id_type)))[0]
+    """Ids that no step of ours made, and that no format had to check, may not fit the dataset's type."""
+    stored = whole(rows[shard.info.tokens.ids])
+    ids, problems = convert(stored, pa.list_(pa.from_numpy_dtype(shard.info.id_type)))
+    return stored if problems else ids
 
 
 def ids_of(shard: Shard, file: DataFile) -> Iterator[pa.Table]:
-    """All ids end to end, as tables of one column."""
-    format = format_named(file.format)
+    """All ids as they were written, in tables with a row for each."""
+    format, name = format_named(file.format), shard.info.tokens.ids
     if isinstance(format, IdsFormat):
         stored_type = format.stored_type(shard.info)
         parts: Iterable[np.ndarray] = (
@@ -95,31 +113,29 @@ def ids_of(shard: Shard, file: DataFile) -> Iterator[pa.Table]:
         )
     elif file.format in COLUMN_READERS:
         batches = rows_of(shard, file, (), only_ids=True)
-        parts = (ids_among(batch.table, shard).flatten().to_numpy() for batch in batches)
+        return (pa.table({name: ids_among(batch.table, shard).flatten()}) for batch in batches)
     else:
         _require_hash(shard, file)
         parts = format.ids_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info)
-    return (pa.table({"ids": ids.astype(shard.info.id_type, copy=False)}) for ids in parts)
+    return (pa.table({name: ids.astype(shard.info.id_type, copy=False)}) for ids in parts)
 
 
-class RowQueue:
-    """Hands out the rows of a series of tables, in any amounts."""
+def mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
+    """As `ids_of`, which checks the hash of `file` itself. The mask may lie in another file of its format."""
+    if not (format := format_named(file.format)).holds_mask:
+        for first in range(0, shard.tokens, _READ_BYTES):
+            yield pa.table({mask.column: np.ones(min(_READ_BYTES, shard.tokens - first), np.int8)})
+        return
+    for other in shard.files:
+        if other.format == file.format and other != file:
+            _require_hash(shard, other)
+    with blaming(shard.folder, file):
+        for part in format.mask_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info):
+            yield pa.table({mask.column: part})
 
-    def __init__(self, tables: Iterable[pa.Table], if_uneven: DataError) -> None:
-        self._tables, self._if_uneven = iter(tables), if_uneven
-        self._held: pa.Table | None = None
 
-    def take(self, count: int) -> pa.Table:
-        parts: list[pa.Table] = []
-        while count or not parts:
-            if self._held is None or (count and not self._held.num_rows):
-                self._held = next(self._tables, None)
-            if self._held is None:
-                raise self._if_uneven
-            parts.append(self._held.slice(0, count))
-            self._held, count = self._held.slice(parts[-1].num_rows), count - parts[-1].num_rows
-        return pa.concat_tables(parts)
-
-    def require_end(self) -> None:
-        if any(table.num_rows for table in self._tables) or (self._held is not None and self._held.num_rows):
-            raise self._if_uneven
+def aligned_of(shard: Shard, file: DataFile, names: Sequence[str]) -> Iterator[pa.Table]:
+    """As `ids_of`, for other aligned columns in one of the formats that hold columns."""
+    for batch in rows_of(shard, file, names):
+        if batch.table.num_rows:
+            yield pa.table({name: as_lists(whole(batch.table[name]))[0].flatten() for name in names})

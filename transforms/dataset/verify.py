@@ -5,13 +5,16 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from .. import storage
+from ..data.aligned import count_trained
 from ..errors import DataError
 from ..outputs import FORMAT_NAMES, format_named
 from .consistency import folder_faults, manifest_faults
 from .finished import FinishedDataset
 from .folder import is_present
-from .manifest import DataFile, HashedFile, Manifest
+from .manifest import DataFile, HashedFile, Manifest, MaskRecord
 from .shard import Shard, stem_of
 
 
@@ -55,6 +58,8 @@ def _shard_faults(manifest: Manifest, shard: Shard) -> Iterator[str]:
     if (index.num_rows, index["tokens"].to_numpy().sum()) != (shard.documents, shard.tokens):
         yield f"{shard.index_file.path}: its rows and tokens are not the manifest's"
     row_lengths = manifest.packing.row_lengths(index)
+    if manifest.pack_length and row_lengths.max(initial=0) > manifest.pack_length:
+        yield f"{shard.index_file.path}: it puts more than {manifest.pack_length:,} tokens into a row"
     for file in shard.row_files():
         if (file.rows, file.tokens) != (len(row_lengths), shard.tokens):
             yield f"{file.path}: the manifest's rows and tokens are not those of the index"
@@ -63,6 +68,26 @@ def _shard_faults(manifest: Manifest, shard: Shard) -> Iterator[str]:
             yield f"{stem}{extension}: {fault}"
         if shard.tokens:
             yield from _id_faults(manifest, shard, file)
+        if manifest.mask and _should_have_mask(manifest, manifest.mask, file):
+            yield from _mask_faults(shard, file, manifest.packing.sequence_starts(index))
+
+
+def _should_have_mask(manifest: Manifest, mask: MaskRecord, file: DataFile) -> bool:
+    format = format_named(file.format)
+    is_left_out = format.holds_columns and manifest.columns and mask.column not in manifest.columns
+    return format.holds_mask and not is_left_out
+
+
+def _mask_faults(shard: Shard, file: DataFile, sequence_starts: np.ndarray) -> Iterator[str]:
+    mask, expected = shard.mask_in(file), shard.index_file.trained_tokens or 0
+    if mask is None:
+        yield f"{file.path}: has no loss mask"
+    elif len(mask) != shard.tokens:
+        yield f"{file.path}: its loss mask has {len(mask):,} values, and the manifest says {shard.tokens:,} tokens"
+    elif mask.min(initial=0) < 0 or mask.max(initial=0) > 1:
+        yield f"{file.path}: its loss mask has a value that is neither 0 nor 1"
+    elif (trained := count_trained(mask, sequence_starts)) != expected:
+        yield f"{file.path}: its loss mask trains {trained:,} tokens, and the manifest says {expected:,}"
 
 
 def _id_faults(manifest: Manifest, shard: Shard, file: DataFile) -> Iterator[str]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
-from ..errors import Advice, ConfigError, Option, quoted
+from ..errors import Advice, ConfigError, Option, listed, quoted
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
+from ..outputs import FORMAT_NAMES, format_named
 from .with_datasets import Route, with_datasets, writes_ids
+from .with_masks import with_masks
 
 
 def completed(
@@ -17,6 +19,8 @@ def completed(
     """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
     output = _with_encoders(output, [it for it in operations if writes_ids(it, output)])
     output = dataclasses.replace(output, notes={name: n for it in operations for name, n in it.job_notes.items()})
+    output = with_masks(output, readers, operations, routes)
+    _require_a_place_for_aligned(output)
     if datasets := [reader for reader in readers if isinstance(reader, DatasetReader)]:
         output = with_datasets(output, datasets, routes)
     if output.mix:
@@ -24,6 +28,13 @@ def completed(
             raise ConfigError("mix needs every row to come from a reader, through column steps alone.", "mix")
         output.mix.require_sources(list(dict.fromkeys(name for it in readers for name in it.source_names)))
     return output
+
+
+def _require_a_place_for_aligned(output: OutputSpec) -> None:
+    others = output.tokens.besides_mask
+    if others and not any(format.holds_columns for format in output.formats.values()):
+        holding = ", ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
+        raise ConfigError(f"pack: no chosen format has a place for {listed(others)}. These have: {holding}.", "pack")
 
 
 def _with_encoders(output: OutputSpec, encoders: Sequence[Operation]) -> OutputSpec:
@@ -39,10 +50,12 @@ def _with_encoders(output: OutputSpec, encoders: Sequence[Operation]) -> OutputS
             )
     if not encoders:
         return output
-    last = encoders[-1]
+    # Chats have no text, and a tokenizer's record says more where it knows of BOS and EOS.
+    of_text = [it for it in encoders if it.tokens and not it.tokens.chat]
+    last = (of_text or encoders)[-1]
     return dataclasses.replace(
         output,
-        tokens=last.tokens or output.tokens,
-        usual_text_column=last.text_column,
-        has_one_text_column=all(it.text_column == last.text_column for it in encoders),
+        tokens=dataclasses.replace(output.tokens, tokenizer=(last.tokens or output.tokens).tokenizer),
+        usual_text_column=last.text_column if of_text else output.usual_text_column,
+        has_one_text_column=len(of_text) == len(encoders) and all(it.text_column == last.text_column for it in of_text),
     )

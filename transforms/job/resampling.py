@@ -3,25 +3,39 @@
 import collections
 import random
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import storage
 from ..data.batch import Batch
 from ..data.columns import select
+from ..data.json.columns import to_python
 from ..data.provenance import position_of
 from ..data.rejects import Filter
 from ..data.tokens import TokenizerInfo
 from ..dataset.finished import FinishedDataset
-from ..dataset.manifest import InputFile
+from ..dataset.manifest import InputFile, Manifest
 from ..dataset.rereading import DatasetReader
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
 from .spec import JobSpec, Source, readers, tokenizers
 from .with_datasets import is_same_tokenizer
 
-#: The ids of sampled documents of one file, by their position. A key may stand for several rows, in joined archives.
-_Sampled = dict[int | str | None, list[np.ndarray]]
+
+class _Document(NamedTuple):
+    ids: np.ndarray
+    mask: np.ndarray | None
+
+    def matches(self, again: "_Document") -> bool:
+        """Not every format holds the mask of the first token."""
+        if self.mask is not None and again.mask is not None and not np.array_equal(self.mask[1:], again.mask[1:]):
+            return False
+        return np.array_equal(self.ids, again.ids)
+
+
+#: The sampled documents of one file, by their position. A key may stand for several rows, in joined archives.
+_Sampled = dict[int | str | None, list[_Document]]
 
 
 def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[str]:
@@ -38,7 +52,7 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
     source_ends = np.cumsum([record.files for record in manifest.source_records])
     for number, sampled in _sample_documents(dataset, count).items():
         source = job.sources[source_ends.searchsorted(number, "right")]
-        faults += _file_faults(source, manifest.inputs[number], sampled, manifest.token_column)
+        faults += _file_faults(source, manifest.inputs[number], sampled, manifest)
     return faults
 
 
@@ -56,15 +70,17 @@ def _sample_documents(dataset: FinishedDataset, count: int) -> dict[int, _Sample
         first, end = chosen.searchsorted([before, before + shard.documents])
         if first < end:
             index, ids = shard.index(), shard.ids()
-            starts = dataset.manifest.packing.document_starts(index)
+            places, known = dataset.manifest.packing.places(index), dataset.manifest.mask
+            masks = shard.mask() if known and not known.trains_all else None
             for document in (chosen[first:end] - before).tolist():
                 file, place = shard.provenance(index, document)
-                sampled[file][place.position].append(np.array(ids[starts[document] : starts[document + 1]]))
+                mask = None if masks is None else np.array(places.take(masks, document))
+                sampled[file][place.position].append(_Document(np.array(places.take(ids, document)), mask))
         before += shard.documents
     return sampled
 
 
-def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, column: str) -> Iterator[str]:
+def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, manifest: Manifest) -> Iterator[str]:
     """Reads the file as far as its last sampled row."""
     if (file := storage.stat(input.path)) is None:
         return
@@ -72,15 +88,29 @@ def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, column: 
     for batch in reader.read(WorkUnit.of_whole(file), look_ahead=False):
         is_wanted = [position in unmatched for position in _positions(batch)]
         batch = source.apply(batch.keeping(np.flatnonzero(is_wanted), Filter("verify", "not sampled")))
-        ids = select(batch.table, column)
-        for row, position in enumerate(_positions(batch)):
-            again = ids[row].values if ids is not None and ids[row].is_valid else []
-            unmatched[position] = [it for it in unmatched[position] if not np.array_equal(it, again)]
+        for position, again in zip(_positions(batch), _documents(batch, manifest), strict=True):
+            unmatched[position] = [it for it in unmatched[position] if not it.matches(again)]
         if not any(unmatched.values()):
             return
     for where, documents in unmatched.items():
         if documents:
-            yield f"{Place(input.path, input.unit, where)}: the source no longer gives the ids that were written"
+            what = "the ids and the mask" if manifest.mask else "the ids"
+            yield f"{Place(input.path, input.unit, where)}: the source no longer gives {what} that were written"
+
+
+def _documents(batch: Batch, manifest: Manifest) -> Iterator[_Document]:
+    """With a mask, best-fit packing has written a longer document only by truncating it."""
+    length = manifest.pack_length if manifest.mask and manifest.pack_method == "best_fit" else None
+
+    def cells(name: str | None) -> list[np.ndarray | None]:
+        column = select(batch.table, name) if name else None
+        values = [None] * batch.table.num_rows if column is None else to_python(column)
+        return [None if it is None else np.array(it[:length]) for it in values]
+
+    for ids, mask in zip(
+        cells(manifest.token_column), cells(manifest.mask.column if manifest.mask else None), strict=True
+    ):
+        yield _Document(np.zeros(0) if ids is None else ids, mask)
 
 
 def _positions(batch: Batch) -> list[int | str]:

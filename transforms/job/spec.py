@@ -59,17 +59,19 @@ class Source:
     steps: tuple[StepSpec, ...]
     input: InputSpec
     operations: tuple[Operation, ...]
+    number: int = 0  # among the job's sources
 
     @classmethod
-    def of(cls, steps: Sequence[StepSpec]) -> Self | None:
+    def of(cls, steps: Sequence[StepSpec], number: int = 0) -> Self | None:
         """None unless the steps are a reader and then column steps."""
         reading, *later = steps
         operations = tuple(step.part for step in later if isinstance(step.part, Operation))
         if not isinstance(reading.part, InputSpec) or len(operations) < len(later):
             return None
-        return cls(tuple(steps), reading.part, operations)
+        return cls(tuple(steps), reading.part, operations, number)
 
     def apply(self, batch: Batch) -> Batch:
+        batch = batch.replace(origin=batch.origin._replace(reader=self.number))
         for operation in self.operations:
             batch = operation.apply(batch)
         return batch
@@ -87,7 +89,7 @@ class JobSpec:
     def of(cls, steps: Sequence[StepSpec], routes: Sequence[Sequence[int]]) -> Self:
         """A route has the places in `steps` that one reader's rows pass before they reach the writer."""
         numbered = tuple(dataclasses.replace(step, id=number) for number, step in enumerate(steps))
-        sources = [Source.of([numbered[number] for number in route]) for route in routes]
+        sources = [Source.of([numbered[place] for place in route], number) for number, route in enumerate(routes)]
         declared = steps[-1].part
         assert isinstance(declared, OutputSpec)
         complete = () if None in sources else tuple(filter(None, sources))

@@ -82,7 +82,8 @@ def _with_splits(
                 )
         # Equal documents share a split only if all are hashed alike, so ids stand in for the text everywhere.
         to_be_split = [it for it in giving_ids if not it.split_rule or it.split_rule.fractions != rule.fractions]
-        by_ids = not rule.by and (any(not it.text_column for it in to_be_split) or any(it.by_ids for it in kept))
+        lacks_text = rule.by_ids or any(not it.text_column for it in to_be_split)
+        by_ids = not rule.by and (lacks_text or any(it.by_ids for it in kept))
         holdout, rule = dataclasses.replace(holdout, by_ids=by_ids), dataclasses.replace(rule, by_ids=by_ids)
     every_rule: list[SplitRule | None] = [*kept, *([rule] if len(kept) < route_count else [])]
     holdout = dataclasses.replace(
@@ -118,7 +119,7 @@ def _with_one_tokenizer(output: OutputSpec, datasets: Sequence[DatasetReader]) -
         if not dataset.tokens.tokenizer and dataset.manifest.counts.tokens:
             raise ConfigError(f"{dataset.folder} does not record its tokenizer, so it cannot be joined with {first}.")
     for owner, tokenizer in owners.items():
-        require_same_ids(owner, tokenizer, first, owners[first])
+        require_same_ids(owner, tokenizer, first, owners[first], has_chats=bool(output.chats))
     return dataclasses.replace(
         output,
         tokens=dataclasses.replace(output.tokens, tokenizer=owners[first]),
@@ -126,13 +127,14 @@ def _with_one_tokenizer(output: OutputSpec, datasets: Sequence[DatasetReader]) -
     )
 
 
-def require_same_ids(folder: str, recorded: TokenizerInfo, other: str, wanted: TokenizerInfo) -> None:
+def require_same_ids(folder: str, recorded: TokenizerInfo, other: str, wanted: TokenizerInfo, has_chats: bool) -> None:
+    """Chats begin and end as their template has it, so among them documents need not be alike."""
     if not is_same_tokenizer(recorded, wanted):
         raise ConfigError(
             f"Different tokenizers are behind {folder} ({recorded.name}, {recorded.sha256:.8}) and {other} "
             f"({wanted.name}, {wanted.sha256:.8}). A dataset has one."
         )
-    if (recorded.bos, recorded.eos) != (wanted.bos, wanted.eos):
+    if (recorded.bos, recorded.eos) != (wanted.bos, wanted.eos) and not has_chats:
         raise ConfigError(
             f"The documents of {folder} have {_markers(recorded)}, and those of {other} have {_markers(wanted)}. "
             "In one dataset they must begin and end alike."

@@ -24,6 +24,7 @@ class DatasetInput(NamedTuple):
     sources: list[str]  # empty if nobody named its one source
     needs_tokenizing: bool  # the ids that are wanted are not those that it has
     holds: Callable[[str], bool]  # whether it has a column
+    has_mask: bool = False
 
 
 def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None]) -> DatasetInput | None:
@@ -36,20 +37,25 @@ def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], Tokeni
         return None
     holds, names = functools.partial(holds_column, manifest), source_names_of(manifest)
     text, needs_tokenizing = text_column_of(manifest), False
-    if wanted and not manifest.tokenizer:
+    if manifest.mask:  # its text would not give the mask again
+        if wanted and manifest.tokenizer:
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, has_chats=bool(manifest.chats))
+    elif wanted and not manifest.tokenizer:
         text = column or next(filter(holds, (ReadText.text_column, ReadWebDataset.text_column)), None)
         needs_tokenizing = text is not None
     elif wanted and column and column != (text or "text") and holds(column):
         text, needs_tokenizing = column, True
     elif wanted and manifest.tokenizer:
         try:
-            require_same_ids(folder, manifest.tokenizer, "this command", wanted)
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, has_chats=False)
         except ConfigError:
             if not text:
                 raise
             needs_tokenizing = True
     is_unnamed = len(names) == 1 and names[0] in {step.__name__ for step in reader_types()}
-    return DatasetInput(manifest.token_column, text, [] if is_unnamed else names, needs_tokenizing, holds)
+    return DatasetInput(
+        manifest.token_column, text, [] if is_unnamed else names, needs_tokenizing, holds, bool(manifest.mask)
+    )
 
 
 def _holds_other_data(folder: str) -> bool:

@@ -14,6 +14,8 @@ from .read_step import Columns, ReadStep, declared
 class ReadDataset(ReadStep):
     """Reads a finished dataset: a row for each document, with its ids and any other columns that the dataset has.
 
+    The ids always come with their loss mask, if they have one.
+
     Packing is undone. A document keeps its original file and position, its source unless `source` is given, and its
     split unless `split` chooses one. A damaged shard fails the job.
 
@@ -33,8 +35,11 @@ class ReadDataset(ReadStep):
     def reader(self) -> Reader:
         (folder,) = storage.pinned(self._paths, self._commits)
         try:
-            sources = source_names_of(FinishedDataset(folder).manifest)
+            manifest = FinishedDataset(folder).manifest
         except DataError as error:
             raise ConfigError(error.reason, "path") from None
+        sources, columns = source_names_of(manifest), declared(self.columns)
+        if manifest.mask and columns and manifest.token_column in columns:
+            columns = {**columns, manifest.mask.column: columns.get(manifest.mask.column)}
         kept_sources = tuple(sources) if len(sources) > 1 and not self.source else ()
-        return DatasetReader(columns=declared(self.columns), folder=folder, split=self.split, kept_sources=kept_sources)
+        return DatasetReader(columns=columns, folder=folder, split=self.split, kept_sources=kept_sources)

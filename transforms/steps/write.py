@@ -1,11 +1,12 @@
 """WriteDataset."""
 
+import dataclasses
 import logging
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, get_args
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
@@ -13,17 +14,18 @@ from apache_beam.options.pipeline_options import GoogleCloudOptions
 from .. import storage
 from ..beam_internals import before_each_rerun
 from ..data.batch import Batch
+from ..data.best_fit import BestFit
 from ..data.documents import Json
-from ..data.packing import packing_of
+from ..data.packing import SEQ_LENGTHS, PackMethod, packing_of
 from ..data.sizes import parse_size
-from ..data.tokens import TokenColumns
+from ..data.tokens import TokenColumns, TooLong
 from ..dataset.folder import TRAIN
 from ..dataset.writing.holdout import Holdout
 from ..dataset.writing.launch import Launch
 from ..dataset.writing.mix import Mix
 from ..dataset.writing.output import Dedup, OutputSpec
-from ..errors import ConfigError, quoted
-from ..job.spec import operations
+from ..errors import ConfigError, listed, quoted
+from ..job.spec import JobSpec, operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
 from .arguments import OnError, Path, as_recorded, check_keys
 from .from_rows import as_batches
@@ -58,7 +60,7 @@ class WriteDataset(Step):
     shard_bytes: int | float | str = "1GB"
     split: dict[str, Any] | None = None
     shuffle: dict[str, int] | None = None
-    pack: dict[str, int] | None = None
+    pack: dict[str, Any] | None = None
     max_reject_rate: float | None = None
     overwrite: bool = False
     _: KW_ONLY
@@ -85,14 +87,15 @@ class WriteDataset(Step):
             shard_tokens=parse_size(self.shard_tokens, "shard_tokens", counts_tokens=True),
             shard_bytes=parse_size(self.shard_bytes, "shard_bytes"),
             holdout=None if self.split is None else _holdout(self.split),
-            seed=_whole_number("shuffle", self.shuffle, "seed", lowest=0),
-            packing=packing_of(_whole_number("pack", self.pack, "length", lowest=1, highest=2**31 - 1)),
+            seed=None if self.shuffle is None else _seed(self.shuffle),
             max_reject_rate=self.max_reject_rate,
             overwrite=self.overwrite,
             on_error=self.on_error,
             dedup=None if self.dedup is None else _dedup(self.dedup),
             mix=None if self.mix is None else _mix(self.mix),
         )
+        if self.pack is not None:
+            self._output = _packed(self._output, self.pack)
         if self.columns and not self._output.keeps_columns:
             with_columns = ", ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
             raise ConfigError(f"columns applies to {with_columns}, and not when packing.", "columns")
@@ -115,7 +118,7 @@ class WriteDataset(Step):
             raise ConfigError("WriteDataset needs a bounded input: it plans shards once all rows are known.")
         if pipeline.options.view_as(GoogleCloudOptions).template_location:
             raise ConfigError("WriteDataset cannot be in a template: every run would be taken for the first one.")
-        job = job_ending_in(pcoll, self.describe())
+        job = _by_reader_numbers(job_ending_in(pcoll, self.describe()), pcoll)
         for warning in job.output.warnings():
             logging.getLogger(__name__).warning(warning)
 
@@ -136,15 +139,40 @@ class WriteDataset(Step):
         return manifest
 
 
-def _whole_number(
-    option: str, given: dict[str, int] | None, key: str, lowest: int, highest: float = math.inf
-) -> int | None:
-    if given is None:
-        return None
-    check_keys(option, given, required=[key])
-    if not lowest <= given[key] <= highest:
-        raise ConfigError(f"{option}: {key} cannot be {given[key]}.", option)
-    return given[key]
+def _by_reader_numbers(job: JobSpec, pcoll: beam.PCollection) -> JobSpec:
+    """A job numbers its sources from 0, and batches carry their reader's number among all of the pipeline's."""
+    numbers = sorted(link.reader_number for link in lineage(pcoll) if link.reader_number is not None)
+    masks = {numbers[source]: mask for source, mask in job.output.source_masks.items()}
+    return dataclasses.replace(job, output=dataclasses.replace(job.output, source_masks=masks))
+
+
+def _seed(shuffle: dict[str, int]) -> int:
+    check_keys("shuffle", shuffle, required=["seed"])
+    if shuffle["seed"] < 0:
+        raise ConfigError(f"shuffle: seed cannot be {shuffle['seed']}.", "shuffle")
+    return shuffle["seed"]
+
+
+def _packed(output: OutputSpec, pack: dict[str, Any]) -> OutputSpec:
+    check_keys("pack", pack, required=["length"], optional=["method", "columns", "too_long"])
+    length, method, columns = pack["length"], pack.get("method"), pack.get("columns", ())
+    if type(length) is not int or not 1 <= length < 2**31:
+        raise ConfigError(f"pack: length cannot be {length!r}.", "pack")
+    for key, choices in {"method": get_args(PackMethod), "too_long": get_args(TooLong)}.items():
+        if pack.get(key) not in (None, *choices):
+            raise ConfigError(f"pack: {key} must be one of {listed(choices)}, not {pack[key]!r}.", "pack")
+    if not isinstance(columns, list | tuple) or not all(isinstance(name, str) and name for name in columns):
+        raise ConfigError(f'pack: columns must be a list of names, such as ["loss_mask"], not {columns!r}.', "pack")
+    if SEQ_LENGTHS in columns:
+        raise ConfigError(f"pack: columns cannot have {quoted(SEQ_LENGTHS)}, which packing makes itself.", "pack")
+    aligned = tuple(name for name in dict.fromkeys(columns) if name != output.tokens.ids)
+    return dataclasses.replace(
+        output,
+        tokens=TokenColumns(output.tokens.ids, aligned),
+        packing=BestFit(length) if method == "best_fit" else packing_of(length),
+        pack_method=method,
+        too_long=pack.get("too_long"),
+    )
 
 
 def _dedup(dedup: dict[str, str]) -> Dedup:

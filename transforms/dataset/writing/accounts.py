@@ -14,10 +14,12 @@ from ...data.documents import Json
 from ...data.provenance import NO_READER, ROWS_PATH, FileTally
 from ...data.rejects import Filter, Reject
 from ...data.tokens import IdType, TokenizerInfo
+from ...data.type_names import is_list, type_name
 from ...errors import DataError, listed, quoted
 from ..folder import read_manifest
 from ..manifest import Counts, InputFile, OriginFile
 from .files_without_text import FilesWithoutText
+from .masking import UndeclaredMasks
 from .output import OutputSpec
 from .receipts import Receipt, StagedRejects
 from .staged_files import StagedBatch, StagedRows, decode_schema
@@ -81,6 +83,7 @@ class Accounts:
         self.filtered: collections.Counter[Filter] = collections.Counter()
         self._without_text = FilesWithoutText(output.on_error)
         self.left_out: set[str] = set()
+        self.undeclared_masks = UndeclaredMasks(output)
         #: Of each input, as it was listed.
         self.versions: dict[str, str] = {}
         self.train_tokens: collections.Counter[str] = collections.Counter()
@@ -138,6 +141,8 @@ class Accounts:
         self.filtered.update(dict(receipt.filtered))
         self._without_text.add(receipt)
         self.left_out.update(receipt.left_out)
+        if receipt.staged_rows:
+            self.undeclared_masks.add(receipt.undeclared_mask, origin.reader, receipt.files[0].path)
         self._max_id = max(self._max_id, receipt.max_id)
         tokenizer = receipt.tokenizer or self._output.tokens.tokenizer
         if any(receipt.tokens) and tokenizer not in self._tokenizers:
@@ -234,7 +239,12 @@ class Accounts:
 
     def schema(self) -> pa.Schema:
         distinct = dict.fromkeys(batch.schema for batch in self._batches if batch.schema)
-        return unify(map(decode_schema, distinct), self._inexact)
+        schemas = list(map(decode_schema, distinct))
+        schema = unify(schemas, self._inexact)
+        for name in self._output.tokens.besides_mask:
+            if not is_list(schema.field(name).type):
+                schema = schema.set(schema.get_field_index(name), pa.field(name, _lists_of_numbers(name, schemas)))
+        return schema
 
     def placed(self) -> Placed:
         file_bases: dict[int, int] = {}
@@ -268,6 +278,15 @@ class Accounts:
                 if staged:
                     of_all_batches.append(staged._replace(line_base=line_base))
         return placed
+
+
+def _lists_of_numbers(name: str, schemas: Sequence[pa.Schema]) -> pa.DataType:
+    """For an aligned column whose batches differ in type. JSON, which any other would become, cannot be packed."""
+    items = {schema.field(name).type.value_type for schema in schemas} - {pa.null()}
+    if not all(pa.types.is_integer(it) or pa.types.is_floating(it) for it in items):
+        found = " and ".join(sorted(map(type_name, items)))
+        raise DataError(f"The column {quoted(name)} cannot be packed: it has lists of {found}. Give it one type.")
+    return pa.list_(pa.float64())
 
 
 def _lost_batch(work_unit: int, sequence: int, fault: str) -> DataError:

@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from ...data.aligned import count_trained, training_all
+from ...data.columns import whole, with_column
+from ...data.measure import list_lengths
+from ...data.packing import SEQ_LENGTHS, Packing
+from ...data.tokens import LossMask
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
 from ..folder import ListKind, all_present, index_path
 from ..manifest import DataFile, IndexFile, RejectsFile
 from . import staged_files
+from .index_writer import IndexWriter
 from .launch import Launch
 from .output import OutputSpec
 from .staged_files import StagedRows, read_staged
@@ -23,16 +30,6 @@ from .workspace import HashingWriter, Workspace
 _CHUNK_BYTES = 16 << 20
 _CHUNK_ROWS = 1 << 18
 _CHUNK_CELLS = 1 << 22  # a column that a row lacks weighs nothing, but is written
-_INDEX_BATCH_ROWS = 1 << 20
-#: The index's columns, by the hidden columns that they come from.
-_INDEX_COLUMNS = {
-    staged_files.FILE: "file",
-    staged_files.POSITION: "position",
-    staged_files.KEY: "key",
-    staged_files.TOKENS: "tokens",
-    staged_files.ORIGIN: "origin",
-    staged_files.ORIGIN_POSITION: "origin_position",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +39,7 @@ class Published:
     files: list[DataFile] = dataclasses.field(default_factory=list)
     indexes: list[IndexFile] = dataclasses.field(default_factory=list)
     lists: dict[ListKind, list[RejectsFile]] = dataclasses.field(default_factory=dict)
+    untrained_tokens: int = 0  # that a trainer could have learned from
 
     def is_present(self, launch: Launch) -> bool:
         return all_present(launch.shards_folder, [*self.files, *self.indexes, *itertools.chain(*self.lists.values())])
@@ -58,10 +56,11 @@ class ShardTask(NamedTuple):
     shard: int
     slices: list[Slice]
     info: ShardInfo
+    packing: Packing
     plan_id: str
 
     def paths(self, output: OutputSpec) -> list[str]:
-        return output.shard_files(self.split, self.shard)
+        return output.shard_files(self.split, self.shard, self.info.tokens)
 
     def perform(self, workspace: Workspace) -> list[Published]:
         return [
@@ -73,7 +72,7 @@ class ShardTask(NamedTuple):
     def _write(self, workspace: Workspace, schema: pa.Schema) -> Published:
         output = workspace.output
         created: list[tuple[str, HashingWriter]] = []
-        row_count = 0
+        mask, row_count, trained, untrained = self.info.tokens.mask, 0, 0, 0
         with contextlib.ExitStack() as unpublished:
 
             def create(format_name: str, extension: str) -> Any:
@@ -83,16 +82,19 @@ class ShardTask(NamedTuple):
                 return file
 
             index_file = unpublished.enter_context(workspace.publish(index_path(self.split, self.shard)))
-            index = _IndexWriter(index_file, schema)
+            index = IndexWriter(index_file, schema, is_extended=self.packing.method == "best_fit")
             with contextlib.closing(index), contextlib.ExitStack() as writers:
                 adders = {
                     name: writers.enter_context(format.writing(functools.partial(create, name), self.info))
                     for name, format in output.formats.items()
                 }
                 documents = self._documents(workspace, schema, index)
-                for rows in output.packing.rows(documents, self.info.tokens, self.info.id_type):
+                for rows in self.packing.rows(documents, self.info.tokens, self.info.id_type, index.extend):
                     if rows.num_rows:
                         row_count += rows.num_rows
+                        if mask:
+                            ones, zeros = _count_mask(rows, mask, self.packing)
+                            trained, untrained = trained + ones, untrained + zeros
                         for name, add in adders.items():
                             add(_for_format(name, rows, output))
 
@@ -104,10 +106,15 @@ class ShardTask(NamedTuple):
         shard: dict[str, Any] = {"split": self.split, "shard": self.shard, "tokens": self.info.token_count}
         return Published(
             files=[DataFile(**vars(file.written()), **shard, format=name, rows=row_count) for name, file in created],
-            indexes=[IndexFile(**vars(index_file.written()), **shard, rows=index.rows)],
+            indexes=[
+                IndexFile(
+                    **vars(index_file.written()), **shard, rows=index.rows, trained_tokens=trained if mask else None
+                )
+            ],
+            untrained_tokens=untrained,
         )
 
-    def _documents(self, workspace: Workspace, schema: pa.Schema, index: "_IndexWriter") -> Iterator[pa.Table]:
+    def _documents(self, workspace: Workspace, schema: pa.Schema, index: IndexWriter) -> Iterator[pa.Table]:
         """Gives the shard's documents some MB at a time, and adds their provenance to the index."""
         tables = read_staged(workspace.staging, [it.staged for it in self.slices], schema)
         hidden = [it.name for it in staged_files.hidden_schema(workspace.output)]
@@ -121,7 +128,27 @@ class ShardTask(NamedTuple):
             for start, end in itertools.pairwise(edges):
                 chunk = table.slice(start, end - start)
                 index.add(chunk)
-                yield chunk.drop_columns(hidden)
+                yield self._with_masks(chunk.drop_columns(hidden))
+
+    def _with_masks(self, documents: pa.Table) -> pa.Table:
+        """A batch of plain documents was staged without masks if the job learned of them only from other batches."""
+        tokens = self.info.tokens
+        if not tokens.mask:
+            return documents
+        masks = documents[tokens.mask.column]
+        if np.array_equal(list_lengths(masks), list_lengths(documents[tokens.ids])):
+            return documents
+        ones = training_all(documents[tokens.ids]).cast(masks.type)
+        return with_column(documents, tokens.mask.column, pc.coalesce(whole(masks), ones))
+
+
+def _count_mask(rows: pa.Table, mask: LossMask, packing: Packing) -> tuple[int, int]:
+    """Its ones and its zeros, apart from the first of each sequence."""
+    values = whole(rows[mask.column]).flatten().to_numpy()
+    lengths = whole(rows[SEQ_LENGTHS]).flatten().to_numpy() if packing.length else list_lengths(rows[mask.column])
+    starts = (np.cumsum(lengths) - lengths)[lengths > 0]
+    trained = count_trained(values, starts)
+    return trained, len(values) - len(starts) - trained
 
 
 def _for_format(name: str, rows: pa.Table, output: OutputSpec) -> pa.Table:
@@ -130,33 +157,3 @@ def _for_format(name: str, rows: pa.Table, output: OutputSpec) -> pa.Table:
     if output.formats[name].holds_columns and output.columns:
         own = own.select(output.columns)
     return own.append_column(side_columns[name], rows[side_columns[name].name]) if name in side_columns else own
-
-
-class _IndexWriter:
-    """A shard of tiny documents has tens of millions, so they are not all held."""
-
-    def __init__(self, file: HashingWriter, hidden: pa.Schema) -> None:
-        self._columns = {source: name for source, name in _INDEX_COLUMNS.items() if source in hidden.names}
-        schema = pa.schema([(name, hidden.field(source).type) for source, name in self._columns.items()])
-        self._writer = pa.ipc.new_file(
-            file, schema, options=pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
-        )
-        self._held: list[pa.Table] = []
-        self.rows = self.tokens = self._written_rows = 0
-
-    def add(self, documents: pa.Table) -> None:
-        # `take` copies, which lets go of the staged table.
-        self._held.append(documents.select(list(self._columns)).take(np.arange(documents.num_rows)))
-        self.rows += documents.num_rows
-        self.tokens += int(documents[staged_files.TOKENS].to_numpy().sum())
-        if self.rows - self._written_rows >= _INDEX_BATCH_ROWS:
-            self._flush()
-
-    def close(self) -> None:
-        self._flush()
-        self._writer.close()
-
-    def _flush(self) -> None:
-        if self._held:
-            self._writer.write_table(pa.concat_tables(self._held).rename_columns(self._columns).combine_chunks())
-        self._held, self._written_rows = [], self.rows

@@ -14,10 +14,11 @@ from ...errors import DataError, changed_input
 from ...version import VERSION
 from ..folder import ListKind, read_manifest
 from ..identity import JobRecord
-from ..manifest import DataFile, IndexFile, Manifest, StoredFile, checksum_of, format_version_for
+from ..manifest import DataFile, IndexFile, Manifest, MaskRecord, StoredFile, checksum_of, format_version_for
 from .assemble import Published
 from .describing_splits import write_split_files
 from .launch import Launch, unless_finished
+from .output import OutputSpec
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
 from .staged_files import hidden_schema
 from .swap import Swap, begin_swap, finish_swap
@@ -73,7 +74,7 @@ def _require_unchanged_inputs(totals: Totals) -> None:
 
 
 def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Sequence[Published]) -> Manifest:
-    output = workspace.output
+    output = totals.completing(workspace.output)
 
     def order(file: DataFile | IndexFile) -> tuple[int, int, str]:
         return output.splits.index(file.split), file.shard, file.path
@@ -94,10 +95,12 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         raise DataError(
             f"The job has {listed:,} input files, and the batches of only {counted:,} reached WriteDataset."
         )
+    packing = output.packing
+    pack_rows = sum({(file.split, file.shard): file.rows for file in files}.values())
     return Manifest(
         run=workspace.launch.run,
         launch=workspace.launch.id,
-        format_version=format_version_for(counts),
+        format_version=format_version_for(counts, packing),
         counts=counts,
         filtered=totals.reasons(totals.source_map.names),
         notes=totals.notes,
@@ -105,7 +108,13 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         id_type=totals.id_type,
         token_column=output.tokens.ids,
         text_column=output.usual_text_column if totals.tokenizer and output.has_one_text_column else None,
-        pack_length=output.packing.length,
+        pack_length=packing.length,
+        pack_method=packing.method,
+        pack_rows=pack_rows if packing.length else None,
+        pack_waste=1 - counts.tokens / (pack_rows * packing.length) if packing.length else None,
+        aligned_columns=list(output.tokens.aligned),
+        mask=_mask_record(output, results),
+        chats=list(output.chats),
         columns_left_out=totals.columns_left_out,
         tokenizer=totals.tokenizer,
         config=job.config,
@@ -126,6 +135,14 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         inputs=totals.inputs,
         origins=totals.origins,
     )
+
+
+def _mask_record(output: OutputSpec, results: Sequence[Published]) -> MaskRecord | None:
+    if not (mask := output.tokens.mask):
+        return None
+    trained = sum(index.trained_tokens or 0 for result in results for index in result.indexes)
+    trains_all = not any(result.untrained_tokens for result in results)
+    return MaskRecord(mask.column, trains_all, output.too_long or mask.too_long, trained)
 
 
 def _stored_columns(workspace: Workspace) -> list[str]:

@@ -34,6 +34,12 @@ def digests_of(column: pa.Array) -> np.ndarray:
     return _hashed(_as_bytes(column))
 
 
-def digests_of_ids(ids: pa.Array) -> np.ndarray:
-    flat = memoryview(ids.flatten().to_numpy().astype("<u4"))
-    return _hashed(flat[start:end] for start, end in itertools.pairwise([0, *np.cumsum(list_lengths(ids)).tolist()]))
+def digests_of_ids(ids: pa.Array, mask: pa.Array | None = None) -> np.ndarray:
+    """A token that is not trained gets the top bit, which no id has. So a mask of ones hashes as no mask does."""
+    values, edges = ids.flatten().to_numpy().astype("<u4"), [0, *np.cumsum(list_lengths(ids)).tolist()]
+    if mask is not None:
+        is_untrained = mask.flatten().to_numpy() == 0
+        is_untrained[edges[:-1]] = False  # a first token is never predicted, and not every format holds its mask
+        values[is_untrained] |= np.uint32(1 << 31)
+    flat = memoryview(values)
+    return _hashed(flat[start:end] for start, end in itertools.pairwise(edges))

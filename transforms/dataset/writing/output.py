@@ -6,9 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 import pyarrow as pa
 
-from ...data.packing import Packing, Unpacked
-from ...data.tokens import TokenColumns
-from ...outputs import format_named
+from ...data.best_fit import BestFit
+from ...data.packing import Packing, PackMethod, Unpacked
+from ...data.tokens import ChatInfo, LossMask, TokenColumns, TooLong
+from ...errors import Advice, ConfigError, Option, quoted
+from ...outputs import FORMAT_NAMES, format_named
 from ...outputs.shard_format import ShardFormat, ShardInfo
 from ..folder import TRAIN, index_path, shard_stem
 from ..manifest import SplitRule
@@ -16,6 +18,7 @@ from .holdout import Holdout
 from .mix import Mix
 
 _USUAL_TOKENS = TokenColumns("input_ids")
+_TRAIN_ON_ALL = Advice.of("To train on every token of the chats instead, use {}", Option("train_on", "all"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +37,8 @@ class OutputSpec:
     holdout: Holdout | None = None
     seed: int | None = None
     packing: Packing = dataclasses.field(default_factory=Unpacked)
+    pack_method: PackMethod | None = None  # these two are None unless the user chose
+    too_long: TooLong | None = None
     max_reject_rate: float | None = None
     overwrite: bool = False
     on_error: str = "fail"
@@ -45,6 +50,38 @@ class OutputSpec:
     has_origins: bool = False  # the job reads a dataset
     older_hashes: frozenset[str] = frozenset()  # by which such a dataset knows the job's own tokenizer
     notes: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    chats: tuple[ChatInfo, ...] = ()
+    #: By a reader's number, its rows' own mask, or None for plain documents. Any other rows have the one in `tokens`.
+    source_masks: Mapping[int, LossMask | None] = dataclasses.field(default_factory=dict)
+
+    def with_mask(self, mask: LossMask) -> "OutputSpec":
+        """A mask changes some defaults: documents are packed whole, and are known by their ids, not by a text."""
+        output = dataclasses.replace(self, tokens=self.tokens.with_mask(mask))
+        if self.packing.length and not self.pack_method:
+            output = dataclasses.replace(output, packing=BestFit(self.packing.length))
+        if self.dedup and not self.dedup.by:
+            output = dataclasses.replace(output, dedup=Dedup(self.tokens.ids))
+        if self.holdout and not self.holdout.by:
+            output = dataclasses.replace(output, holdout=dataclasses.replace(self.holdout, by_ids=True))
+        return output
+
+    def mask_loss(self) -> ConfigError | None:
+        """How these settings would lose a mask that does not train every token, if they would."""
+        if not (mask := self.tokens.mask):
+            return None
+        name, advice = quoted(mask.column), [_TRAIN_ON_ALL] if self.tokens.chat else []
+        if lacking := [it for it, format in self.formats.items() if not format.holds_mask]:
+            holding = ", ".join(it for it in FORMAT_NAMES if format_named(it).holds_mask)
+            reason = (
+                f"The {lacking[0]} format has no place for the loss mask {name}. These formats have one: {holding}."
+            )
+            return ConfigError(reason, "format", advice=advice)
+        if self.packing.method == "end_to_end":
+            reason = f"Packing end_to_end would cut documents with the loss mask {name} in two. Use best_fit."
+            return ConfigError(reason, "pack", advice=advice)
+        if self.columns and self.tokens.ids in self.columns and mask.column not in self.columns:
+            return ConfigError(f"columns has the ids without their loss mask. Add {name}.", "columns", advice=advice)
+        return None
 
     @property
     def formats(self) -> dict[str, ShardFormat]:
@@ -56,7 +93,7 @@ class OutputSpec:
 
     @property
     def needs_tokens(self) -> bool:
-        return bool(self.formats_of_ids_alone or self.packing.length)
+        return bool(self.formats_of_ids_alone or self.packing.length or self.tokens.mask)
 
     @property
     def keeps_columns(self) -> bool:
@@ -98,7 +135,8 @@ class OutputSpec:
         warnings, tokenizer = [], self.tokens.tokenizer
         if tokenizer:
             warnings += [warning for format in self.formats.values() for warning in format.warnings(shard)]
-        if tokenizer and self.has_origins and self.formats_of_ids_alone and {tokenizer.bos, tokenizer.eos} == {None}:
+        is_unmarked = tokenizer and {tokenizer.bos, tokenizer.eos} == {None} and not self.chats
+        if is_unmarked and self.has_origins and self.formats_of_ids_alone:
             warnings.append("The documents have neither BOS nor EOS, so a trainer may run them together.")
         if self.holdout and not self.holdout.splits_alike and not self.dedup:
             warnings.append(
@@ -113,8 +151,8 @@ class OutputSpec:
         """Relative to the folder."""
         return shard_stem(format.prefix, split if self.holdout else None, shard)
 
-    def shard_files(self, split: str, shard: int) -> list[str]:
+    def shard_files(self, split: str, shard: int, tokens: TokenColumns) -> list[str]:
         names = [index_path(split, shard)]
         for format in self.formats.values():
-            names += [self.shard_stem(format, split, shard) + extension for extension in format.extensions]
+            names += [self.shard_stem(format, split, shard) + extension for extension in format.extensions_of(tokens)]
         return names

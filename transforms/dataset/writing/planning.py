@@ -1,7 +1,6 @@
 """The one small step between staging and assembling: from receipts to totals, and from those to tasks."""
 
 import collections
-import dataclasses
 import hashlib
 from collections.abc import Iterable, Iterator
 
@@ -48,6 +47,8 @@ def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedB
         file_rejects=accounts.file_rejects,
         nulled=placed.nulled,
         contaminated=placed.contaminated,
+        undeclared_mask=accounts.undeclared_masks.verdict(),
+        lacks_some_masks=accounts.undeclared_masks.are_mixed,
     )
     workspace = Workspace(launch)
     workspace.save_schema(pa.schema([*accounts.schema(), *hidden_schema(launch.output)]))
@@ -56,20 +57,24 @@ def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedB
 
 
 def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask | RejectsTask | DuplicatesTask]:
-    workspace, output = Workspace(launch), launch.output
+    workspace = Workspace(launch)
     totals = final_totals(workspace)
+    output = totals.completing(launch.output)
     by_split, digest = collections.defaultdict(list), hashlib.sha256()
     for rows in ordered:
         by_split[rows.split].append(rows)
         digest.update(rows.path.encode())
     plan_id = digest.hexdigest()[:16]
 
-    tokens, id_type = dataclasses.replace(output.tokens, tokenizer=totals.tokenizer), np.dtype(totals.id_type)
+    most_tokens, most_bytes = output.limits
+    # A mask is no larger than its ids.
+    limits = most_tokens, max(most_bytes // 2, 1) if totals.lacks_some_masks else most_bytes
     tasks: list[ShardTask | RejectsTask | DuplicatesTask] = []
     for split in output.splits:
         if by_split[split]:
-            for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], output.limits)):
-                tasks.append(ShardTask(split, shard, slices, ShardInfo(tokens, id_type, token_count, shard), plan_id))
+            for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], limits)):
+                info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard)
+                tasks.append(ShardTask(split, shard, slices, info, output.packing, plan_id))
     tasks += list_tasks(totals)
     paths = [path for task in tasks for path in task.paths(output)]
     describing = split_file_paths(output.formats.values(), paths)

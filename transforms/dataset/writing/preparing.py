@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ...data.batch import Batch, Presence
 from ...data.columns import conform_table, convert, inexact_as_floats, make_table, plain, select, take_rows, with_column
+from ...data.masks import LOSS_MASK
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
 from ...data.provenance import NO_READER, ORIGINS, PROVENANCE
@@ -22,6 +23,7 @@ from ..folder import TRAIN
 from . import staged_files
 from .dedup import leaders_and_hashes
 from .digests import digests_of, digests_of_ids
+from .masking import is_plain, output_for, undeclared_in, with_checked_columns
 from .output import OutputSpec
 from .receipts import Receipt
 from .shard_cuts import blocks_per_table
@@ -38,17 +40,19 @@ class Keys(NamedTuple):
     name: str
     values: pa.Array
     are_ids: bool
+    mask: pa.Array | None = None  # that counts along with the ids
 
     def hash_like(self, other: "Keys") -> bool:
-        return (self.name, self.are_ids) == (other.name, other.are_ids)
+        return (self.name, self.are_ids) == (other.name, other.are_ids) and self.mask is other.mask
 
     def digests(self) -> np.ndarray:
-        return digests_of_ids(self.values) if self.are_ids else digests_of(self.values)
+        return digests_of_ids(self.values, self.mask) if self.are_ids else digests_of(self.values)
 
 
 class Selected(NamedTuple):
     """What the output takes of a batch."""
 
+    output: OutputSpec  # with the loss mask that was found in the batch, if one was
     batch: Batch  # with what that filtered or rejected in its account
     tokens: TokenColumns
     table: pa.Table
@@ -59,12 +63,13 @@ class Selected(NamedTuple):
 
 
 def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
+    output = output_for(output, batch)
     tokens = _token_columns(output, batch)
     has_ids = select(batch.table, tokens.ids) is not None
     texts = None
     if output.needs_tokens or (tokens.tokenizer and has_ids):
         texts = _tally_texts(output, batch)
-        batch = _with_checked_ids(output, tokens, batch)
+        batch = with_checked_columns(output, _with_checked_ids(output, tokens, batch))
 
     names = list(output.columns or batch.table.column_names) if output.keeps_columns else []
     if output.needs_tokens:
@@ -79,9 +84,12 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
         batch = batch.noting({"rows_without_split_key": holdout_keys.values.null_count})
     if output.dedup:
         name = output.dedup.by or _text_column(output, batch)
-        batch, dedup_keys = _keys("Deduplicating", name, batch, name == tokens.ids and bool(output.tokens.tokenizer))
+        are_ids = name == tokens.ids and bool(output.tokens.tokenizer or tokens.mask)
+        batch, dedup_keys = _keys("Deduplicating", name, batch, are_ids)
+        if are_ids and tokens.mask:
+            dedup_keys = dedup_keys._replace(mask=select(batch.table, tokens.mask.column))
         batch = batch.noting({"rows_without_dedup_key": dedup_keys.values.null_count})
-    return Selected(batch, tokens, table, _token_counts(tokens, batch), holdout_keys, dedup_keys, texts)
+    return Selected(output, batch, tokens, table, _token_counts(tokens, batch), holdout_keys, dedup_keys, texts)
 
 
 def _keys(purpose: str, name: str, batch: Batch, are_ids: bool) -> tuple[Batch, Keys]:
@@ -98,6 +106,8 @@ def _text_column(output: OutputSpec, batch: Batch) -> str:
 
 def _tally_texts(output: OutputSpec, batch: Batch) -> Presence | None:
     """Only a row without text has null for its ids."""
+    if output.chats and not is_plain(output, batch):
+        return None
     ids, made = output.tokens.ids, batch.id_columns.get(output.tokens.ids)
     found = [it for it in batch.filtered_presence if it.column in (ids, _text_column(output, batch))]
     if batch.origin.reader == NO_READER or not (batch.table.num_rows or found):
@@ -168,7 +178,8 @@ class Prepared(NamedTuple):
 def prepare(output: OutputSpec, batch: Batch) -> Prepared:
     selected = select_for_output(output, batch)
     batch, table, token_counts = selected.batch, selected.table, selected.token_counts
-    id_type_is_open = output.needs_tokens and not output.tokens.tokenizer and table.num_rows > 0
+    undeclared_mask, output = undeclared_in(output, selected.output, table), selected.output
+    id_type_is_open = not output.tokens.tokenizer and token_counts.any()
     receipt = Receipt(
         origin=batch.origin,
         files=batch.files,
@@ -178,13 +189,12 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
         columns=batch.columns,
         schema=encode_schema(table.schema),
         inexact=inexact_as_floats(table),
-        max_id=pc.max(pc.list_flatten(table[output.tokens.ids])).as_py() if id_type_is_open else 0,
+        max_id=_max_id(output.tokens, batch) if id_type_is_open else 0,
         tokenizer=None if selected.tokens == output.tokens else selected.tokens.tokenizer,
         first_reject=batch.rejects[0]._replace(content=None) if batch.rejects else None,
         filtered=list(batch.filtered.items()),
-        left_out=[it for it in batch.table.column_names if it not in table.column_names]
-        if output.packing.length
-        else (),
+        left_out=_left_out(output, batch, table),
+        undeclared_mask=undeclared_mask,
         texts=selected.texts,
         squared_lengths=float(np.square(token_counts, dtype=np.float64).sum()),
     )
@@ -202,6 +212,16 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
         receipt = receipt._replace(train_tokens=batch.by_file(token_counts * (splits == 0)))
     rows = _by_split(output, table, splits, batch.origin.job_bytes)
     return Prepared(receipt, rows, lists[0], lists[1], lists[2], hashes if hashes and hashes.table.num_rows else None)
+
+
+def _max_id(tokens: TokenColumns, batch: Batch) -> int:
+    return pc.max(pc.list_flatten(select(batch.table, tokens.ids))).as_py() or 0
+
+
+def _left_out(output: OutputSpec, batch: Batch, staged: pa.Table) -> list[str]:
+    """The columns that packing drops. A mask is named whatever drops it."""
+    names = [it for it in batch.table.column_names if it not in staged.column_names]
+    return names if output.packing.length else [it for it in names if it == LOSS_MASK]
 
 
 def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray | None = None) -> np.ndarray:
@@ -223,7 +243,7 @@ def measure(output: OutputSpec, selected: Selected) -> tuple[np.ndarray, list[pa
         if name in output.side_columns:
             sides.append(format.side_values(table, selected.batch.provenance))
             table = table.append_column(output.side_columns[name], sides[-1])
-        sizes.append(format.row_bytes(table, selected.token_counts, selected.tokens, output.packing))
+        sizes.append(format.row_bytes(table, selected.token_counts, selected.tokens, selected.output.packing))
     return np.array(sizes, np.int64), sides
 
 

@@ -15,6 +15,7 @@ from ...data.provenance import FileTally, Origin
 from ...data.rejects import Filter, Reject
 from ...data.tokens import TokenizerInfo
 from ..manifest import StoredFile
+from .masking import Undeclared
 from .staged_files import StagedRows
 
 _RECEIPTS_FILE = re.compile(r"/(-?\d+_){6}[0-9a-f]+\.json$")
@@ -54,6 +55,7 @@ class Receipt(NamedTuple):
     staged_contaminated: StagedRejects | None = None
     staged_hashes: StagedRows | None = None
     has_equal_rows: bool = False
+    undeclared_mask: Undeclared = "absent"
 
     def to_text(self) -> str:
         return json.dumps(self._asdict() | {"columns": self.columns.to_json()}, default=to_document)

@@ -11,6 +11,8 @@ from ...data.documents import Json
 from ...data.rejects import Filter
 from ...data.tokens import IdType, TokenizerInfo
 from ..manifest import Counts, FilterCount, InputFile, OriginFile, SourceCounts
+from .masking import FOUND_MASK, Undeclared
+from .output import OutputSpec
 from .receipts import StagedRejects
 from .staged_files import StagedRows
 from .workspace import Workspace
@@ -74,6 +76,16 @@ class Totals:
     nulled: list[StagedRejects]
     contaminated: list[StagedRejects]
     duplicates: list[StagedRows] = dataclasses.field(default_factory=list)
+    undeclared_mask: Undeclared = "absent"
+    lacks_some_masks: bool = False  # so those rows will weigh more than they were staged with
+
+    def completing(self, output: OutputSpec) -> OutputSpec:
+        """With what only the rows could tell."""
+        tokens = dataclasses.replace(output.tokens, tokenizer=self.tokenizer)
+        if self.undeclared_mask == "fits":
+            tokens = tokens.with_mask(FOUND_MASK)
+        output = dataclasses.replace(output, tokens=tokens)
+        return output.with_mask(FOUND_MASK) if self.undeclared_mask == "found" else output
 
     @property
     def counts(self) -> Counts:

@@ -1,0 +1,32 @@
+"""A shard's ids and aligned columns, document by document, however they were packed."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from ..data.reordering import take_lists
+from ..data.row_queue import RowQueue
+from .manifest import DataFile
+from .shard import Shard
+from .shard_streams import aligned_of, damaged, ids_of, mask_of
+
+
+class DocumentTokens:
+    def __init__(self, shard: Shard, file: DataFile, others: Sequence[str] = ()) -> None:
+        """It gives the ids, their mask if they have one, and these other aligned columns."""
+        streams = [ids_of(shard, file)]
+        if mask := shard.info.tokens.mask:
+            streams.append(mask_of(shard, file, mask))
+        if others:
+            streams.append(aligned_of(shard, file, others))
+        uneven = damaged(shard, file, "its tokens are not those of its index")
+        self._queues = [shard.packing.in_document_order(RowQueue(it, uneven), shard.index_parts()) for it in streams]
+
+    def take(self, index: pa.Table) -> dict[str, pa.ChunkedArray]:
+        """Those of the next documents, which have these rows of the index."""
+        tables = [take_lists(queue, index["tokens"].to_numpy()) for queue in self._queues]
+        return {name: table[name] for table in tables for name in table.column_names}
+
+    def require_end(self) -> None:
+        for queue in self._queues:
+            queue.require_end()

@@ -1,0 +1,68 @@
+"""What follows for a job's writer from the loss masks that its sources make, or read from a dataset."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from ..data.masks import LOSS_MASK
+from ..data.tokens import ChatInfo, LossMask, TokenColumns
+from ..dataset.rereading import DatasetReader
+from ..dataset.writing.output import OutputSpec
+from ..errors import ConfigError, listed
+from ..inputs.reader import Reader
+from ..operations.operation import Operation
+from .with_datasets import Route
+
+#: Where the ids of some rows come from.
+_Maker = Operation | DatasetReader
+
+
+def with_masks(
+    output: OutputSpec, readers: Sequence[Reader], operations: Sequence[Operation], routes: Sequence[Route]
+) -> OutputSpec:
+    """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
+    by_route = {number: _makers(output, [it.reader], it.operations)[-1:] for number, it in enumerate(routes)}
+    makers = [it for found in by_route.values() for it in found] if routes else _makers(output, readers, operations)
+    masks = [mask for it in makers if (mask := _tokens_of(it).mask)]
+    if not masks and LOSS_MASK in output.tokens.aligned:
+        masks = [LossMask(LOSS_MASK)]
+    if not masks:
+        return output
+    chats = tuple(dict.fromkeys(chat for it in makers for chat in _chats_of(it)))
+    mask = _common(masks)
+    output = dataclasses.replace(
+        output.with_mask(mask),
+        chats=chats,
+        source_masks={number: _tokens_of(found[0]).mask for number, found in by_route.items() if found},
+    )
+    output = dataclasses.replace(output, tokens=dataclasses.replace(output.tokens, chat=chats[0] if chats else None))
+    if not mask.trains_all and (loss := output.mask_loss()):
+        raise loss
+    return output
+
+
+def _makers(output: OutputSpec, readers: Sequence[Reader], operations: Sequence[Operation]) -> list[_Maker]:
+    """If none writes the writer's column, a user's step has renamed the ids, and their mask still counts."""
+    every: list[_Maker] = [it for it in readers if isinstance(it, DatasetReader)]
+    every += [it for it in operations if it.tokens]
+    writing = [it for it in every if _tokens_of(it).ids == output.tokens.ids]
+    if writing or not any(it.runs_user_code for it in operations):
+        return writing
+    return [it for it in every if _tokens_of(it).mask]
+
+
+def _tokens_of(maker: _Maker) -> TokenColumns:
+    assert maker.tokens
+    return maker.tokens
+
+
+def _chats_of(maker: _Maker) -> list[ChatInfo]:
+    if isinstance(maker, DatasetReader):
+        return maker.manifest.chats
+    return [chat] if (chat := _tokens_of(maker).chat) else []
+
+
+def _common(masks: Sequence[LossMask]) -> LossMask:
+    if len(names := dict.fromkeys(mask.column for mask in masks)) > 1:
+        raise ConfigError(f"The sources have their loss masks in different columns: {listed(names)}. Give them one.")
+    truncates = all(mask.too_long == "truncate" for mask in masks)
+    return LossMask(masks[0].column, all(mask.trains_all for mask in masks), "truncate" if truncates else "reject")
