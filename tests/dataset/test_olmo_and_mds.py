@@ -54,13 +54,15 @@ def mosaic():
     modules = ["streaming.base.format.mds.writer", "streaming.base.format.base.writer"]
     mds, base = imported_alone("mosaicml-streaming", modules, packages, stood_in)
 
-    def write_shards(folder, shards):
+    def write_shards(folder, shards, masks=None):
+        columns = {"tokens": "ndarray:int32"} | ({"loss_mask": "ndarray:int8"} if masks else {})
         folder.mkdir(parents=True)
         base.CloudUploader.get.return_value = mock.Mock(local=str(folder), remote=None)
-        with mds.MDSWriter(columns={"tokens": "ndarray:int32"}, out=str(folder), size_limit=None) as writer:
-            for rows in shards:
-                for row in rows:
-                    writer.write({"tokens": np.array(row, np.int32)})
+        with mds.MDSWriter(columns=columns, out=str(folder), size_limit=None) as writer:
+            for shard, rows in enumerate(shards):
+                for number, row in enumerate(rows):
+                    mask = {"loss_mask": np.array(masks[shard][number], np.int8)} if masks else {}
+                    writer.write({"tokens": np.array(row, np.int32)} | mask)
                 writer.flush_shard()
                 writer._reset_cache()
             while writer.executor._work_queue.qsize():  # or it would sleep for a second
@@ -76,7 +78,7 @@ def test_mosaic_s_writer_gives_the_same_bytes(tmp_path, mosaic, vocab_size, pack
     documents = random_documents(vocab_size, lengths)
     shard = write_shard(tmp_path / "s", "mds", batches_of(documents), vocab_size, pack)
     rows, ours = rows_of(documents, pack), (tmp_path / "s.mds").read_bytes()
-    index = MDS.describe_split([RowFile("shard.00000.mds", len(ours), len(rows))])
+    index = MDS.describe_split([RowFile("shard.00000.mds", len(ours), len(rows))], shard.tokens)
     assert mosaic(tmp_path / "theirs", [rows]) == {"shard.00000.mds": ours, "index.json": index}
     assert np.array_equal(MDS.read_ids(f"{tmp_path}/s", shard), np.concatenate(documents))
     assert list(MDS.faults(f"{tmp_path}/s", shard, np.array([len(row) for row in rows]))) == []

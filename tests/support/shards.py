@@ -34,7 +34,7 @@ def write_shard(stem, name, batches, vocab_size=None, pack=None):
         tables.append(selected.table.append_column(format.side_column, *sides) if sides else selected.table)
         planned, count = planned + sizes.sum(), count + int(selected.token_counts.sum())
     schema = unify(table.schema for table in tables)
-    shard = ShardInfo(tokens, np.dtype(tokens.staged_type), count, 3)
+    shard = ShardInfo(tokens, np.dtype(tokens.staged_type), count, 3, output.packing)
     with contextlib.ExitStack() as files:
 
         def create(extension):

@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from .shard_format import ShardFormat
 
 #: Only names, so that `tokenbeam --help` can list them without loading Arrow. The quickest to read come first.
-FormatName = Literal["megatron", "datatrove", "llmc", "bin", "olmo", "mds", "parquet", "webdataset", "jsonl"]
+FormatName = Literal[
+    "megatron", "datatrove", "llmc", "bin", "olmo", "mds", "trl", "megatron_bridge", "parquet", "webdataset", "jsonl"
+]
 
 FORMAT_NAMES: tuple[str, ...] = get_args(FormatName)
 

@@ -1,7 +1,7 @@
 """The ids alone."""
 
-from .ids_format import IdsFormat
-from .shard_format import ShardInfo
+from .ids_format import IdsFormat, cuts_its_own_rows
+from .shard_format import ShardInfo, leaves_room
 
 
 class Bin(IdsFormat):
@@ -9,9 +9,14 @@ class Bin(IdsFormat):
     extensions = (".bin",)
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        if largest.id_type.itemsize == 2:
-            return []
-        return ["nanoGPT reads 16-bit ids, and would misread these without an error. Give its loader np.uint32."]
+        found = []
+        if largest.id_type.itemsize != 2:
+            found.append(
+                "nanoGPT reads 16-bit ids, and would misread these without an error. Give its loader np.uint32."
+            )
+        if leaves_room(largest.packing):
+            found.append(cuts_its_own_rows("nanoGPT"))
+        return found
 
 
 FORMAT = Bin()

@@ -9,9 +9,9 @@ from .. import storage
 from ..data.tokens import TokenizerInfo
 from ..errors import quoted
 from ..storage import is_url
-from .ids_format import IdsFormat
+from .ids_format import IdsFormat, cuts_its_own_rows
 from .row_lengths import RowLengths
-from .shard_format import ShardInfo
+from .shard_format import ShardInfo, leaves_room
 
 
 class Datatrove(IdsFormat):
@@ -34,14 +34,18 @@ class Datatrove(IdsFormat):
         return (it for it in super().faults(stem, shard, row_lengths) if it[0] != ".ds.metadata" or not has_counts)
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        tokenizer = largest.tokens.tokenizer
-        name = _loadable_name(tokenizer)
-        if not tokenizer or is_url(name) or re.search(r"[|\n]|\.(json|model|tiktoken|txt|bpe)$", name):
-            advice = "For nanotron, name the tokenizer by its folder or as on the Hub."
-            return [f"nanotron loads the tokenizer that .ds.metadata names, and cannot load {quoted(name)}. {advice}"]
-        if name != tokenizer.name:
-            return [f"nanotron cannot load a revision, so .ds.metadata names the newest {name}."]
-        return []
+        found = _name_warnings(largest.tokens.tokenizer)
+        return [*found, cuts_its_own_rows("nanotron")] if leaves_room(largest.packing) else found
+
+
+def _name_warnings(tokenizer: TokenizerInfo | None) -> list[str]:
+    name = _loadable_name(tokenizer)
+    if not tokenizer or is_url(name) or re.search(r"[|\n]|\.(json|model|tiktoken|txt|bpe)$", name):
+        advice = "For nanotron, name the tokenizer by its folder or as on the Hub."
+        return [f"nanotron loads the tokenizer that .ds.metadata names, and cannot load {quoted(name)}. {advice}"]
+    if name != tokenizer.name:
+        return [f"nanotron cannot load a revision, so .ds.metadata names the newest {name}."]
+    return []
 
 
 def _loadable_name(tokenizer: TokenizerInfo | None) -> str:

@@ -20,6 +20,7 @@ from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
 
 class IdsFormat(ShardFormat):
     holds_columns = False
+    holds_mask = False
 
     def header(self, shard: ShardInfo) -> bytes:
         """It has `header_bytes` bytes."""
@@ -74,6 +75,13 @@ class IdsFormat(ShardFormat):
                 with storage.open_read(stem + extension) as stream:
                     if not holds(stream, parts):
                         yield extension, f"does not describe {os.path.basename(path)}"
+
+
+def cuts_its_own_rows(trainer: str) -> str:
+    return (
+        f"{trainer} cuts the ids into sequences of one length, wherever the rows end. Best-fit rows are not padded to "
+        "that length, so it will still cut documents."
+    )
 
 
 def holds(stream: BinaryIO | io.BufferedIOBase, parts: Iterable[bytes]) -> bool:

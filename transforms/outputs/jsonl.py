@@ -17,6 +17,8 @@ from ..data.tokens import TokenColumns
 from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
 
 _PACKED_ROW_BYTES = 40  # of JSON around a packed row's ids, their column's name aside
+_ALIGNED_BYTES = len(",:[]")  # and around each list beside them
+_READ_BYTES = 1 << 20
 
 
 class Jsonl(ShardFormat):
@@ -30,7 +32,8 @@ class Jsonl(ShardFormat):
         if not packing.length:
             return line_bytes
         packed_rows = (token_counts + packing.length - 1) // packing.length
-        return line_bytes + packed_rows * (len(tokens.ids) + _PACKED_ROW_BYTES)
+        aligned_bytes = sum(len(json.dumps(name)) + _ALIGNED_BYTES for name in tokens.aligned)
+        return line_bytes + packed_rows * (len(tokens.ids) + _PACKED_ROW_BYTES + aligned_bytes)
 
     @contextlib.contextmanager
     def writing(self, create: CreateFile, shard: ShardInfo) -> Iterator[AddRows]:
@@ -48,6 +51,15 @@ class Jsonl(ShardFormat):
             return np.fromiter(itertools.chain.from_iterable(rows), np.int64)
         except KeyError:
             return None
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        if (mask := shard.tokens.mask) is None:
+            return
+        with storage.open_read(f"{stem}.jsonl") as stream:
+            while rows := [json.loads(line) for line in stream.readlines(_READ_BYTES)]:
+                if mask.column not in rows[0]:
+                    return
+                yield np.fromiter(itertools.chain.from_iterable(row[mask.column] or () for row in rows), np.int8)
 
 
 FORMAT = Jsonl()

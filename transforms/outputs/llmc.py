@@ -2,8 +2,8 @@
 
 import struct
 
-from .ids_format import IdsFormat
-from .shard_format import ShardInfo
+from .ids_format import IdsFormat, cuts_its_own_rows
+from .shard_format import ShardInfo, leaves_room
 
 _LARGEST_SEEKABLE_BYTES = 2**31  # its loader holds an offset in an int
 
@@ -25,6 +25,8 @@ class Llmc(IdsFormat):
         if self.file_bytes(largest) > _LARGEST_SEEKABLE_BYTES:
             most = (_LARGEST_SEEKABLE_BYTES - self.header_bytes) // largest.id_type.itemsize
             found.append(f"llm.c cannot read a shard of more than {most:,} tokens. Use a smaller shard_tokens.")
+        if leaves_room(largest.packing):
+            found.append(cuts_its_own_rows("llm.c"))
         return found
 
 

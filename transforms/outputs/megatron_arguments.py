@@ -9,9 +9,10 @@ from .shard_format import TrainerArguments, WrittenShard
 
 MOST_ON_A_COMMAND_LINE = 100
 MOST_IN_A_SPLIT = 32_766
+VALIDATION_SPLITS = ("val", "valid", "validation", "dev", "eval")
 
 #: Megatron's three splits, and the names of ours that each stands for.
-_SPLITS = {"train": ("train",), "valid": ("val", "valid", "validation", "dev", "eval"), "test": ("test",)}
+_SPLITS = {"train": ("train",), "valid": VALIDATION_SPLITS, "test": ("test",)}
 _FEWEST_TOKENS = 2  # a sample is a token and the next
 _FILES_OPEN_FOR_A_SHARD = 6
 _FOR_S3 = ["--object-storage-cache-path", "megatron-cache", "--no-mmap-bin-files"]

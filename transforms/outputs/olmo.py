@@ -1,5 +1,6 @@
-"""OLMo-core's token arrays. Despite their name, they have no NumPy header."""
+"""OLMo-core's token arrays, and its label masks of a bool for each id. Despite the .npy, none has a NumPy header."""
 
+import contextlib
 import gzip
 import json
 import zlib
@@ -13,8 +14,12 @@ from ..data.packing import Packing
 from ..data.tokens import TokenColumns
 from .gzipping import gzipped
 from .ids_format import IdsFormat, holds
+from .parquet_parts import items
 from .row_lengths import RowLengths
-from .shard_format import ShardInfo, TrainerArguments, WrittenShard
+from .shard_format import AddRows, CreateFile, ShardInfo, TrainerArguments, WrittenShard, leaves_room
+
+_MASK = ".mask"  # not .npy, or the pattern for the ids would match it
+_READ_BYTES = 1 << 20
 
 
 def _fits_a_byte(tokens: TokenColumns) -> bool:
@@ -29,6 +34,10 @@ def _spans(rows: RowLengths) -> Iterator[bytes]:
 class Olmo(IdsFormat):
     prefix = "olmo"
     extensions = (".npy", ".csv.gz")
+    holds_mask = True
+
+    def extensions_of(self, tokens: TokenColumns) -> tuple[str, ...]:
+        return (*self.extensions, _MASK) if tokens.mask else self.extensions
 
     def stored_type(self, shard: ShardInfo) -> np.dtype:
         """OLMo-core takes the narrowest type for the vocabulary unless it is told another."""
@@ -42,6 +51,26 @@ class Olmo(IdsFormat):
     def side_files(self, shard: ShardInfo, rows: RowLengths) -> dict[str, Iterable[bytes]]:
         return {".csv.gz": map(gzipped, _spans(rows))}
 
+    @contextlib.contextmanager
+    def writing(self, create: CreateFile, shard: ShardInfo) -> Iterator[AddRows]:
+        with super().writing(create, shard) as add_ids:
+            if (mask := shard.tokens.mask) is None:
+                yield add_ids
+                return
+            file = create(_MASK)
+
+            def add(rows: pa.Table) -> None:
+                add_ids(rows)
+                file.write(items(rows[mask.column]).astype(np.bool_).data)
+
+            yield add
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        if shard.tokens.mask:
+            with storage.open_read(stem + _MASK) as stream:
+                while part := stream.read(_READ_BYTES):
+                    yield np.frombuffer(part, np.int8)
+
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         """Another version of zlib may compress the same lines differently."""
         with RowLengths.collecting() as lengths, storage.open_read(f"{stem}.csv.gz") as stream:
@@ -51,9 +80,18 @@ class Olmo(IdsFormat):
                     yield ".csv.gz", f"does not describe {stem.rpartition('/')[2]}.npy"
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 yield ".csv.gz", f"cannot be decompressed ({error})"
+        if shard.tokens.mask:
+            parts = [(len(part), part.view(np.uint8).max()) for part in self.mask_in_parts(stem, shard)]
+            if sum(size for size, _ in parts) != shard.token_count or any(highest > 1 for _, highest in parts):
+                yield _MASK, f"does not have a 0 or 1 for each of {shard.token_count:,} tokens"
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        if largest.tokens.tokenizer and largest.tokens.tokenizer.eos is None:
+        if largest.packing.length and (largest.tokens.mask or leaves_room(largest.packing)):
+            return [
+                "OLMo-core is not told where the documents of a packed row end, so it may cut or join them. Write the "
+                "dataset without packing: its NumpyPackedFSLDataset packs whole documents by itself."
+            ]
+        if not largest.tokens.mask and largest.tokens.tokenizer and largest.tokens.tokenizer.eos is None:
             return ["OLMo-core finds the documents of a local file by their EOS, and these have none."]
         return []
 
@@ -61,14 +99,20 @@ class Olmo(IdsFormat):
         first = next((shard for shard in shards if shard.split == "train"), None)
         if first is None or first.info is None:
             return None
-        pattern = f"{first.stem.rpartition('/')[0]}/{self.prefix}-*.npy"
+        pattern = f"{first.stem.rpartition('/')[0]}/{self.prefix}-*"
         settings = {
-            "paths": json.dumps([pattern], ensure_ascii=False),
+            "paths": json.dumps([f"{pattern}.npy"], ensure_ascii=False),
             "expand_glob": "true",
             "mix": "null",
             "dtype": self.stored_type(first.info).name,
         }
-        return TrainerArguments("OLMo-core", [f"--dataset.{name}={it}" for name, it in settings.items()], [])
+        trainer = "OLMo-core"
+        if first.info.tokens.mask:
+            settings["label_mask_paths"] = json.dumps([pattern + _MASK], ensure_ascii=False)
+            # A chat may have an EOS after each turn. Only this dataset can be told to go by the .csv.gz instead.
+            settings["use_array_if_local"] = "false"
+            trainer += ", with a NumpyPackedFSLDatasetConfig"
+        return TrainerArguments(trainer, [f"--dataset.{name}={it}" for name, it in settings.items()], [])
 
 
 FORMAT = Olmo()

@@ -11,6 +11,7 @@ from .. import storage
 from ..data import measure
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
+from .parquet_parts import items, row_groups
 from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
 
 
@@ -42,6 +43,11 @@ class Parquet(ShardFormat):
         if shard.tokens.ids not in table.column_names:
             return None
         return table[shard.tokens.ids].combine_chunks().flatten().to_numpy()
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        if mask := shard.tokens.mask:
+            for table in row_groups(f"{stem}.parquet", [mask.column]):
+                yield items(table[mask.column]).astype(np.int8, copy=False)
 
 
 FORMAT = Parquet()

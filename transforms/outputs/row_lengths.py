@@ -1,6 +1,7 @@
 """The length of each of a shard's rows. Packed into short rows, a shard has too many to hold in memory."""
 
 import contextlib
+import itertools
 import tempfile
 from collections.abc import Iterator
 from typing import IO, Self
@@ -12,6 +13,12 @@ from ..storage.store import naming_full_disk
 _BYTES_IN_MEMORY = 16 << 20
 _ROWS_AT_ONCE = 1 << 19
 _STORED_TYPE = np.dtype(np.int32)
+
+
+def groups_of(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
+    """Neighbouring rows, of about that many tokens together."""
+    edges = np.flatnonzero(np.diff(np.cumsum(lengths, dtype=np.int64) // tokens, prepend=-1))
+    return itertools.starmap(slice, itertools.pairwise([*edges.tolist(), len(lengths)]))
 
 
 class RowLengths:

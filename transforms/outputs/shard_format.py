@@ -3,13 +3,13 @@
 import abc
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.packing import Packing
+from ..data.packing import EndToEnd, Packing, Unpacked
 from ..data.tokens import TokenColumns
 
 #: Opens the shard's file with the given extension.
@@ -23,6 +23,21 @@ class ShardInfo:
     id_type: np.dtype
     token_count: int
     number: int = 0  # in its split
+    packing: Packing = dataclasses.field(default_factory=Unpacked)
+
+
+def leaves_room(packing: Packing) -> bool:
+    """Whether any packed row may be short, and not only a shard's last. All but one are then over half full."""
+    return bool(packing.length) and not isinstance(packing, EndToEnd)
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray | None:
+    """None if there are no parts."""
+    found, item_type = bytearray(), None
+    for part in parts:
+        found += part.data
+        item_type = part.dtype
+    return None if item_type is None else np.frombuffer(found, item_type)
 
 
 class WrittenShard(NamedTuple):
@@ -45,6 +60,7 @@ class TrainerArguments(NamedTuple):
     words: list[str]
     warnings: list[str]
     file_content: bytes | None = None
+    code: Sequence[str] = ()  # lines of Python, for a trainer that has no command line
 
 
 class ShardFormat(abc.ABC):
@@ -66,10 +82,18 @@ class ShardFormat(abc.ABC):
     #: What it must know of each document besides its columns. Unless they are packed, its rows end with this column.
     side_column: pa.Field | None = None
 
+    def extensions_of(self, tokens: TokenColumns) -> tuple[str, ...]:
+        """Those of a shard with these columns."""
+        return self.extensions
+
     def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
         raise NotImplementedError
 
-    def describe_split(self, files: Sequence[RowFile]) -> bytes:
+    def header_bytes_of(self, tokens: TokenColumns) -> int:
+        """Those of a shard with these columns."""
+        return self.header_bytes
+
+    def describe_split(self, files: Sequence[RowFile], tokens: TokenColumns) -> bytes:
         """The content of `split_file`."""
         raise NotImplementedError
 
@@ -92,12 +116,11 @@ class ShardFormat(abc.ABC):
 
     def read_mask(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
         """The loss mask of all ids end to end, unshifted and as int8. None if the rows have none."""
-        return None
+        return joined(self.mask_in_parts(stem, shard))
 
     def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        """As `read_mask`, for a format that need not hold it all at once."""
-        if (mask := self.read_mask(stem, shard)) is not None:
-            yield mask
+        """As `read_mask`, without holding it all at once."""
+        return iter(())
 
     def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
         """As `read_ids`, for a format that need not hold them all at once."""

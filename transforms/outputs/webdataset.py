@@ -12,9 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import storage
+from ..data.columns import whole
+from ..data.json.columns import to_json_texts
 from ..data.packing import SEQ_LENGTHS, Packing
 from ..data.tokens import TokenColumns
-from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
+from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo, joined, leaves_room
 from .tars import blocks, npy, samples
 from .tars.cells import NPY
 from .tars.fields import field_for
@@ -26,6 +28,7 @@ _NUMBERED_FIELD_BYTES = 4  # another batch's column may take a field's name
 # A packed row's seq_lengths fit one block as far as 96 documents, and each further block holds 128.
 _SEQ_LENGTHS_BYTES_A_DOCUMENT = 6
 _SHORT_LAST_ROW_BYTES = 8 * blocks.BLOCK
+_SHORT_LAST_MEMBER_BYTES = 5 * blocks.BLOCK  # for each aligned column
 
 
 def ids_field(token_column: str) -> str:
@@ -81,13 +84,40 @@ def _ids_of_samples(path: str, token_column: str) -> Iterator[pa.ListArray]:
     yield ids_from_members(pa.array(some, pa.large_binary()))
 
 
-def _packed_row_bytes(documents: pa.Table, tokens: TokenColumns, length: int) -> int:
-    """Of a whole row with few documents."""
-    sizes = {name: length * documents[name].type.value_type.byte_width for name in tokens.names} | {SEQ_LENGTHS: 0}
+def _items_in_parts(path: str, column: str) -> Iterator[np.ndarray]:
+    for lists in _ids_of_samples(path, column):
+        if lists.null_count < len(lists):
+            yield lists.flatten().to_numpy()
+
+
+def _packed_row_bytes(array_bytes: dict[str, int]) -> int:
+    """Of a row with few documents, and with arrays of these sizes."""
+    sizes = array_bytes | {SEQ_LENGTHS: 0}
     fields = [field_for(name, NPY) for name in sizes]
     name_bytes = np.array([MADE_KEY_BYTES + 1 + len(field.encode()) for field in fields])
     is_ascii = np.array([field.isascii() for field in fields])
     return int(blocks.member_bytes(name_bytes, is_ascii, npy.HEADER_BYTES + np.array(list(sizes.values()))).sum())
+
+
+def _content_bytes(lists: pa.Array, token_counts: np.ndarray) -> np.ndarray:
+    """Only numbers without nulls become an array. Other lists are written as JSON."""
+    kind = lists.type.value_type
+    as_array = token_counts * (kind.byte_width if pa.types.is_integer(kind) or pa.types.is_floating(kind) else 0)
+    if as_array.any() and not lists.flatten().null_count:
+        return as_array
+    return np.maximum(as_array, pc.binary_length(to_json_texts(lists)).fill_null(0).to_numpy())
+
+
+def _packed_shares(documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing) -> np.ndarray:
+    """What each document takes of the rows that it is packed into."""
+    length = packing.length or 1
+    if not tokens.aligned and not leaves_room(packing):
+        whole_row = _packed_row_bytes({tokens.ids: length * documents[tokens.ids].type.value_type.byte_width})
+        return np.ceil(token_counts * (whole_row / length))
+    around_contents = _packed_row_bytes(dict.fromkeys(tokens.names, blocks.BLOCK))  # a block stands for the padding
+    rows = token_counts / length * (2 if leaves_room(packing) else 1)
+    contents = sum(_content_bytes(whole(documents[name]), token_counts) for name in tokens.names)
+    return np.ceil(rows * around_contents) + contents
 
 
 class WebDataset(ShardFormat):
@@ -96,6 +126,9 @@ class WebDataset(ShardFormat):
     header_bytes = len(blocks.END_MARKER) + _SHORT_LAST_ROW_BYTES
     side_column = samples.SIDE_COLUMN
 
+    def header_bytes_of(self, tokens: TokenColumns) -> int:
+        return self.header_bytes + len(tokens.aligned) * _SHORT_LAST_MEMBER_BYTES
+
     def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
         return samples.side_values(documents, provenance)
 
@@ -103,7 +136,7 @@ class WebDataset(ShardFormat):
         self, documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing
     ) -> np.ndarray:
         if packing.length:
-            shares = np.ceil(token_counts * (_packed_row_bytes(documents, tokens, packing.length) / packing.length))
+            shares = _packed_shares(documents, token_counts, tokens, packing)
             return shares.astype(np.int64) + _SEQ_LENGTHS_BYTES_A_DOCUMENT
         rows, total = samples.Samples(documents, tokens), np.zeros(documents.num_rows, np.int64)
         key_bytes = pc.binary_length(rows.keys).fill_null(MADE_KEY_BYTES).to_numpy() + SUFFIX_BYTES
@@ -128,13 +161,11 @@ class WebDataset(ShardFormat):
         file.write(blocks.END_MARKER)
 
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        found, item_type = bytearray(), None
-        for lists in _ids_of_samples(f"{stem}.tar", shard.tokens.ids):
-            if lists.null_count < len(lists):
-                ids = lists.flatten().to_numpy()
-                found += ids.data
-                item_type = ids.dtype
-        return None if item_type is None else np.frombuffer(found, item_type)
+        return joined(_items_in_parts(f"{stem}.tar", shard.tokens.ids))
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        if mask := shard.tokens.mask:
+            yield from (part.astype(np.int8, copy=False) for part in _items_in_parts(f"{stem}.tar", mask.column))
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         path, column = f"{stem}.tar", shard.tokens.ids

@@ -32,6 +32,8 @@ class Fields:
         self._taken: set[str] = set()
         if tokens.tokenizer or tokens.ids in schema.names:
             self.of(tokens.ids, NPY)
+        if tokens.mask:
+            self.of(tokens.mask.column, NPY)
         wanted = [(it.name, ending) for it in schema for ending in usual_endings(it.name, it.type)]
         # A tar's columns are named as its members were, and they keep those names.
         for column, ending in sorted(wanted, key=lambda it: field_for(*it).lower() != it[0]):

@@ -1,0 +1,92 @@
+"""Tokenized Parquet, as TRL's SFTTrainer and Axolotl take it.
+
+`labels` are unshifted. TRL's collator itself keeps a packed sequence's first token out of the loss, so the labels can
+hold the mask exactly.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from ..data.measure import list_lengths
+from ..data.packing import SEQ_LENGTHS
+from .parquet_parts import items, row_groups
+from .shard_format import ShardInfo, TrainerArguments, WrittenShard
+from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet, as_lists
+
+_LABELS, _ATTENTION_MASK = "labels", "attention_mask"
+_NOT_TRAINED = -100
+
+
+class Trl(TrainerParquet):
+    prefix = "trl"
+    extensions = (".parquet",)
+    token_bytes, sequence_bytes = 4 + 4 + 1, 4
+
+    def column_names(self, shard: ShardInfo) -> list[str]:
+        """Axolotl takes a dataset for tokenized only if it has an attention mask."""
+        names = [INPUT_IDS, _LABELS, _ATTENTION_MASK]
+        return [*names, SEQ_LENGTHS] if shard.packing.length else names
+
+    def columns(self, rows: Rows) -> dict[str, pa.Array]:
+        return {
+            INPUT_IDS: as_lists(rows.ids, rows.lengths),
+            _LABELS: as_lists(np.where(rows.mask, rows.ids, np.int32(_NOT_TRAINED)), rows.lengths),
+            _ATTENTION_MASK: as_lists(np.ones_like(rows.mask), rows.lengths),
+            SEQ_LENGTHS: as_lists(rows.sequence_lengths.astype(np.int32), rows.sequence_counts),
+        }
+
+    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
+        if shard.tokens.mask:
+            for table in row_groups(f"{stem}.parquet", [_LABELS]):
+                yield (items(table[_LABELS]) != _NOT_TRAINED).view(np.int8)
+
+    def fault_in(self, table: pa.Table, shard: ShardInfo) -> str | None:
+        lengths = list_lengths(table[INPUT_IDS])
+        for name in (_LABELS, _ATTENTION_MASK):
+            if not np.array_equal(list_lengths(table[name]), lengths):
+                return f"a row's {name} and {INPUT_IDS} differ in length"
+        others = items(table[_LABELS])[items(table[_LABELS]) != items(table[INPUT_IDS])]
+        if (others != _NOT_TRAINED).any():
+            return f"a label is neither its token's id nor {_NOT_TRAINED}"
+        if len(others) and not shard.tokens.mask:
+            return f"a label is {_NOT_TRAINED}, though the dataset has no loss mask"
+        if (items(table[_ATTENTION_MASK]) != 1).any():
+            return f"its {_ATTENTION_MASK} hides a token"
+        if shard.packing.length and not _add_up(table[SEQ_LENGTHS], lengths):
+            return f"a row's {SEQ_LENGTHS} do not add up to its length"
+        return None
+
+    def trainer_arguments(self, shards: Sequence[WrittenShard], file_path: str) -> TrainerArguments:
+        files = _by_their_names(self.patterns(shards))
+        code = [f"dataset = datasets.load_dataset('parquet', data_files={files!r})"]
+        if shards[0].info and shards[0].info.packing.length:
+            # Without padding_free, recurrent and convolutional layers are not told where a row's sequences end.
+            code.append("config = trl.SFTConfig(max_length=None, packing=False, padding_free=True)")
+            code.append(f"# For Axolotl, write the dataset without packing: it ignores {SEQ_LENGTHS}.")
+        else:
+            code.append("config = trl.SFTConfig(max_length=None, packing=False)")
+        return TrainerArguments("TRL", [], [], code=code)
+
+
+def _add_up(seq_lengths: pa.ChunkedArray, row_lengths: np.ndarray) -> bool:
+    lengths = items(seq_lengths)
+    before = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    row_ends = before[np.cumsum(list_lengths(seq_lengths))]
+    return bool((lengths > 0).all()) and np.array_equal(row_ends, np.cumsum(row_lengths))
+
+
+def _by_their_names(patterns: dict[str, str]) -> dict[str, str]:
+    """`datasets` refuses a split that has a hyphen in its name, or is called `all`."""
+    renamed = {}
+    for split, pattern in patterns.items():
+        name = re.sub(r"\W", "_", split)
+        while name.lower() == "all" or name in renamed or (name != split and name in patterns):
+            name += "_"
+        renamed[name] = pattern
+    return renamed
+
+
+FORMAT = Trl()
