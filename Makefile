@@ -13,7 +13,7 @@ CLANG ?= clang++
 FUZZ_SECONDS ?= 600
 FUZZ_PARSERS ?= json tar cast
 
-.PHONY: run test lint test-kills test-native fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
+.PHONY: run test lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
 	$(BIN)/tokenbeam run configs/quickstart.yaml
@@ -33,6 +33,10 @@ test-kills: .venv/installed-dev
 # Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
 test-native: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist worksteal -m 'native or exhaustive' tests/native tests/tokenization
+
+# Needs micromamba or conda, and downloads a model of 270 MB.
+test-trainers: .venv/installed-dev .tools/trainers/installed
+	$(BIN)/pytest -q -m trainers tests/trainers
 
 # Each parser gets FUZZ_SECONDS of CPU time, after which libFuzzer ends with status 72. The corpus is kept for the next
 # run. An input that fails is saved as out/fuzz/PARSER-crash-*; give it to build/fuzz/PARSER to see it fail again.
@@ -71,8 +75,8 @@ bench-setup: .venv/installed-dev .tools/seaweedfs
 .venv/installed-dev: pyproject.toml $(COMPILED)
 	test -d .venv || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e '.[dev]'
-	@# Only their readers and writers of files are used, so PyTorch is left out.
-	$(BIN)/pip install -q --no-deps megatron-core mosaicml-streaming ai2-olmo-core
+	@# Only their readers and writers of files and TRL's chat templates are used, so PyTorch is left out.
+	$(BIN)/pip install -q --no-deps megatron-core mosaicml-streaming ai2-olmo-core 'trl==1.20.*'
 	touch .venv/installed $@
 
 out/samples: | .venv/installed
@@ -100,6 +104,13 @@ $(PRISM_AND_BOOT) &:
 .tools/seaweedfs:
 	$(if $(CONDA),,$(error SeaweedFS comes from conda-forge. Install micromamba or conda first))
 	$(CONDA) create -q -y -p $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs
+
+# PyPI's PyTorch would bring gigabytes of CUDA.
+.tools/trainers/installed:
+	$(if $(CONDA),,$(error PyTorch for the CPU comes from conda-forge. Install micromamba or conda first))
+	test -d $(@D) || $(CONDA) create -q -y -p $(CURDIR)/$(@D) --override-channels -c conda-forge python=3.12 pip pytorch-cpu
+	$(@D)/bin/python -m pip install -q 'trl==1.20.*' ai2-olmo-core
+	touch $@
 
 clean:
 	rm -rf .venv .tools build out *.egg-info
