@@ -123,13 +123,13 @@ def _decoder(dataset: FinishedDataset, override: str | None) -> Tokenizer | None
 class _Tracer:
     def __init__(self, dataset: FinishedDataset, shard: Shard, tokenizer: str | None) -> None:
         self._shard, self._index = shard, shard.index()
-        self._places = shard.packing.places(self._index)
+        self._places = shard.info.packing.places(self._index)
         self._ids = shard.ids() if shard.tokens else np.zeros(0, np.int64)
         self._mask = shard.mask() if dataset.manifest.mask else None
         self._tokenizer = _decoder(dataset, tokenizer)
 
     def show_row(self, row: int) -> None:
-        for document, start, end in self._shard.packing.stretches_in_row(self._index, row):
+        for document, start, end in self._shard.info.packing.stretches_in_row(self._index, row):
             self._introduce(document)
             if end > start and self._mask is not None:
                 print_masked(self._decode, self._ids[start:end].tolist(), self._mask[start:end].tolist())

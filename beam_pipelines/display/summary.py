@@ -59,6 +59,10 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
             print_result(f"Warning: {warning}")
         if arguments.words:
             print_result(f"{arguments.trainer}: {shell_words(arguments.words)}")
+        if arguments.code:
+            print_result(f"{arguments.trainer}:")
+            for line in arguments.code:
+                print_result(f"  {line}")
 
 
 def _print_mask(dataset: FinishedDataset) -> None:

@@ -73,8 +73,12 @@ def _length_problems(lists: pa.Array, ids: pa.Array) -> Problems:
 def as_lists(column: pa.Array) -> tuple[pa.Array, Problems]:
     if is_list(column.type):
         return column.cast(pa.list_(column.type.value_type)), {}
-    if is_json(column.type):  # one odd row makes its batch's whole column JSON
-        return convert(column, _list_type(to_python(column)))
+    if is_json(column.type):
+        values = to_python(column)
+        with contextlib.suppress(pa.ArrowException, OverflowError):
+            if is_list((lists := pa.array(values)).type):
+                return lists, {}
+        return convert(column, _list_type(values))
     present = pc.indices_nonzero(column.is_valid()).to_pylist()
     return pa.nulls(len(column), pa.list_(pa.null())), dict.fromkeys(present, _NO_LIST)
 
@@ -90,6 +94,9 @@ def _list_type(values: list[object]) -> pa.DataType:
 
 def _masks_from_json(column: pa.Array) -> tuple[pa.Array, Problems]:
     values = to_python(column)
+    with contextlib.suppress(pa.ArrowException, OverflowError):
+        if (lists := pa.array(values)).type == pa.list_(pa.int64()):
+            return lists, {}
     others = [row for row, it in enumerate(values) if it is not None and not isinstance(it, list)]
-    lists = [[int(x) if x in (0, 1) else -1 for x in it] if isinstance(it, list) else None for it in values]
-    return pa.array(lists, MASK_TYPE), dict.fromkeys(others, _NO_LIST)
+    masks = [[int(x) if x in (0, 1) else -1 for x in it] if isinstance(it, list) else None for it in values]
+    return pa.array(masks, MASK_TYPE), dict.fromkeys(others, _NO_LIST)

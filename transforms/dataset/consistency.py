@@ -93,7 +93,7 @@ def _coverage_faults(manifest: Manifest) -> Iterator[str]:
 
 
 def _split_file_faults(manifest: Manifest) -> Iterator[str]:
-    expected = split_file_contents(manifest.files)
+    expected = split_file_contents(manifest.files, manifest.token_columns)
     for file in manifest.split_files:
         if (content := expected.pop(file.path, None)) is None:
             yield f"it lists {file.path}, which belongs to no split"

@@ -114,7 +114,7 @@ def _mask_warnings(manifest: Manifest) -> Iterator[str]:
     elif lacking and manifest.mask and not manifest.mask.trains_all:
         yield f"The {lacking[0]} files have no loss mask, so a trainer that reads them will train every token."
     elif LOSS_MASK in (manifest.columns or ()) and manifest.counts.tokens and not manifest.mask:
-        yield f"The column {LOSS_MASK} was kept, but is no loss mask: not every row has a 0 or 1 for each id."
+        yield f"The column {LOSS_MASK} is no loss mask, which is a list of integers with a 0 or 1 for each id."
 
 
 def _keep_up_to_date(path: str, content: bytes | None) -> None:

@@ -20,8 +20,9 @@ class Shard:
         self.folder, self.index_file, self.files = folder, index_file, files
         self.split, self.number = index_file.split, index_file.shard
         self.documents, self.tokens = index_file.rows, index_file.tokens
-        self.info = ShardInfo(manifest.token_columns, np.dtype(manifest.id_type), self.tokens, self.number)
-        self.packing = manifest.packing
+        self.info = ShardInfo(
+            manifest.token_columns, np.dtype(manifest.id_type), self.tokens, self.number, manifest.packing
+        )
         self._inputs, self._origins = manifest.inputs, manifest.origins
 
     def index(self) -> pa.Table:

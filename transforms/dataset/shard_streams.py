@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from .. import storage
 from ..data.aligned import as_lists
 from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
-from ..data.tokens import LossMask
+from ..data.tokens import LossMask, TokenColumns
 from ..errors import DataError
 from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
@@ -81,18 +82,20 @@ def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool
         with blaming(shard.folder, file):
             for name in arrays:
                 if table.num_rows and ids_field(name) in batch.table.column_names:
-                    table = _with_array(table, name)
+                    table = _with_array(table, name, shard.info.tokens)
         yield batch.replace(table=table)
     _require_hash(shard, file)
 
 
-def _with_array(samples: pa.Table, name: str) -> pa.Table:
-    """A list that has a null is no array, so the column may have members of JSON too."""
-    if name in samples.column_names:
+def _with_array(samples: pa.Table, name: str, tokens: TokenColumns) -> pa.Table:
+    """An aligned list that has a null is no array, so its column may have members of JSON too."""
+    if name not in tokens.besides_mask:
         return with_column(samples, name, ids_from_members(whole(samples[name])))
-    members = [ids_field(name), field_for(name, JSON).lower()]
-    arrays, others = ids_from_members(whole(samples[members[0]])), whole(samples[members[1]])
-    lists = pc.coalesce(arrays, convert(others, arrays.type)[0])
+    members = [name] if name in samples.column_names else [ids_field(name), field_for(name, JSON).lower()]
+    contents = samples[members[0]].to_pylist()
+    lists = pa.array([None if it is None else np.load(io.BytesIO(it)) for it in contents])
+    for other in members[1:]:
+        lists = pc.coalesce(lists, convert(whole(samples[other]), lists.type)[0])
     return samples.drop_columns(members).append_column(name, lists)
 
 

@@ -20,7 +20,9 @@ class DocumentTokens:
         if others:
             streams.append(aligned_of(shard, file, others))
         uneven = damaged(shard, file, "its tokens are not those of its index")
-        self._queues = [shard.packing.in_document_order(RowQueue(it, uneven), shard.index_parts()) for it in streams]
+        self._queues = [
+            shard.info.packing.in_document_order(RowQueue(it, uneven), shard.index_parts()) for it in streams
+        ]
 
     def take(self, index: pa.Table) -> dict[str, pa.ChunkedArray]:
         """Those of the next documents, which have these rows of the index."""

@@ -56,7 +56,6 @@ class ShardTask(NamedTuple):
     shard: int
     slices: list[Slice]
     info: ShardInfo
-    packing: Packing
     plan_id: str
 
     def paths(self, output: OutputSpec) -> list[str]:
@@ -82,18 +81,18 @@ class ShardTask(NamedTuple):
                 return file
 
             index_file = unpublished.enter_context(workspace.publish(index_path(self.split, self.shard)))
-            index = IndexWriter(index_file, schema, is_extended=self.packing.method == "best_fit")
+            index = IndexWriter(index_file, schema, is_extended=self.info.packing.method == "best_fit")
             with contextlib.closing(index), contextlib.ExitStack() as writers:
                 adders = {
                     name: writers.enter_context(format.writing(functools.partial(create, name), self.info))
                     for name, format in output.formats.items()
                 }
                 documents = self._documents(workspace, schema, index)
-                for rows in self.packing.rows(documents, self.info.tokens, self.info.id_type, index.extend):
+                for rows in self.info.packing.rows(documents, self.info.tokens, self.info.id_type, index.extend):
                     if rows.num_rows:
                         row_count += rows.num_rows
                         if mask:
-                            ones, zeros = _count_mask(rows, mask, self.packing)
+                            ones, zeros = _count_mask(rows, mask, self.info.packing)
                             trained, untrained = trained + ones, untrained + zeros
                         for name, add in adders.items():
                             add(_for_format(name, rows, output))

@@ -126,7 +126,7 @@ def _manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: Seq
         identity=workspace.launch.identity,
         versions=_versions(),
         files=files,
-        split_files=write_split_files(workspace, files),
+        split_files=write_split_files(workspace, files, output.tokens),
         indexes=indexes,
         rejects=lists["rejects"],
         nulled=lists["nulled"],

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable
 
+from ...data.tokens import TokenColumns
 from ..manifest import DataFile, HashedFile
 from ..split_files import split_file_contents
 from .workspace import Workspace
 
 
-def write_split_files(workspace: Workspace, files: Iterable[DataFile]) -> list[HashedFile]:
+def write_split_files(workspace: Workspace, files: Iterable[DataFile], tokens: TokenColumns) -> list[HashedFile]:
     written = []
-    for path, content in split_file_contents(files).items():
+    for path, content in split_file_contents(files, tokens).items():
         with workspace.publish(path) as file:
             file.write(content)
             workspace.stop_if_finished()

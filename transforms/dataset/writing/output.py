@@ -127,11 +127,11 @@ class OutputSpec:
         formats = self.formats.values()
         tokens = min(self.shard_tokens, *(format.max_tokens for format in formats))
         size = min(self.shard_bytes, *(format.max_bytes for format in formats))
-        return tokens, max(size - max(format.header_bytes for format in formats), 1)
+        return tokens, max(size - max(format.header_bytes_of(self.tokens) for format in formats), 1)
 
     def warnings(self) -> list[str]:
         """What can be said before the job runs. The size of its shards is not known yet."""
-        shard = ShardInfo(self.tokens, np.dtype(self.tokens.staged_type), 0)
+        shard = ShardInfo(self.tokens, np.dtype(self.tokens.staged_type), 0, packing=self.packing)
         warnings, tokenizer = [], self.tokens.tokenizer
         if tokenizer:
             warnings += [warning for format in self.formats.values() for warning in format.warnings(shard)]

@@ -73,8 +73,8 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask 
     for split in output.splits:
         if by_split[split]:
             for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], limits)):
-                info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard)
-                tasks.append(ShardTask(split, shard, slices, info, output.packing, plan_id))
+                info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard, output.packing)
+                tasks.append(ShardTask(split, shard, slices, info, plan_id))
     tasks += list_tasks(totals)
     paths = [path for task in tasks for path in task.paths(output)]
     describing = split_file_paths(output.formats.values(), paths)
