@@ -23,7 +23,7 @@ def test_the_examples_in_the_manual(tmp_path, gpt2):
     for path, code in examples:
         write(tmp_path / path, code)
     table, exports = package / "outputs/__init__.py", package / "__init__.pyi"
-    write(table, table.read_text().replace('"jsonl"]', '"jsonl", "counted"]'))
+    write(table, table.read_text().replace('"jsonl"', '"jsonl", "counted"'))
     steps = "from .steps.upper_case import UpperCase\nfrom .steps.read_paragraphs import ReadParagraphs\n"
     write(exports, exports.read_text() + steps)
 
