@@ -24,10 +24,11 @@ class DatasetInput(NamedTuple):
     sources: list[str]  # empty if nobody named its one source
     needs_tokenizing: bool  # the ids that are wanted are not those that it has
     holds: Callable[[str], bool]  # whether it has a column
-    has_mask: bool = False
 
 
-def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None]) -> DatasetInput | None:
+def dataset_input(
+    path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None], for_chats: bool = False
+) -> DatasetInput | None:
     """None for any other input, and for a folder in which other data stands beside a dataset."""
     (folder,) = storage.pinned([storage.absolute(path)], {})
     if not (manifest_file := storage.stat(f"{folder}/{MANIFEST}")) or not find_outputs([manifest_file]):
@@ -39,7 +40,7 @@ def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], Tokeni
     text, needs_tokenizing = text_column_of(manifest), False
     if manifest.mask:  # its text would not give the mask again
         if wanted and manifest.tokenizer:
-            require_same_ids(folder, manifest.tokenizer, "this command", wanted, has_chats=bool(manifest.chats))
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, for_chats or bool(manifest.chats))
     elif wanted and not manifest.tokenizer:
         text = column or next(filter(holds, (ReadText.text_column, ReadWebDataset.text_column)), None)
         needs_tokenizing = text is not None
@@ -47,15 +48,13 @@ def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], Tokeni
         text, needs_tokenizing = column, True
     elif wanted and manifest.tokenizer:
         try:
-            require_same_ids(folder, manifest.tokenizer, "this command", wanted, has_chats=False)
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, for_chats)
         except ConfigError:
             if not text:
                 raise
             needs_tokenizing = True
     is_unnamed = len(names) == 1 and names[0] in {step.__name__ for step in reader_types()}
-    return DatasetInput(
-        manifest.token_column, text, [] if is_unnamed else names, needs_tokenizing, holds, bool(manifest.mask)
-    )
+    return DatasetInput(manifest.token_column, text, [] if is_unnamed else names, needs_tokenizing, holds)
 
 
 def _holds_other_data(folder: str) -> bool:
