@@ -26,7 +26,9 @@ class DatasetInput(NamedTuple):
     holds: Callable[[str], bool]  # whether it has a column
 
 
-def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None]) -> DatasetInput | None:
+def dataset_input(
+    path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None], for_chats: bool = False
+) -> DatasetInput | None:
     """None for any other input, and for a folder in which other data stands beside a dataset."""
     (folder,) = storage.pinned([storage.absolute(path)], {})
     if not (manifest_file := storage.stat(f"{folder}/{MANIFEST}")) or not find_outputs([manifest_file]):
@@ -36,14 +38,17 @@ def dataset_input(path: str, column: str | None, wanted_ids: Callable[[], Tokeni
         return None
     holds, names = functools.partial(holds_column, manifest), source_names_of(manifest)
     text, needs_tokenizing = text_column_of(manifest), False
-    if wanted and not manifest.tokenizer:
+    if manifest.mask:  # its text would not give the mask again
+        if wanted and manifest.tokenizer:
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, for_chats or bool(manifest.chats))
+    elif wanted and not manifest.tokenizer:
         text = column or next(filter(holds, (ReadText.text_column, ReadWebDataset.text_column)), None)
         needs_tokenizing = text is not None
     elif wanted and column and column != (text or "text") and holds(column):
         text, needs_tokenizing = column, True
     elif wanted and manifest.tokenizer:
         try:
-            require_same_ids(folder, manifest.tokenizer, "this command", wanted)
+            require_same_ids(folder, manifest.tokenizer, "this command", wanted, for_chats)
         except ConfigError:
             if not text:
                 raise
