@@ -37,7 +37,6 @@ def test_trl_s_loss_is_that_of_each_chat_alone(tokenize, tmp_path, pack, rows):
     printed = tokenize(*pack, "--format", "trl").partition("\nTRL:\n")[2]
     code = "\n".join(line for line in printed.splitlines() if line.startswith("  "))
     result = result_of("trl_step.py", tmp_path, stdin=textwrap.dedent(code))
-    print(result)
     assert result["trainer"] == pytest.approx(result["by_hand"], rel=1e-4)
     assert (result["rows"], result["has_learned"]) == (rows, True)
 
