@@ -6,9 +6,10 @@ from typing import Any
 
 from transforms import storage
 from transforms.errors import quoted
-from transforms.job import Estimate, estimate, input_files, passing_over, tokenizers_with_remarks
+from transforms.job import Estimate, chat_tokenizers, estimate, input_files, load_as_used, passing_over, tokenizers_with_remarks
 
 from ..config.document import read_config
+from ..display.masks import print_masked
 from ..display.terminal import amount, counted, duration, print_result, print_status, print_table
 from ..display.tokenizer import choices_of, print_remarks
 from ..runners.options import Settings, available_cores
@@ -37,7 +38,8 @@ def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
     if passed_over := passing_over(prepared.steps):
         print_result(passed_over)
     for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
-        print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices_of(tokenizer)}")
+        choices = choices_of(tokenizer, tokenizer in chat_tokenizers(prepared.steps))
+        print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices}")
         print_remarks(tokenizer, remarks, settings.own_flags)
     for warning in prepared.warnings():
         print_status(f"Warning: {warning}")
@@ -66,10 +68,13 @@ def _as_json(value: Any) -> str:
 
 
 def _print_estimate(found: Estimate, workers: int) -> None:
-    for row in found.examples:
+    for row, masked in found.examples:
         print_result("A row:")
         for name, value in row.items():
             print_result(f"  {name}: {_shortened(value)}")
+        if masked and (used := masked.tokenizer).location:
+            print_result("Its text, with what is trained marked:")
+            print_masked(load_as_used(used.location, used.pattern, used.sha256).decode, masked.ids, masked.mask)
     time = duration(found.worker_seconds / workers)
     print_result(f"Sample: {amount(found.sample_bytes, 'B')}, {found.sample.balance()}")
     print_result("Estimate:")

@@ -75,7 +75,7 @@ class TokenizeFlags:
 
     def document(self, overwrite: bool) -> dict[str, Any]:
         self._check_together()
-        inputs = find_readers(self.inputs, self.sources, self.columns, self._wanted_ids)
+        inputs = find_readers(self.inputs, self.sources, self.columns, self._wanted_ids, for_chats=bool(self.chat))
         if self.chat:
             routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
             return {"pipeline": _joined(routes, [*self._length_filter(), self._write(None, overwrite)])}

@@ -46,6 +46,7 @@ def find_readers(
     sources: Sequence[str],
     columns: Sequence[str],
     wanted_ids: Callable[[], TokenizerInfo | None],
+    for_chats: bool = False,
 ) -> list[Input]:
     """In the order given. Each dataset has a reader of its own, and a source's other paths share one."""
     named = [named_value("--source", it, "name=path, such as web=data/web/") for it in sources]
@@ -53,7 +54,7 @@ def find_readers(
     found: dict[tuple[str | None, str | None], Input] = {}
     for source, path in [*((None, path) for path in unnamed), *named]:
         column = column_of.get(source, column_of.get(None))
-        if dataset := dataset_input(path, column, wanted_ids):
+        if dataset := dataset_input(path, column, wanted_ids, for_chats):
             found[source, storage.absolute(path)] = Input([path], source, column, dataset)
         else:
             found.setdefault((source, None), Input([], source, column)).paths.append(path)

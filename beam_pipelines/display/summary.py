@@ -1,5 +1,7 @@
 """What a finished dataset holds, in a few lines."""
 
+from collections.abc import Mapping
+
 from transforms.dataset import FinishedDataset
 from transforms.errors import listed
 
@@ -7,6 +9,14 @@ from .terminal import amount, counted, duration, print_result, print_table, shel
 from .tokenizer import choices_of
 
 _SHOWN_DAMAGED = 10
+_LEFT_OUT_BY_A_TEMPLATE = {
+    "dropped_reasoning": "the reasoning of {} message",
+    "dropped_system_prompts": "{} system prompt",
+    "dropped_tool_calls": "{} tool call",
+    "dropped_tool_results": "{} tool result",
+    "dropped_text_beside_tool_calls": "the text beside the tool calls of {} message",
+    "dropped_tool_definitions": "the tool definitions of {} chat",
+}
 
 
 def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
@@ -23,14 +33,13 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
         whose = f" ({tokenizer.name}, {tokenizer.id_type}, {tokenizer.engine})" if tokenizer else ""
         print_result(f"  tokens {counts.tokens:,}{whose}")
     if tokenizer:
-        print_result(f"  ids {choices_of(tokenizer)}")
+        print_result(f"  ids {choices_of(tokenizer, bool(manifest.chats))}")
     _print_mask(dataset)
     _print_packing(dataset)
     splits = list(dict.fromkeys(index.split for index in manifest.indexes))
     _print_splits(dataset, splits)
     _print_sources(dataset)
-    for note, count in manifest.notes.items():
-        print_result(f"  {note.replace('_', ' ')} {count:,}")
+    _print_notes(manifest.notes)
     if manifest.columns_left_out and manifest.pack_length:
         print_result(f"  packing left out the columns {listed(manifest.columns_left_out)}")
     damaged = [file.path for file in manifest.inputs if file.damaged]
@@ -63,6 +72,14 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
             print_result(f"{arguments.trainer}:")
             for line in arguments.code:
                 print_result(f"  {line}")
+
+
+def _print_notes(notes: Mapping[str, int]) -> None:
+    for note, count in notes.items():
+        if what := _LEFT_OUT_BY_A_TEMPLATE.get(note):
+            print_result(f"  the template left out {what.format(f'{count:,}')}{'s' * (count != 1)}")
+        else:
+            print_result(f"  {note.replace('_', ' ')} {count:,}")
 
 
 def _print_mask(dataset: FinishedDataset) -> None:

@@ -10,7 +10,8 @@ from ..errors import ConfigError
 from ..storage import FileInfo
 
 _READABLE_OUTPUT = re.compile(
-    r"(data|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet|tar)|olmo-\d{5,}\.csv\.gz|index\.json"
+    r"(data|trl|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet|tar)"
+    r"|bridge-\d{5,}\.idx\.parquet|olmo-\d{5,}\.csv\.gz|index\.json"
 )
 _RECORDS = ("indexes", "split_files", "rejects", "nulled", "duplicates", "contaminated")
 _DOCUMENT_SPANS = ".csv.gz"  # of the olmo format

@@ -7,7 +7,7 @@ from .identity import identity_of
 from .pieces import PiecesJob
 from .resampling import source_faults
 from .sampling import Estimate, estimate
-from .spec import JobSpec, StepSpec, input_files, passing_over, tokenizers_with_remarks, warnings_of
+from .spec import JobSpec, StepSpec, chat_tokenizers, input_files, passing_over, tokenizers_with_remarks, warnings_of
 
 __all__ = [
     "Comparison",
@@ -16,6 +16,7 @@ __all__ = [
     "PiecesJob",
     "StepSpec",
     "TokenizerInfo",
+    "chat_tokenizers",
     "estimate",
     "identity_of",
     "input_files",

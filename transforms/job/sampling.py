@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
 from ..data.json.columns import loads, to_json_lines
 from ..data.measure import table_row_bytes
+from ..data.tokens import TokenizerInfo
 from ..dataset.manifest import Counts
 from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
-from ..dataset.writing.preparing import measure, select_for_output, splits_of
+from ..dataset.writing.preparing import Selected, measure, select_for_output, splits_of
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, plan_work_units
 from .spec import JobSpec, Source
@@ -25,12 +26,23 @@ _SAMPLE_SECONDS = 10
 _WRITTEN_BYTES_A_SECOND = 500e6  # for each worker, hashing included
 
 
+class MaskedIds(NamedTuple):
+    tokenizer: TokenizerInfo
+    ids: list[int]
+    mask: list[int]
+
+
+class Example(NamedTuple):
+    row: dict[str, Any]  # as a line of JSONL would have it
+    masked: MaskedIds | None
+
+
 @dataclasses.dataclass
 class Estimate:
     sample: Counts = dataclasses.field(default_factory=Counts.zero)
     sample_bytes: int = 0
-    #: The first row of each source, as a line of JSONL would have it.
-    examples: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    #: The first row of each source.
+    examples: list[Example] = dataclasses.field(default_factory=list)
     documents: float = 0
     tokens: float = 0
     disk_bytes: float = 0
@@ -50,7 +62,7 @@ class _Sample:
     table_bytes: int = 0
     written_bytes: int = 0
     seconds: float = 0
-    example: dict[str, Any] | None = None
+    example: Example | None = None
     checks: list[ColumnCheck] = dataclasses.field(default_factory=list)
 
 
@@ -118,12 +130,18 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float) -> _Sample:
             sample.written_bytes += int(measure(output, selected)[0].sum())
         sample.checks.append(batch.columns)
         if sample.example is None and batch.table.num_rows:
-            first = batch.table.slice(0, 1)
-            sample.example = loads(to_json_lines(first)[0].as_py())
+            sample.example = _first_row(selected)
         sample.seconds = time.monotonic() - started
         if sample.seconds > most_seconds:
             break
     return sample
+
+
+def _first_row(selected: Selected) -> Example:
+    row, tokens = loads(to_json_lines(selected.batch.table.slice(0, 1))[0].as_py()), selected.tokens
+    if not tokens.mask or not tokens.tokenizer:
+        return Example(row, None)
+    return Example(row, MaskedIds(tokens.tokenizer, row[tokens.ids], row[tokens.mask.column]))
 
 
 def _first_batches(reader: Reader, work_units: list[WorkUnit]) -> Iterator[Batch]:

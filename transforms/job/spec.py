@@ -126,5 +126,9 @@ def tokenizers(steps: Iterable[StepSpec]) -> list[TokenizerInfo]:
     return [operation.tokenizer_info for operation in operations(steps) if operation.tokenizer_info]
 
 
+def chat_tokenizers(steps: Iterable[StepSpec]) -> list[TokenizerInfo]:
+    return [it.tokenizer_info for it in operations(steps) if it.tokenizer_info and it.tokens and it.tokens.chat]
+
+
 def tokenizers_with_remarks(steps: Iterable[StepSpec]) -> list[tuple[TokenizerInfo, Sequence[Advice]]]:
     return [(it.tokenizer_info, it.remarks) for it in operations(steps) if it.tokenizer_info]

@@ -131,6 +131,6 @@ def _names_in(table: pa.Table, row: int) -> list[str]:
 
 def _as_columns(parts: Sequence[EncodedChats], id_type: pa.DataType) -> tuple[pa.Array, pa.Array]:
     offsets = np.cumsum(np.concatenate([[0], *(np.diff(part.offsets) for part in parts)])).astype(np.int32)
-    ids = np.concatenate([part.ids for part in parts], dtype=id_type.to_pandas_dtype(), casting="unsafe")
+    ids = np.concatenate([part.ids for part in parts], dtype=str(id_type), casting="unsafe")
     mask = np.concatenate([part.mask for part in parts])
     return pa.ListArray.from_arrays(offsets, ids), pa.ListArray.from_arrays(offsets, mask)
