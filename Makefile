@@ -28,11 +28,11 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 
 test-kills: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist worksteal -m kills tests/corpus tests/faults tests/launcher
+	$(BIN)/pytest -q -n auto --dist worksteal -m kills tests/chat tests/corpus tests/faults tests/launcher
 
 # Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
 test-native: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --dist worksteal -m 'native or exhaustive' tests/native tests/tokenization
+	$(BIN)/pytest -q -n auto --dist worksteal -m 'native or exhaustive' tests/native tests/tokenization tests/chat
 
 # Needs micromamba or conda, and downloads a model of 270 MB.
 test-trainers: .venv/installed-dev .tools/trainers/installed

@@ -136,7 +136,9 @@ def whole_job(corpus: str, model: str, chats: int, workers: Sequence[int], round
         for count in list(workers) * rounds:
             shutil.rmtree(output, ignore_errors=True)
             flags = ["--tokenizer", tokenizer, "--template", _template(name), "--pack", _ROW_LENGTH, "--workers", count]
-            costs[count].append(_cost_of_all_processes(*TOKENBEAM, "tokenize", source, "--chat", *flags, "--output", output))
+            costs[count].append(
+                _cost_of_all_processes(*TOKENBEAM, "tokenize", source, "--chat", *flags, "--output", output)
+            )
             manifest = json.loads((output / "manifest.json").read_text())
             hashes.add(tuple(file["sha256"] for file in manifest["files"]))
     tokens, rows = (sum(file[key] for file in manifest["files"]) for key in ("tokens", "rows"))

@@ -70,10 +70,21 @@ def write_letters(folder: Path, rng: random.Random) -> None:
     (folder / "quiz.jsonl").write_text(json.dumps({"question": letters[7], "answer": "a heron"}) + "\n")
 
 
+def write_chats(folder: Path, rng: random.Random) -> None:
+    def exchange() -> list[dict[str, str]]:
+        answer = " ".join(sentence(rng) for _ in range(rng.randint(1, 4)))
+        question = f"What happens at {rng.choice(PLACES)}?"
+        return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+
+    chats = [[message for _ in range(rng.randint(1, 3)) for message in exchange()] for _ in range(300)]
+    lines = "".join(json.dumps({"messages": chat}, ensure_ascii=False) + "\n" for chat in chats)
+    (folder / "chats.jsonl").write_bytes(lines.encode())
+
+
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/samples")
     folder.mkdir(parents=True, exist_ok=True)
-    for write in (write_documents, write_captions, write_clicks, write_letters):
+    for write in (write_documents, write_captions, write_clicks, write_letters, write_chats):
         write(folder, random.Random(0))
 
 

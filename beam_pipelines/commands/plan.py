@@ -6,7 +6,15 @@ from typing import Any
 
 from transforms import storage
 from transforms.errors import quoted
-from transforms.job import Estimate, chat_tokenizers, estimate, input_files, load_as_used, passing_over, tokenizers_with_remarks
+from transforms.job import (
+    Estimate,
+    chat_tokenizers,
+    estimate,
+    input_files,
+    load_as_used,
+    passing_over,
+    tokenizers_with_remarks,
+)
 
 from ..config.document import read_config
 from ..display.masks import print_masked

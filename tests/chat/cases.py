@@ -30,14 +30,23 @@ def answer(number=1, text="OURS answer {}, 東京.", **more):
 
 def call(*numbers, content="", **more):
     calls = [
-        {"id": f"call0000{n}", "type": "function", "function": {"name": "get_weather", "arguments": {"town": f"OURS{n}"}}}
+        {
+            "id": f"call0000{n}",
+            "type": "function",
+            "function": {"name": "get_weather", "arguments": {"town": f"OURS{n}"}},
+        }
         for n in numbers
     ]
     return {"role": "assistant", "content": content, "tool_calls": calls, **more}
 
 
 def result(number=1):
-    return {"role": "tool", "name": "get_weather", "tool_call_id": f"call0000{number}", "content": f"THEIRS sun {number}"}
+    return {
+        "role": "tool",
+        "name": "get_weather",
+        "tool_call_id": f"call0000{number}",
+        "content": f"THEIRS sun {number}",
+    }
 
 
 def in_parts(message, count=1):

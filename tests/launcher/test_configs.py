@@ -96,6 +96,7 @@ EXAMPLES = {
     "words_appended": (2000, 0, False),
     "two_sources": (2200, 0, False),
     "mix": (2300, 0, True),
+    "chat": (300, 0, False),
     "beam_filter": (2000, 0, True),
 }
 

@@ -163,6 +163,4 @@ def agreement(first: str, second: str) -> int:
 
 
 def uncertain(why: str) -> BadChat:
-    return BadChat(
-        "uncertain turns", f"the assistant's turns cannot be found for certain: {why}"
-    )
+    return BadChat("uncertain turns", f"the assistant's turns cannot be found for certain: {why}")

@@ -47,7 +47,7 @@ class _Namespace(jinja2.utils.Namespace):
 
     def __setitem__(self, name: str, value: Any) -> None:
         if name.startswith("_"):
-            raise jinja2.sandbox.SecurityError(f"a namespace cannot have the attribute {name}")
+            raise jinja2.exceptions.SecurityError(f"a namespace cannot have the attribute {name}")
         self.__dict__[name] = value
 
     def __repr__(self) -> str:
@@ -121,7 +121,7 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
             return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
-    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if type(function) is _BUILT_IN_METHOD and function.__name__ in _QUICK_CALLS:
             kwargs.pop("_loop_vars", None)  # which jinja2 adds to every call in a loop
             if not kwargs:

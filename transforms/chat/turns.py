@@ -106,9 +106,7 @@ class Turns:
     def _start_by_header(self, place: int, earliest: int) -> int:
         """For a turn that follows no located message: the first of a chat, or one after another of the assistant's."""
         own, header = self._anchors.get(place), self._habits.header
-        later = (
-            it.start for it in self._located.anchors[self._passed :] if it.start >= earliest
-        )
+        later = (it.start for it in self._located.anchors[self._passed :] if it.start >= earliest)
         latest = next(later, len(self._text))
         found = self._text.find(header, earliest, latest) if header else -1
         if found >= 0:
@@ -119,7 +117,11 @@ class Turns:
         if "tool_calls" in self._messages[place] and self.spans and self.spans[-1].end == earliest:
             name = function_of(self._messages[place]["tool_calls"][0])["name"]
             stop = self._habits.stop.search(self._text, earliest)
-            if stop and name in self._text[earliest : stop.start()] and not self._has_others_text(place, earliest, stop.end()):
+            if (
+                stop
+                and name in self._text[earliest : stop.start()]
+                and not self._has_others_text(place, earliest, stop.end())
+            ):
                 return earliest
         raise uncertain(f"message {place + 1} does not start as the generation prompt does")
 

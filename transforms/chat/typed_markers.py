@@ -89,7 +89,8 @@ class StandIns:
 
     def restore(self, text: str, edges: list[int]) -> tuple[str, list[int], list[tuple[int, int]]]:
         """The text with its markers, the edges as places in that, and the start and end of each typed marker."""
-        pieces, typed, ends, shifts = [], [], [], [0]
+        ends: list[int] = []
+        pieces, typed, shifts = [], [], [0]
         for found in re.finditer(f"{self._word}([0-9]+)n", text):
             marker = self._typed[int(found[1])]
             pieces += [text[ends[-1] if ends else 0 : found.start()], marker]

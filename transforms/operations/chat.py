@@ -82,7 +82,7 @@ class EncodeChats(Operation):
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
         tokenizer, outcome = chat_tokenizer(self.tokenizer), Outcome({})
         parts, notes_by_row = [], []
-        for start in range(0, table.num_rows, _CHATS_AT_ONCE):
+        for start in range(0, table.num_rows or 1, _CHATS_AT_ONCE):
             chats = self._render(table, start, tokenizer, outcome.problems)
             parts.append(tokenizer.encode(chats))
             outcome.problems = {start + row: it for row, it in parts[-1].problems.items()} | outcome.problems

@@ -6,6 +6,7 @@ import sys
 import pytest
 import yaml
 
+from tests.chat import job as chat_job
 from tests.cluster.flink.conftest import TOKENBEAM, launch, through_master
 from tests.cluster.rig.flink import JOB_SERVER_JAR
 from tests.cluster.rig.processes import ROOT, TOOLS
@@ -75,6 +76,14 @@ def test_a_whole_corpus_and_then_a_remix_of_it(flink, tmp_path, cli, monkeypatch
     cli(*remix, "--output", "remixed-here")
     launch(flink, *TOKENBEAM, *remix, "--output", "remixed", *through_master(flink))
     assert data_files(tmp_path / "remixed") == data_files(tmp_path / "remixed-here")
+
+
+def test_chats_with_their_masks(flink, tmp_path, cli, monkeypatch):
+    chat_job.write_sources(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    cli(*chat_job.command("local"))
+    assert "trained tokens" in launch(flink, *TOKENBEAM, *chat_job.command("flink"), *through_master(flink))
+    assert data_files(tmp_path / "flink") == data_files(tmp_path / "local")
 
 
 @pytest.mark.parametrize(("recipe", "engine"), [("bert", "compiled"), ("clip", "library")])

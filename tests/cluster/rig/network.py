@@ -17,7 +17,7 @@ from .processes import running, wait_until
 
 HOST = "10.77.0.1"
 _BRIDGE = "tokenbeam"
-_TOKENIZERS = ["openai-community/gpt2", "google-t5/t5-small"]
+_TOKENIZERS = ["openai-community/gpt2", "google-t5/t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 # With process ids of its own, all that a namespace started dies with it.
 _NAMESPACES = ["--net", "--mount-proc", "--pid", "--fork", "--kill-child"]
 _machine_numbers = itertools.count(2 + 100 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
