@@ -1,6 +1,7 @@
 """Templates that lose things, mislead, run away or try to leave the sandbox."""
 
 import datetime
+import re
 
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -48,12 +49,13 @@ def test_what_a_stock_template_leaves_out_is_counted(every_marker, name, record,
     assert (found.problem, counted) == (None, notes)
 
 
-def test_a_lost_system_prompt_is_counted_and_a_lost_question_is_a_bad_record(smol, tmp_path):
+@pytest.mark.parametrize("train_on", ["assistant", "all"])
+def test_a_lost_system_prompt_is_counted_and_a_lost_question_is_a_bad_record(smol, tmp_path, train_on):
     template = write(tmp_path / "a.jinja", writing(chosen="messages[-4:] if it.role != 'system'"))
     records = [chat(system(), user(), answer()), USUAL["several turns"]]
-    (kept, bad), notes = encode_with_notes(smol, records, template=template)
+    (kept, bad), notes = encode_with_notes(smol, records, template=template, train_on=train_on)
     assert (kept.problem, notes) == (None, {"dropped_system_prompts": 1})
-    assert "message 2" in bad.problem
+    assert re.search("leaves out all or part of message 1|message 2 does not start", bad.problem)
 
 
 @pytest.mark.parametrize(
@@ -81,6 +83,8 @@ def test_messages_may_repeat_the_marks_the_header_and_one_another(smol):
         "{% set it = namespace(a='a') %}{% for n in range(99) %}{% set it.a = it.a + it.a %}{% endfor %}",
         "{% set it = namespace(a=[1]) %}{% for n in range(99) %}{% set it.a = it.a + it.a %}{% endfor %}",
         "{% for n in range(99999) %}{{ 'a' * 50000 }}{% endfor %}",
+        "{% filter length %}{% for n in range(9999) %}" + "a" * 500 + "{% endfor %}{% endfilter %}",
+        "{% generation %}{% for n in range(9999) %}{{ 'a' * 50000 }}{% endfor %}{% endgeneration %}",
         "{{ 'a' * 10**12 }}",
         "{{ 9 ** (9 ** 9) }}",
     ],

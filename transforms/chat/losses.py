@@ -7,6 +7,19 @@ from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Message, function_of
 from .turns import UNKNOWN, Span, calls_in
 
 
+def is_plainly_whole(messages: list[Message], text: str) -> bool:
+    """Whether each message has only content, and these stand in the text in their order. Then nothing is lost."""
+    end = 0
+    for message in messages:
+        if len(message) != 2 or type(message.get("content")) is not str:
+            return False
+        content = message["content"].strip()
+        if (start := text.find(content, end)) < 0:
+            return False
+        end = start + len(content)
+    return True
+
+
 def count_losses(messages: list[Message], text: str, located: Located, spans: list[Span]) -> dict[str, int]:
     """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
     notes = [_note_for(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .forms import in_form_taken, in_other_form
-from .losses import count_losses, mentions_any
+from .losses import count_losses, is_plainly_whole, mentions_any
 from .marking import Anchor, locate, uncertain
 from .messages import ASSISTANT, Chat, Message
 from .probing import Habits
@@ -85,7 +85,9 @@ class Renderer:
         except TemplateRefusal as refusal:
             messages, (text, tagged) = in_other_form(messages, render, refusal)
         template, trains_all = self.templates[name], self._settings.train_on == "all"
-        located = locate(messages, text, lambda marked: render(marked).text)
+        trains_some = not trains_all and (bool(chat.untrained) or self._settings.train_on == "last")
+        needs_places = trains_some or not (trains_all or template.has_tags) or not is_plainly_whole(messages, text)
+        located = locate(messages, text, lambda marked: render(marked).text) if needs_places else None
         notes = {}
         if trains_all:
             spans = [Span(0, len(text), UNKNOWN)]
@@ -100,7 +102,7 @@ class Renderer:
             notes |= count_losses(messages, text, located, spans)
         if chat.tools and not ("tools" in template.names and mentions_any(chat.tools, text)):
             notes["dropped_tool_definitions"] = 1
-        if not trains_all and (chat.untrained or self._settings.train_on == "last"):
+        if trains_some:
             spans = self._chosen(chat, spans, located.anchors if located else [])
         return RenderedChat(text, [edge for span in spans for edge in span[:2]], [], notes)
 

@@ -2,9 +2,10 @@
 
 import datetime
 import json
-from collections.abc import Callable, Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
+import jinja2.compiler
 import jinja2.ext
 import jinja2.meta
 import jinja2.runtime
@@ -24,6 +25,7 @@ _LOOP_ATTRIBUTES = frozenset(["first", "last", "index", "index0", "length", "pre
 _STRING_METHODS = frozenset(["startswith", "endswith", "strip", "lstrip", "rstrip", "split", "lower", "upper"])
 _QUICK_CALLS = _STRING_METHODS | {"get", "items"}
 _BUILT_IN_METHOD = type("".strip)
+_BUFFERING = nodes.Macro, nodes.CallBlock, nodes.AssignBlock, nodes.FilterBlock, nodes.Block
 
 
 class Rendered(NamedTuple):
@@ -70,13 +72,19 @@ class _GenerationTag(jinja2.ext.Extension):
     def parse(self, parser: Any) -> nodes.Node:
         line = next(parser.stream).lineno
         body = parser.parse_statements(("name:endgeneration",), drop_needle=True)
-        return nodes.CallBlock(self.call_method("_note"), [], [], body, lineno=line)
+        return nodes.FilterBlock(body, nodes.Filter(None, "_tagging", [], [], None, None), lineno=line)
 
-    def _note(self, caller: Callable[[], str]) -> str:
-        sandbox, text = self.environment, caller()
-        assert isinstance(sandbox, _Sandbox)
-        sandbox.tagged.append((sandbox.position, text))
-        return text
+
+class _Compiler(jinja2.compiler.CodeGenerator):
+    def visit_Getattr(self, node: nodes.Getattr, frame: Any) -> None:
+        """`message.role` is most of a template's work, so it is looked up without a call."""
+        if node.attr in _DICT_ATTRIBUTES:
+            super().visit_Getattr(node, frame)
+            return
+        name = repr(node.attr)
+        self.write(f"(_owner[{name}] if type(_owner := ")
+        self.visit(node.node, frame)
+        self.write(f") is dict and {name} in _owner else environment.getattr(_owner, {name}))")
 
 
 def _to_json(
@@ -92,11 +100,13 @@ def _raise_exception(message: str) -> None:
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     """The shortcuts in `getattr` and `call` are for cases that the sandbox always allows. They triple the speed."""
 
+    code_generator_class = _Compiler
     intercepted_binops = frozenset(["*", "**"])
 
     def __init__(self, date: datetime.datetime) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
-        self.filters.update(tojson=_to_json, _looping=self._looping, _storing=self._storing, _writing=self._writing)
+        self.filters.update(_looping=self._looping, _storing=self._storing, _writing=self._writing)
+        self.filters.update(tojson=_to_json, _tagging=self._tagging)
         self.globals.update(raise_exception=_raise_exception, dict=_Dict(), namespace=_Namespace)
         self.globals["strftime_now"] = lambda format: date.strftime(format)
         self.start_over()
@@ -142,6 +152,10 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
             raise _Runaway
         return super().call_binop(context, operator, left, right)
 
+    def _tagging(self, text: str) -> str:
+        self.tagged.append((self.position, text))
+        return text
+
     def _looping(self, items: Any) -> Any:
         if type(items) is not list and isinstance(items, Iterator):
             items = list(items)
@@ -159,7 +173,8 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
             raise _Runaway
         return value
 
-    def _writing(self, value: Any) -> str:
+    @jinja2.pass_context  # so that it is not run on constants while compiling
+    def _writing(self, _: Any, value: Any) -> str:
         text = str(value)
         self._written += len(text)
         if self._written > 4 * MAX_CHARACTERS:  # what a macro writes is written again by its caller
@@ -168,8 +183,6 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
 
 
 def _through(filter_name: str, expression: nodes.Expr) -> nodes.Expr:
-    if isinstance(expression, nodes.Const | nodes.TemplateData):
-        return expression
     return nodes.Filter(expression, filter_name, [], [], None, None, lineno=expression.lineno)
 
 
@@ -179,7 +192,9 @@ def _count_work(tree: nodes.Template) -> None:
     for assignment in list(tree.find_all(nodes.Assign)):
         if any(assignment.find_all((nodes.Add, nodes.Concat, nodes.Filter, nodes.Mod))):
             assignment.node = _through("_storing", assignment.node)  # type: ignore[arg-type]
-    for output in list(tree.find_all(nodes.Output)):
+    # Other output reaches `render` at once, and is counted there.
+    buffering = [*tree.find_all(_BUFFERING), *(loop for loop in tree.find_all(nodes.For) if loop.recursive)]
+    for output in {id(it): it for block in buffering for it in block.find_all(nodes.Output)}.values():
         output.nodes = [_through("_writing", it) for it in output.nodes]
 
 
@@ -189,7 +204,7 @@ class Template:
     def __init__(self, source: str, date: datetime.datetime) -> None:
         self._sandbox = _Sandbox(date)
         tree = self._sandbox.parse(source)
-        self.has_tags = any(it.name == "_note" for it in tree.find_all(nodes.ExtensionAttribute))
+        self.has_tags = any(it.name == "_tagging" for it in tree.find_all(nodes.Filter))
         #: The names that it reads, such as `tools` and `strftime_now`.
         self.names = {it.name for it in tree.find_all(nodes.Name) if it.ctx == "load"}
         _count_work(tree)
