@@ -32,7 +32,7 @@ THREADS, PROCESSES = "multi_threading", "multi_processing"
 # Processes take seconds to start, which only a large input repays.
 _MAX_THREADS = 8
 _BYTES_WORTH_PROCESSES = 8 << 30
-_BYTES_WORTH_PROCESSES_FOR_PYTHON = 256 << 20
+_BYTES_WORTH_PROCESSES_FOR_PYTHON = 64 << 20
 
 
 def choose_mode(workers: int, input_bytes: int, runs_python: bool) -> str:
