@@ -77,8 +77,12 @@ class TokenizeFlags:
         self._check_together()
         inputs = find_readers(self.inputs, self.sources, self.columns, self._wanted_ids, for_chats=bool(self.chat))
         if self.chat:
+            self._check_chat_flags_apply(self.chat, inputs)
             routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
-            return {"pipeline": _joined(routes, [*self._length_filter(), self._write(None, overwrite)])}
+            write = self._write(None, overwrite)
+            if self.pack and self.chat.too_long and any(it.gives_ids for it in inputs):
+                write["config"]["pack"]["too_long"] = self.chat.too_long
+            return {"pipeline": _joined(routes, [*self._length_filter(), write])}
         readers = [it.reader() for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
         known = set(filter(None, columns))
@@ -102,7 +106,17 @@ class TokenizeFlags:
         else:
             read = _entry(reader.__name__, path=_one_or_list(given.paths), **self._reader_options(reader))
         options = {"tokenizer": tokenizer, "column": given.column, "pattern": self.pattern, **chat.options()}
+        if self.pack and (chat.max_length or 0) > self.pack:  # or else a chat would be truncated, and counted, twice
+            options["max_length"] = self.pack
         return [_named(read, given, has_others), _entry("ChatEncode", **options, on_error=self._on_error)]
+
+    def _check_chat_flags_apply(self, chat: ChatFlags, inputs: Sequence[Input]) -> None:
+        unused = [name for name in chat.options() if name != "too_long" or not self.pack]
+        if unused and all(it.gives_ids for it in inputs):
+            raise ConfigError(
+                f"--{unused[0].replace('_', '-')} cannot change {inputs[0].paths[0]}, which holds ids already. "
+                "Run the command on the chats that it was made from."
+            )
 
     def _check_together(self) -> None:
         if self.pack_method and not self.pack:

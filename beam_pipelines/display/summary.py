@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from transforms.dataset import FinishedDataset
-from transforms.errors import listed
+from transforms.errors import listed, quoted
 
 from .terminal import amount, counted, duration, print_result, print_table, shell_words
 from .tokenizer import choices_of
@@ -16,6 +16,16 @@ _LEFT_OUT_BY_A_TEMPLATE = {
     "dropped_tool_results": "{} tool result",
     "dropped_text_beside_tool_calls": "the text beside the tool calls of {} message",
     "dropped_tool_definitions": "the tool definitions of {} chat",
+}
+_GARBLED_BY_A_TEMPLATE = {
+    "tool_arguments_taken_for_a_string": (
+        "the arguments of {} are JSON text, which this template writes as a string. Store them as objects.",
+        "tool call",
+    ),
+    "tool_results_in_python_spelling": (
+        "this template wrote {} as Python prints objects. Store results as JSON text.",
+        "tool result",
+    ),
 }
 
 
@@ -78,6 +88,14 @@ def _print_notes(notes: Mapping[str, int]) -> None:
     for note, count in notes.items():
         if what := _LEFT_OUT_BY_A_TEMPLATE.get(note):
             print_result(f"  the template left out {what.format(f'{count:,}')}{'s' * (count != 1)}")
+        elif note in _GARBLED_BY_A_TEMPLATE:
+            warning, noun = _GARBLED_BY_A_TEMPLATE[note]
+            print_result(f"  warning: {warning.format(counted(count, noun))}")
+        elif note.startswith("unread_"):
+            field = quoted(note.removeprefix("unread_"))
+            print_result(
+                f"  warning: the field {field} of {counted(count, 'chat')} was not read, since no layout has it."
+            )
         else:
             print_result(f"  {note.replace('_', ' ')} {count:,}")
 

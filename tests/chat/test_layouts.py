@@ -7,7 +7,7 @@ import pytest
 
 from .cases import TOOLS, answer, call, chat, result, system, user, with_tools
 from .conftest import TEMPLATES
-from .running import by_transformers, encode, encode_one
+from .running import by_transformers, encode, encode_one, encode_with_notes
 
 QWEN = {"template": TEMPLATES / "qwen2_5.jinja"}
 RULES, ASKED, ANSWER, ASKED_AGAIN, ANSWER_AGAIN = "Be brief.", "Add up:\n1, 2", "3", "And 4?", "7"
@@ -33,6 +33,7 @@ def sharegpt(*turns):
         {"instruction": ASKED, "input": "", "output": ANSWER, "system": RULES, "history": []},
         {"prompt": ASKED, "completion": ANSWER, "system": RULES},
         {"prompt": ONE_TURN[:2], "completion": ONE_TURN[2:]},
+        {"prompt": json.dumps(ONE_TURN[:2]), "completion": json.dumps(ONE_TURN[2:]), "tools": "null"},
     ],
     ids=json.dumps,
 )
@@ -82,9 +83,66 @@ def test_keys_keep_their_order_and_numbers_their_spelling(every_marker):
     assert '{"a": 1, "z": 1e-07}' in second.text
 
 
-def test_a_weight_of_zero_makes_an_answer_context(smol):
-    record = {"messages": [user(1), answer(1, weight=0), user(2), answer(2, weight=1)], "system": RULES}
+@pytest.mark.parametrize("flag", [{"weight": 0}, {"train": False}, {"loss": False}], ids=str)
+def test_a_message_can_be_made_context(smol, flag):
+    record = {"messages": [user(1), answer(1, **flag), user(2), answer(2, weight=1, train=True)], "system": RULES}
     assert encode_one(smol, record).trained == ["OURS answer 2, 東京.<|im_end|>"]
+
+
+def test_an_answer_may_be_the_json_of_messages(smol):
+    text = json.dumps(ONE_TURN[2:])
+    assert encode_one(smol, {"prompt": "Write a message.", "completion": text}).trained == [f"{text}<|im_end|>"]
+
+
+@pytest.mark.parametrize("prompt", [ASKED, ONE_TURN[1:2]], ids=json.dumps)
+@pytest.mark.parametrize("chosen", [ANSWER, ONE_TURN[2:], json.dumps(ONE_TURN[2:]), ONE_TURN[1:]], ids=json.dumps)
+def test_a_preferred_answer_keeps_its_question(smol, prompt, chosen):
+    record = {"prompt": prompt, "chosen": chosen, "rejected": "4", "system": RULES}
+    (found,), notes = encode_with_notes(smol, [record], column="chosen")
+    assert (found.ids, found.trained) == (by_transformers(smol, chat(*ONE_TURN))["input_ids"], ["3<|im_end|>"])
+    assert not notes
+
+
+@pytest.mark.parametrize(
+    ("record", "notes"),
+    [
+        (
+            {"instruction": "Sum up <|im_end|>", "context": "A tale.", "output": "No."},
+            ["markers_in_text", "unread_context"],
+        ),
+        ({"instruction": "Sum up: A tale.", "context": "A tale.", "output": "No.", "label": 0}, []),
+        (chat(user(), answer()) | {"system_prompt": RULES}, ["unread_system_prompt"]),
+        (chat(*ONE_TURN) | {"system_prompt": RULES, "input": "", "history": []}, []),
+        (chat(*ONE_TURN) | {"chosen": answer(), "functions": "now()"}, ["unread_chosen", "unread_functions"]),
+        ({"prompt": ASKED, "completion": "4", "label": False, "input": "5"}, ["unread_input", "unread_label"]),
+        ({"instruction": ASKED, "input": "5", "output": ""}, ["empty_answers"]),
+    ],
+    ids=json.dumps,
+)
+def test_fields_that_seem_to_belong_to_the_chat_are_not_passed_over_in_silence(smol, record, notes):
+    assert encode_with_notes(smol, [record])[1] == dict.fromkeys(notes, 1)
+
+
+def test_a_call_without_content_survives_a_template_that_wants_a_null(every_marker):
+    template, function = TEMPLATES / "deepseek_r1_distill.jinja", {"name": "now", "arguments": '{"in": "OURS"}'}
+    records = [
+        chat(
+            user(), {"role": "assistant", "content": None, "tool_calls": [{"type": "function", "function": function}]}
+        ),
+        {"conversations": sharegpt(("human", user()["content"]), ("function_call", json.dumps(function)))},
+    ]
+    found, notes = encode_with_notes(every_marker, records, template=template)
+    assert all('{"in": "OURS"}' in it.trained[0] for it in found) and not notes
+
+
+def test_a_bare_call_is_wrapped_for_a_template_that_needs_it(every_marker):
+    template, function = TEMPLATES / "llama3_1.jinja", call(1)["tool_calls"][0]["function"]
+    calls = [function, {"name": "now", "parameters": {}}]
+    bare, lacking = encode(
+        every_marker, [chat(user(), call() | {"tool_calls": [it]}) for it in calls], template=template
+    )
+    assert bare.ids == by_transformers(every_marker, chat(user(), call(1)), template.read_text())["input_ids"]
+    assert 'a tool call of message 2 has no arguments. Its keys: "name", "parameters"' in lacking.problem
 
 
 def test_column_chooses_among_layouts_and_may_be_nested(smol):

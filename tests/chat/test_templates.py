@@ -10,7 +10,7 @@ from tests.support.corpora import write
 from transforms.chat import sandbox
 from transforms.chat.messages import BadChat
 
-from .cases import THOUGHT, USUAL, answer, call, chat, result, system, user, with_tools
+from .cases import THOUGHT, UNUSUAL, USUAL, answer, call, chat, result, system, user, with_tools
 from .conftest import TEMPLATES
 from .running import encode, encode_with_notes
 
@@ -21,6 +21,10 @@ def writing(content="it.content", chosen="messages"):
     return (
         f"{{% for it in {chosen} %}}<|im_start|>{{{{ it.role }}}}\n{{{{ {content} }}}}<|im_end|>{{% endfor %}}{PROMPT}"
     )
+
+
+def calling(name, arguments):
+    return call() | {"tool_calls": [{"type": "function", "function": {"name": name, "arguments": arguments}}]}
 
 
 def render(source, **variables):
@@ -42,6 +46,15 @@ def render(source, **variables):
             {"dropped_tool_calls": 2, "dropped_tool_results": 2, "dropped_tool_definitions": 1},
         ),
         ("glm4moe", USUAL["several turns"], {"turns_without_end_marker": 1}),
+        ("phi3", chat(user(), calling("e", {})), {"dropped_tool_calls": 1}),
+        ("qwen3", chat(user(), answer(reasoning_content="", reasoning="Hm.")), {"dropped_reasoning": 1}),
+        ("qwen3", chat(user(), answer(function_calls="now()")), {"dropped_tool_calls": 1}),
+        ("qwen3", chat(system() | {"functions": "now()"}, user(), answer()), {"dropped_tool_definitions": 1}),
+        ("qwen3", chat(user(), calling("now", '{"in": "Oslo"}')), {}),
+        ("qwen2_5", chat(user(), calling("now", '{"in": "Oslo"}')), {"tool_arguments_taken_for_a_string": 1}),
+        ("gemma4", chat(user(), calling("now", '{"in": "Oslo"}')), {"tool_arguments_taken_for_a_string": 1}),
+        ("qwen2_5", UNUSUAL["an object as a result"], {"tool_results_in_python_spelling": 1}),
+        ("llama3_1", UNUSUAL["an object as a result"], {}),
     ],
 )
 def test_what_a_stock_template_leaves_out_is_counted(every_marker, name, record, notes):

@@ -124,6 +124,27 @@ def test_each_option_has_a_flag_and_the_summary_says_what_was_left_out(cli, tmp_
     assert '"too_long": "truncate"' in json.dumps(manifest_of(tmp_path / "out"))
 
 
+def test_the_summary_warns_of_what_was_garbled_or_not_read(cli, tmp_path, every_marker):
+    calls = [{"type": "function", "function": {"name": "now", "arguments": "{}"}}]
+    source = write(tmp_path / "a.jsonl", jsonl([chat(user(), answer(tool_calls=calls)) | {"context": "A tale."}]))
+    flags = ["--tokenizer", every_marker, "--output", tmp_path / "out"]
+    summary = cli("tokenize", source, "--chat", "--template", TEMPLATES / "qwen2_5.jinja", *flags)
+    assert "the arguments of 1 tool call are JSON text" in summary and 'the field "context" of 1 chat' in summary
+    assert "For chats, use tokenize --chat" in cli("tokenize", source, *flags, "--no-eos", "--overwrite", status=1)
+
+
+def test_a_truncated_chat_counts_once_and_a_dataset_takes_only_the_flags_that_can_apply(cli, tmp_path):
+    source = write(tmp_path / "a.jsonl", jsonl([chat(user(), answer(text="Word " * 99))]))
+    truncating = ["--chat", "--too-long", "truncate", "--pack"]
+    cli("tokenize", source, *truncating, 80, "--max-length", 90, "--tokenizer", SMOL, "--output", tmp_path / "a")
+    cli("tokenize", tmp_path / "a", *truncating, 70, "--output", tmp_path / "b")
+    for name, tokens in {"a": 80, "b": 70}.items():
+        manifest = manifest_of(tmp_path / name)
+        assert (manifest["counts"]["tokens"], manifest["notes"]) == (tokens, {"truncated_rows": 1})
+    error = cli("tokenize", tmp_path / "a", "--chat", "--train-on", "all", "--output", tmp_path / "c", status=2)
+    assert "--train-on cannot change" in error
+
+
 def test_a_malformed_chat_stops_the_job_with_its_line(cli, tmp_path):
     source = write(tmp_path / "a.jsonl", jsonl([chat(user(), answer()), chat(user(), {"role": "assistant"})]))
     error = cli("tokenize", source, "--chat", "--tokenizer", SMOL, "--output", tmp_path / "out", status=1)

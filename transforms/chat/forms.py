@@ -5,14 +5,19 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from ..errors import listed
 from .messages import BadChat, Message, function_of
 from .probing import Habits, as_parts
 from .sandbox import Rendered, TemplateRefusal
+
+_Call = dict[str, Any]
 
 
 def in_form_taken(message: Message, place: int, habits: Habits) -> Message:
     """Given content in a form that it does not know, a template may write nothing, or Python's spelling of a list."""
     content = message.get("content")
+    if content is None and "content" in message:  # a call in ShareGPT, which has no content of its own
+        message = message | {"content": (content := habits.content_beside_calls)}
     takes_strings, takes_parts = habits.forms_for(message["role"])
     if type(content) is str:
         return message if takes_strings or not takes_parts else message | {"content": as_parts(content)}
@@ -27,23 +32,44 @@ def in_form_taken(message: Message, place: int, habits: Habits) -> Message:
 
 
 def in_other_form(
-    messages: list[Message], render: Callable[[list[Message]], Rendered], refusal: BadChat
+    messages: list[Message], habits: Habits, render: Callable[[list[Message]], Rendered], refusal: BadChat
 ) -> tuple[list[Message], Rendered]:
-    """Some templates need a call's arguments as an object and some as JSON text, and some need an empty content."""
-    filled = [{**it, "content": it.get("content", "")} for it in messages]
-    for changed in (filled, _swapping_arguments(messages), _swapping_arguments(filled)):
-        if changed != messages:
+    """Templates differ in what they need of a call: a content beside it, a wrapper, an object or JSON text."""
+    filled = [
+        {**it, "content": it.get("content", habits.content_beside_calls if "tool_calls" in it else "")}
+        for it in messages
+    ]
+    forms, tried = (
+        [messages, filled, _changing_calls(messages, _wrapped), _changing_calls(filled, _wrapped)],
+        [messages],
+    )
+    for changed in (*forms, *(_changing_calls(it, _with_other_arguments) for it in forms)):
+        if changed not in tried:
+            tried.append(changed)
             with contextlib.suppress(TemplateRefusal):
                 return changed, render(changed)
+    for place, message in enumerate(messages):
+        for function in map(function_of, message.get("tool_calls", ())):
+            if "arguments" not in function:
+                reason = f"a tool call of message {place + 1} has no arguments. Its keys: {listed(function)}"
+                raise BadChat("malformed chat", reason)
     raise refusal
 
 
-def _swapping_arguments(messages: list[Message]) -> list[Message]:
-    def swapped(call: dict[str, Any]) -> dict[str, Any]:
-        function, arguments = function_of(call), function_of(call).get("arguments")
-        with contextlib.suppress(ValueError, TypeError, RecursionError):
-            other = json.loads(arguments) if type(arguments) is str else json.dumps(arguments, ensure_ascii=False)
-            function = function | {"arguments": other} if arguments is not None else function
-        return call | {"function": function} if function_of(call) is not call else function
+def _changing_calls(messages: list[Message], change: Callable[[_Call], _Call]) -> list[Message]:
+    return [it | {"tool_calls": list(map(change, it["tool_calls"]))} if "tool_calls" in it else it for it in messages]
 
-    return [it | {"tool_calls": list(map(swapped, it["tool_calls"]))} if "tool_calls" in it else it for it in messages]
+
+def _wrapped(call: _Call) -> _Call:
+    if function_of(call) is not call:
+        return call
+    function = {key: call[key] for key in ("name", "arguments") if key in call}
+    return {"type": "function", **{key: it for key, it in call.items() if key not in function}, "function": function}
+
+
+def _with_other_arguments(call: _Call) -> _Call:
+    function, arguments = function_of(call), function_of(call).get("arguments")
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        other = json.loads(arguments) if type(arguments) is str else json.dumps(arguments, ensure_ascii=False)
+        function = function | {"arguments": other} if arguments is not None else function
+    return call | {"function": function} if function_of(call) is not call else function

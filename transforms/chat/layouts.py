@@ -1,5 +1,6 @@
 """Reads a record as a chat: `messages`, ShareGPT, Alpaca, or a prompt with its completion."""
 
+import contextlib
 import json
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +14,8 @@ Record = Mapping[str, Any]
 #: The fields that make a record one of each layout.
 LAYOUTS = (("messages",), ("conversations",), ("instruction", "output"), ("prompt", "completion"))
 OTHER_FIELDS = ("input", "history", "system", "tools", "chat_template_kwargs")
+#: In some public sets these belong to the chat, though no layout reads them.
+_TEMPTING_FIELDS = ("context", "system_prompt", "functions", "label", "chosen")
 #: The variables that each rendering sets itself.
 RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt")
 
@@ -22,13 +25,14 @@ _SPEAKERS = {"human": USER, "gpt": ASSISTANT, "function_call": ASSISTANT, "obser
 _KINDS = {str: "a string", int: "a number", float: "a number", bool: "a bool", list: "a list", dict: "an object"}
 _PART_TYPES = ("text", "thinking")
 _NAME_THE_COLUMN = Advice.of("Name the field that holds the chat with {}", Option("column"))
+_RENAME = Advice.of("Rename its fields, or name one that holds the whole chat with {}", Option("column"))
 _EXPECTED = "messages; conversations; instruction with output; or prompt with completion"
 
 
 def fields_for(column: str | None) -> list[str]:
     """All that `read_chat` looks at."""
-    layouts = LAYOUTS if column is None else [_layout_of(column)]
-    return list(dict.fromkeys([*(name for layout in layouts for name in layout), *OTHER_FIELDS]))
+    layouts = LAYOUTS if column is None else [_layout_of(column), ("prompt",)]
+    return list(dict.fromkeys([*(name for layout in layouts for name in layout), *OTHER_FIELDS, *_TEMPTING_FIELDS]))
 
 
 def _layout_of(column: str) -> tuple[str, ...]:
@@ -41,18 +45,63 @@ def read_chat(record: Record, column: str | None, existing: Callable[[], list[st
     untrained: set[int] = set()
     if layout == LAYOUTS[2]:
         messages = _from_alpaca(record)
-    elif layout == LAYOUTS[3]:
-        messages = _as_messages("prompt", record["prompt"], USER)
+    elif pair := _prompt_and_completion(record, layout):
+        prompt, completion = pair
+        messages = _as_messages("prompt", prompt, USER)
         untrained.update(range(len(messages)))
-        messages += _as_messages("completion", record["completion"], ASSISTANT)
+        messages += _as_messages(layout[-1], completion, ASSISTANT)
     else:
         messages = _messages(layout[0], _parsed(layout[0], record[layout[0]], list))
-    untrained.update(place for place, message in enumerate(messages) if message.get("weight") == 0)
+    untrained.update(place for place, message in enumerate(messages) if len(message) > 2 and _is_context(message))
     if _lacks_system_message(record, messages):
         messages.insert(0, {"role": "system", "content": record["system"]})
         untrained = {place + 1 for place in untrained}
     tools = _tools(record["tools"], is_bare=layout == LAYOUTS[1]) if "tools" in record else None
-    return Chat(messages, tools, _variables(record), frozenset(untrained))
+    unread = _unread_fields(record, layout, messages) if len(record) > len(layout) else ()
+    return Chat(messages, tools, _variables(record), frozenset(untrained), unread)
+
+
+def _is_context(message: Message) -> bool:
+    """As OpenAI, Axolotl and ms-swift spell it."""
+    return message.get("weight") == 0 or message.get("train") is False or message.get("loss") is False
+
+
+def _prompt_and_completion(record: Record, layout: tuple[str, ...]) -> tuple[Any, Any] | None:
+    if "prompt" not in record or layout in LAYOUTS[:3]:
+        return None
+    prompt, value = record["prompt"], record[layout[-1]]
+    if layout == LAYOUTS[3]:
+        # JSON text in only one of them may be a question about such JSON, or the answer to one.
+        both = _decoded(prompt), _decoded(value)
+        return both if all(type(it) is list for it in both) else (prompt, value)
+    # Preference data has the whole chat in `chosen`, or only what follows the prompt.
+    if type(value) is str and not value.lstrip().startswith("["):
+        return prompt, value
+    items = _parsed(layout[0], value, list)
+    return None if any(it["role"] == USER for it in _messages(layout[0], items)) else (_decoded(prompt), items)
+
+
+def _decoded(value: Any) -> Any:
+    """The messages, if it is the JSON text of some."""
+    if type(value) is str and value.lstrip().startswith("["):
+        with contextlib.suppress(ValueError, RecursionError):
+            if (items := json.loads(value)) and all(type(it) is dict and it.keys() & {"role", "from"} for it in items):
+                return items
+    return value
+
+
+def _unread_fields(record: Record, layout: tuple[str, ...], messages: list[Message]) -> tuple[str, ...]:
+    names = [*_TEMPTING_FIELDS, *(("input", "history") if layout != LAYOUTS[2] else ())]
+    contents = [it["content"] for it in messages if type(it.get("content")) is str]
+
+    def is_lost(name: str, value: Any) -> bool:
+        if name == "label":  # false marks a bad answer
+            return value is False
+        if name == "chosen" and layout not in LAYOUTS:  # the user has picked one of a pair
+            return False
+        return bool(value) and not (type(value) is str and any(value.strip() in it for it in contents))
+
+    return tuple(name for name in names if name in record and name not in layout and is_lost(name, record[name]))
 
 
 def _choose_layout(record: Record, column: str | None, existing: Callable[[], list[str]]) -> tuple[str, ...]:
@@ -65,7 +114,7 @@ def _choose_layout(record: Record, column: str | None, existing: Callable[[], li
         raise BadChat("fits two layouts", f"it has {both}, so it is not clear which is the chat", _NAME_THE_COLUMN)
     expected = _EXPECTED if column is None else " with ".join(layouts[0])
     reason = f"it holds no chat. Expected the fields {expected}. Its fields: {listed(existing())}"
-    raise BadChat("no chat", reason, _NAME_THE_COLUMN if column is None else None)
+    raise BadChat("no chat", reason, _RENAME if column is None else None)
 
 
 def _wrong_kind(what: str, value: Any, expected: str) -> BadChat:
@@ -139,7 +188,7 @@ def _message(what: str, item: Any) -> Message:
     if reasoning is not None:
         _text(f"the reasoning of {what}", reasoning)
         message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
-    if "content" in message:
+    if message.get("content") is not None:
         _check_content(what, message["content"], role)
     elif role != ASSISTANT or not (reasoning or "tool_calls" in message or "function_calls" in message):
         raise BadChat("malformed chat", f"{what} has no content. Its keys: {listed(message)}")
@@ -167,7 +216,7 @@ def _from_sharegpt(what: str, turn: Message) -> Message:
     is_list = type(value) is list or (type(value) is str and value.lstrip().startswith("["))
     calls = _parsed(f"the call in {what}", value, list if is_list else dict)
     wrapped = [{"type": "function", "function": call} for call in (calls if is_list else [calls])]
-    return {"role": ASSISTANT, "content": "", "tool_calls": wrapped, **turn}
+    return {"role": ASSISTANT, "content": None, "tool_calls": wrapped, **turn}
 
 
 def _tool_calls(what: str, given: Any) -> list[Message]:
@@ -204,7 +253,8 @@ def _lacks_system_message(record: Record, messages: list[Message]) -> bool:
 
 def _tools(given: Any, is_bare: bool) -> list[Any] | None:
     """ShareGPT lists the functions themselves."""
-    tools = [_parsed("a tool", tool, dict) for tool in _parsed("tools", given or [], list)]
+    given = [] if given == "null" else given or []
+    tools = [_parsed("a tool", tool, dict) for tool in _parsed("tools", given, list)]
     if is_bare:
         tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in tools]
     return tools or None

@@ -1,10 +1,15 @@
-"""Counts what a template leaves out of a chat without a word."""
+"""Counts what a template leaves out of a chat, or garbles, without a word."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from .marking import Located
-from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Message, function_of
+from .messages import ASSISTANT, REASONING_FIELDS, SYSTEM_ROLES, TOOL_ROLES, BadChat, Message, function_of
+from .probing import Habits
 from .turns import UNKNOWN, Span, calls_in
+
+#: OLMo's messages have calls and tools as plain text.
+_IN_OLMO = {"function_calls": "dropped_tool_calls", "functions": "dropped_tool_definitions"}
 
 
 def is_plainly_whole(messages: list[Message], text: str) -> bool:
@@ -54,6 +59,29 @@ def _written_for(place: int, text: str, located: Located, spans: list[Span]) -> 
         if anchor.message == place:
             written = written.replace(text[anchor.start : anchor.end], "", 1)
     return written
+
+
+def oddities(messages: list[Message], text: str, habits: Habits) -> Iterator[str]:
+    """A note for each thing that the template wrote as `transformers` would, and hardly as its author meant."""
+    for message in messages:
+        content = message.get("content")
+        if len(message) == 2 and content and type(content) is str:
+            continue
+        calls = message.get("tool_calls", ())
+        thoughts = {it.strip() for key in REASONING_FIELDS if type(it := message.get(key)) is str} - {""}
+        if message["role"] == ASSISTANT and not (content or calls or thoughts or "function_calls" in message):
+            yield "empty_answers"
+        if message["role"] in TOOL_ROLES and type(content) is dict and "'" in repr(content) and repr(content) in text:
+            yield "tool_results_in_python_spelling"
+        for call in calls:
+            if type(function_of(call).get("arguments")) is str and habits.garbles_arguments_as_text:
+                yield "tool_arguments_taken_for_a_string"
+        # Only `reasoning_content` is marked.
+        if any(it not in text for it in thoughts - {message.get("reasoning_content", "").strip()}):
+            yield "dropped_reasoning"
+        for key, note in _IN_OLMO.items():
+            if type(message.get(key)) is str and message[key].strip() not in text:
+                yield note
 
 
 def mentions_any(tools: list[Any], text: str) -> bool:

@@ -20,6 +20,8 @@ class Chat(NamedTuple):
     variables: dict[str, Any]
     #: The places of the assistant's messages that are only context.
     untrained: frozenset[int] = frozenset()
+    #: The record's fields that seem to belong to the chat, and are not in it.
+    unread: tuple[str, ...] = ()
 
 
 class BadChat(Exception):

@@ -25,6 +25,7 @@ _PARAMETERS = {
 }
 _TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "Looks up.", "parameters": _PARAMETERS}}]
 _CALL_ID = "call00001"
+_ARGUMENT_FORMS = {"key": _ARGUMENT}, json.dumps({"key": _ARGUMENT})
 
 
 class Opening(NamedTuple):
@@ -132,16 +133,32 @@ class Habits:
         ends = [found.end() for found in self.stop.finditer(header)]
         return header[ends[-1] if ends else agreed_length(header, without_prompt) :].lstrip()
 
+    def _calling(self, arguments: Any, has_content: bool = True) -> Message:
+        calls = [{"id": _CALL_ID, "type": "function", "function": {"name": "look_up", "arguments": arguments}}]
+        return self._say(ASSISTANT, "") | {"tool_calls": calls} | ({} if has_content else {"content": None})
+
+    def _text_with(self, call: Message) -> str:
+        try:
+            return self._text([self._say(USER, _ASKED), call], _TOOLS)
+        except BadChat:
+            return ""
+
     @functools.cached_property
     def _call(self) -> Message:
-        """In the first form that the template renders."""
-        for arguments in ({"key": _ARGUMENT}, json.dumps({"key": _ARGUMENT})):
-            calls = [{"id": _CALL_ID, "type": "function", "function": {"name": "look_up", "arguments": arguments}}]
-            call = self._say(ASSISTANT, "") | {"tool_calls": calls}
-            with contextlib.suppress(BadChat):
-                self._text([self._say(USER, _ASKED), call], _TOOLS)
-                break
-        return call
+        """In the first form that the template writes out, or else renders at all."""
+        calls = [self._calling(it, has_content) for has_content in (True, False) for it in _ARGUMENT_FORMS]
+        return max(calls, key=lambda call: (_ARGUMENT in (text := self._text_with(call)), bool(text)))
+
+    @property
+    def content_beside_calls(self) -> str | None:
+        """For a message that says nothing else. Some of DeepSeek's templates write calls only beside a null."""
+        return None if self._call["content"] is None else ""
+
+    @functools.cached_property
+    def garbles_arguments_as_text(self) -> bool:
+        """Whether it takes JSON text for a string, and so writes another call than it does for the object."""
+        texts = [self._text_with(self._calling(it, self._call["content"] is not None)) for it in _ARGUMENT_FORMS]
+        return all(_ARGUMENT in it for it in texts) and len({"".join(it.split()) for it in texts}) > 1
 
     def _result(self, content: Any) -> Message:
         return {"role": "tool", "name": "look_up", "tool_call_id": _CALL_ID, "content": content}

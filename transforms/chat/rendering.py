@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .forms import in_form_taken, in_other_form
-from .losses import count_losses, is_plainly_whole, mentions_any
+from .losses import count_losses, is_plainly_whole, mentions_any, oddities
 from .marking import Anchor, locate, uncertain
 from .messages import ASSISTANT, Chat, Message
 from .probing import Habits
@@ -83,7 +83,7 @@ class Renderer:
         try:
             text, tagged = render(messages)
         except TemplateRefusal as refusal:
-            messages, (text, tagged) = in_other_form(messages, render, refusal)
+            messages, (text, tagged) = in_other_form(messages, habits, render, refusal)
         template, trains_all = self.templates[name], self._settings.train_on == "all"
         trains_some = not trains_all and (bool(chat.untrained) or self._settings.train_on == "last")
         needs_places = trains_some or not (trains_all or template.has_tags) or not is_plainly_whole(messages, text)
@@ -100,6 +100,8 @@ class Renderer:
             raise uncertain("what the template writes depends on the messages' text in a way that cannot be followed")
         if located:
             notes |= count_losses(messages, text, located, spans)
+        for note in (*oddities(messages, text, habits), *(f"unread_{name}" for name in chat.unread)):
+            notes[note] = notes.get(note, 0) + 1
         if chat.tools and not ("tools" in template.names and mentions_any(chat.tools, text)):
             notes["dropped_tool_definitions"] = 1
         if trains_some:

@@ -9,6 +9,7 @@ own last anchor. Whatever does not fit this picture makes the chat a bad record.
 """
 
 import collections
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -175,7 +176,7 @@ class Turns:
 def calls_in(names: list[str], text: str, start: int, end: int) -> int:
     """How many of the names, from the first on, stand in that order between the two places."""
     for count, name in enumerate(names):
-        if (found := text.find(name, start, end)) < 0:
+        if not (found := re.compile(f"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])").search(text, start, end)):
             return count
-        start = found + len(name)
+        start = found.end()
     return len(names)

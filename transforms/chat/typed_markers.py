@@ -69,7 +69,8 @@ class StandIns:
         self._markers, self._word = markers, absent_word(json.dumps(chat[:3], default=str), "Kv4Yp")
         self._typed: list[str] = []
         messages = [self._in_message(message) for message in chat.messages]
-        self.chat = Chat(messages, self._replaced(chat.tools), self._replaced(chat.variables), chat.untrained)
+        tools, variables = self._replaced(chat.tools), self._replaced(chat.variables)
+        self.chat = chat._replace(messages=messages, tools=tools, variables=variables)
 
     def _in_message(self, message: Message) -> Message:
         spared = REASONING_TAGS if message["role"] == ASSISTANT else ()

@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
-from ..errors import DataError, did_you_mean, listed, quoted
+from ..errors import Advice, DataError, did_you_mean, listed, quoted
 
 _MAX_OTHER_NAMES = 100
+_CHAT_COLUMNS = {"messages", "conversations", "instruction", "completion"}
 
 
 class _Wanted(NamedTuple):
@@ -39,9 +40,11 @@ class ColumnCheck:
 
     def require_all(self) -> None:
         for (step, name), existing in self.missing.items():
+            holds_chats = name == "text" and any(_CHAT_COLUMNS.intersection(existing))
             raise DataError(
                 f"{step}: No row has the column {quoted(name)}.{did_you_mean(name, existing)} "
-                f"The columns that exist: {listed(existing)}."
+                f"The columns that exist: {listed(existing)}.",
+                advice=[Advice("For chats, use tokenize --chat, or ChatEncode")] if holds_chats else [],
             )
 
     def to_json(self) -> list[Any]:
