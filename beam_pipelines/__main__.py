@@ -1,7 +1,6 @@
 """The entry point: turns whatever ends a command into one message and an exit status."""
 
 import contextlib
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import NoReturn
 
 from .beam_internals import run_exit_handlers
 from .interrupts import INTERRUPTED, leave_at_ctrl_c
-from .memory import out_of_memory_advice, reserve_little_if_limited
+from .memory import collect_garbage_seldom, out_of_memory_advice, reserve_little_if_limited
 
 DONE, FAILED, MISUSED = 0, 1, 2
 
@@ -56,8 +55,7 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     leave_at_ctrl_c()
     reserve_little_if_limited()
-    # Importing Beam makes millions of objects that never die. Collecting among them is a fifth of start-up.
-    gc.set_threshold(200_000, 20, 100)
+    collect_garbage_seldom()
     # Nothing here multiplies matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = run(sys.argv[1:])

@@ -1,9 +1,15 @@
-"""Running under a limit on memory, as batch systems set one."""
+"""How a process manages its memory, also under a limit such as batch systems set."""
 
+import gc
 import os
 import resource
 
 _LIMITS = {"ulimit -d": resource.RLIMIT_DATA, "ulimit -v": resource.RLIMIT_AS}
+
+
+def collect_garbage_seldom() -> None:
+    """Importing Beam makes millions of objects that never die. Collecting among them is a fifth of start-up."""
+    gc.set_threshold(200_000, 20, 100)
 
 
 def _limits() -> dict[str, int]:

@@ -9,6 +9,7 @@ import threading
 import time
 
 from ..beam_internals import keep_tracebacks_off_stderr
+from ..memory import collect_garbage_seldom
 
 _PR_SET_PDEATHSIG = 1
 
@@ -25,6 +26,7 @@ def main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger().addHandler(logging.NullHandler())  # the log goes to the launcher, not to stderr as well
+    collect_garbage_seldom()
     from apache_beam.runners.worker import sdk_worker_main
 
     keep_tracebacks_off_stderr()

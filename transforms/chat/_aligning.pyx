@@ -2,7 +2,8 @@
 # cython: boundscheck=False, wraparound=False
 """Finds each token in the text that it came from, by its spelling. So the encoders need not keep offsets."""
 
-from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from ..native.views cimport Strings, StringsView
 
@@ -11,6 +12,14 @@ import numpy as np
 
 cdef inline bint is_space(uint8_t byte) noexcept nogil:
     return byte == 32 or 9 <= byte <= 13
+
+
+cdef inline bint starts_alike(const uint8_t* text, const uint8_t* token, int64_t size) noexcept nogil:
+    """In their first 1 to 8 bytes, with no loop to mispredict. Both must have 8 bytes that can be read."""
+    cdef uint64_t first = 0, second = 0
+    memcpy(&first, text, 8)
+    memcpy(&second, token, 8)
+    return (first ^ second) << (64 - 8 * size) == 0
 
 
 cdef inline int64_t length_at(const uint8_t* text, int64_t room, const uint8_t* token, int64_t size) noexcept nogil:
@@ -32,12 +41,17 @@ cdef bint mark_row(
 ) noexcept nogil:
     cdef int64_t at = 0, start, length, token_size, n
     cdef const uint8_t* token
+    cdef const uint8_t* spellings_end = spellings.data + spellings.offsets[spellings.count]
     for n in range(count):
         if ids[n] >= spellings.count:
             return False
         token = spellings.data + spellings.offsets[ids[n]]
         token_size, start = spellings.offsets[ids[n] + 1] - spellings.offsets[ids[n]], at
         while True:
+            length = token_size
+            if 0 < token_size <= 8 <= min(size - at, spellings_end - token):
+                if starts_alike(text + at, token, token_size):
+                    break
             length = length_at(text + at, size - at, token, token_size)
             if length < 0 and token[0] == 32:  # a space that the tokenizer put in
                 length = length_at(text + at, size - at, token + 1, token_size - 1)

@@ -3,7 +3,8 @@
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class ChatTokenizer:
         )
         for row in unspelled:
             place = slice(offsets[row], offsets[row + 1])
-            if (own_mask := self._mask_by_library(chats[row], ids[place].tolist())) is None:
+            if (own_mask := self._mask_of_changed_text(chats[row], ids[place].tolist())) is None:
                 problems.setdefault(row, _NO_OFFSETS)
             mask[place] = 0 if own_mask is None else own_mask
         return EncodedChats(offsets, ids, mask, problems)
@@ -97,22 +98,29 @@ class ChatTokenizer:
         except Exception:  # it is no tokenizer.json; the library raises nothing more exact
             return None
 
-    def _mask_by_library(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
+    def _mask_of_changed_text(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
         """For a text that the tokenizer normalises, or that has unknown tokens."""
         if chat.edges == [0, len(chat.text)]:
             return np.ones(len(ids), np.int8)
-        if self._library is None or (found := self._library.encode(chat.text, add_special_tokens=False)).ids != ids:
-            return self._mask_of_normalised(chat, ids)
+        # The usual change, which is not worth the library's 100 MB.
+        if (mask := self._mask_of_normalised(chat, ids, functools.partial(unicodedata.normalize, "NFC"))) is not None:
+            return mask
+        if self._library is None:
+            return None
+        if (found := self._library.encode(chat.text, add_special_tokens=False)).ids != ids:
+            # The library has matched typed markers, but it can tell what text the ids should spell.
+            normalizer = self._library.normalizer
+            return self._mask_of_normalised(chat, ids, normalizer.normalize_str) if normalizer else None
         starts, ends = np.array(found.offsets, np.int64).reshape(-1, 2).T
         spans = zip(chat.edges[::2], chat.edges[1::2], strict=True)
         return sum(((starts < end) & (ends > start) for start, end in spans), np.zeros(len(ids), bool)).astype(np.int8)
 
-    def _mask_of_normalised(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
-        """The library would match typed markers, but it can tell what text the ids should spell."""
-        if self._library is None or self._library.normalizer is None:
-            return None
+    def _mask_of_normalised(
+        self, chat: RenderedChat, ids: list[int], normalise: Callable[[str], str]
+    ) -> np.ndarray | None:
+        """None unless the ids spell the text as that changes it."""
         cuts = itertools.pairwise([0, *chat.edges, len(chat.text)])
-        pieces = [self._library.normalizer.normalize_str(chat.text[start:end]).encode() for start, end in cuts]
+        pieces = [normalise(chat.text[start:end]).encode() for start, end in cuts]
         edges = np.cumsum([len(piece) for piece in pieces[:-1]], dtype=np.int64)
         mask, unspelled = _aligning.mark_tokens(
             pa.array([b"".join(pieces)]),
