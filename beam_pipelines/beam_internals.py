@@ -75,6 +75,21 @@ def keep_tracebacks_off_stderr() -> None:
     sdk_worker.print = lambda *_, **__: None
 
 
+def end_bundles_promptly() -> None:
+    """A bundle ends only when the thread that samples its timings wakes, which Beam lets sleep for 0.2 s."""
+    from apache_beam.runners.worker import statesampler
+
+    statesampler.StateSampler.__init__.__defaults__ = (10,)  # milliseconds
+
+
+@functools.cache
+def remember_views_of_options() -> None:
+    """Beam builds a parser for each view, and takes hundreds. All views share their values, so one can serve again."""
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    PipelineOptions.view_as = functools.lru_cache(maxsize=64)(PipelineOptions.view_as)
+
+
 def local_runner(options: Any, environment: Any) -> Any:
     """Beam's local runner, made to give its options to worker processes too."""
     from apache_beam.portability.api import beam_provision_api_pb2

@@ -18,12 +18,12 @@ import apache_beam as beam
 import grpc
 import pytest
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, SetupOptions
 from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.runners.dataflow.internal.apiclient import DataflowApplicationClient
 from apache_beam.runners.portability import flink_uber_jar_job_server, portable_runner
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
-from apache_beam.runners.worker import data_plane, sdk_worker
+from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker, statesampler
 from apache_beam.yaml import yaml_provider
 from packaging.requirements import Requirement
 
@@ -113,6 +113,22 @@ def test_beam_starts_without_the_hidden_libraries():
         import boto3
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"
+
+
+def test_a_remembered_view_shares_its_values_with_its_own_options_alone():
+    of_launcher.remember_views_of_options()
+    first, second = PipelineOptions([]), PipelineOptions([])
+    view = first.view_as(DirectOptions)
+    assert first.view_as(DirectOptions) is view
+    first.view_as(SetupOptions).view_as(DirectOptions).direct_num_workers = 3
+    assert (view.direct_num_workers, second.view_as(DirectOptions).direct_num_workers) == (3, 1)
+
+
+def test_the_sampler_of_a_bundle_wakes_often():
+    of_launcher.end_bundles_promptly()
+    sampler = statesampler.StateSampler("stage", None)
+    assert sampler.sampling_period_ms == 10
+    assert "sampling_period" not in inspect.getsource(bundle_processor.BundleProcessor.__init__)
 
 
 def test_the_parser_knows_beam_s_options():

@@ -14,10 +14,12 @@ from apache_beam.transforms import environments
 from transforms.errors import UserError
 
 from ..beam_internals import (
+    end_bundles_promptly,
     is_failure_of_a_bundle,
     keep_tracebacks_off_stderr,
     listen_on_loopback_only,
     local_runner,
+    remember_views_of_options,
     waits_for_a_worker_process,
 )
 from ..errors import JobFailed
@@ -44,6 +46,7 @@ def choose_mode(workers: int, input_bytes: int, runs_python: bool) -> str:
 
 
 def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, runs_python: bool) -> beam.Pipeline:
+    remember_views_of_options()
     direct, given = options.view_as(DirectOptions), options.get_all_options(drop_default=True)
     direct.direct_num_workers = workers or given.get("direct_num_workers") or available_cores()
     mode = given.get("direct_running_mode") or choose_mode(direct.direct_num_workers, input_bytes, runs_python)
@@ -56,6 +59,7 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
         environment = environments.SubprocessSDKEnvironment.from_command_string(command)
     direct.direct_running_mode = None if environment else mode
     listen_on_loopback_only()
+    end_bundles_promptly()
     return beam.Pipeline(local_runner(options, environment), options)
 
 
