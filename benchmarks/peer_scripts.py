@@ -15,14 +15,18 @@ import numpy as np
 
 EOS = "<|endoftext|>"
 NGRAM = 13
+FILES_AT_ONCE = 4
 
 
 def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
+    """A few files at a time is both faster and smaller than the whole corpus at once."""
     import awkward
     import gigatoken
 
-    documents = gigatoken.Tokenizer(tokenizer).encode_files(gigatoken.JsonlFileSource(files))
-    awkward.flatten(documents).to_numpy().astype(np.uint16).tofile(output / "all.ds")
+    loaded = gigatoken.Tokenizer(tokenizer)
+    for first in range(0, len(files), FILES_AT_ONCE):
+        documents = loaded.encode_files(gigatoken.JsonlFileSource(files[first : first + FILES_AT_ONCE]))
+        awkward.flatten(documents).to_numpy().astype(np.uint16).tofile(output / f"{first:05d}.ds")
 
 
 def with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:
