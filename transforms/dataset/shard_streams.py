@@ -3,7 +3,8 @@
 import functools
 import hashlib
 import io
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,7 @@ from .. import storage
 from ..data.aligned import as_lists
 from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
+from ..data.row_queue import RowQueue
 from ..data.tokens import LossMask, TokenColumns
 from ..errors import DataError
 from ..inputs.jsonl import JsonlReader
@@ -43,13 +45,16 @@ def damaged(shard: Shard, file: DataFile, how: str) -> DataError:
     return DataError(f"{shard.folder}/{file.path} is damaged: {how}. Run tokenbeam verify.")
 
 
-def _checked_blocks(shard: Shard, file: DataFile, header_bytes: int = 0) -> Iterator[bytes]:
+def _checked_blocks(
+    shard: Shard, file: DataFile, header_bytes: int = 0, next_size: Callable[[], int] = lambda: _READ_BYTES
+) -> Iterator[pa.Buffer]:
     """Or else the next dataset would give the damage a hash of its own."""
     with storage.open_read(f"{shard.folder}/{file.path}") as stream:
         digest = hashlib.sha256(stream.read(header_bytes))
-        while block := stream.read(_READ_BYTES):
-            digest.update(block)
-            yield block
+        # Arrow's allocator uses its pages again, and fresh ones cost as much as the reading.
+        while size := cast(io.BufferedIOBase, stream).readinto(block := pa.allocate_buffer(next_size())):
+            digest.update(block[:size])
+            yield block[:size]
     if digest.hexdigest() != file.sha256:
         raise damaged(shard, file, "its SHA-256 is not the manifest's")
 
@@ -106,25 +111,38 @@ def ids_among(rows: pa.Table, shard: Shard) -> pa.Array:
     return stored if problems else ids
 
 
-def ids_of(shard: Shard, file: DataFile) -> Iterator[pa.Table]:
-    """All ids as they were written, in tables with a row for each."""
+class _IdsInFile(RowQueue):
+    """Reads as many as are asked for, so that no parts need joining."""
+
+    def __init__(self, shard: Shard, file: DataFile, format: IdsFormat, if_uneven: DataError) -> None:
+        stored_type, self._wanted = format.stored_type(shard.info), 0
+        blocks = _checked_blocks(shard, file, format.header_bytes, lambda: (self._wanted or 1) * stored_type.itemsize)
+        super().__init__((_as_table(np.frombuffer(block, stored_type), shard) for block in blocks), if_uneven)
+
+    def take(self, count: int) -> pa.Table:
+        self._wanted = count
+        return super().take(count)
+
+
+def _as_table(ids: np.ndarray, shard: Shard) -> pa.Table:
+    return pa.table({shard.info.tokens.ids: ids.astype(shard.info.id_type, copy=False)})
+
+
+def ids_of(shard: Shard, file: DataFile, if_uneven: DataError) -> RowQueue:
+    """All ids as they were written, with a row for each."""
     format, name = format_named(file.format), shard.info.tokens.ids
     if isinstance(format, IdsFormat):
-        stored_type = format.stored_type(shard.info)
-        parts: Iterable[np.ndarray] = (
-            np.frombuffer(block, stored_type) for block in _checked_blocks(shard, file, format.header_bytes)
-        )
-    elif file.format in COLUMN_READERS:
+        return _IdsInFile(shard, file, format, if_uneven)
+    if file.format in COLUMN_READERS:
         batches = rows_of(shard, file, (), only_ids=True)
-        return (pa.table({name: ids_among(batch.table, shard).flatten()}) for batch in batches)
-    else:
-        _require_hash(shard, file)
-        parts = format.ids_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info)
-    return (pa.table({name: ids.astype(shard.info.id_type, copy=False)}) for ids in parts)
+        return RowQueue((pa.table({name: ids_among(batch.table, shard).flatten()}) for batch in batches), if_uneven)
+    _require_hash(shard, file)
+    parts = format.ids_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info)
+    return RowQueue((_as_table(ids, shard) for ids in parts), if_uneven)
 
 
 def mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
-    """As `ids_of`, which checks the hash of `file` itself. The mask may lie in another file of its format."""
+    """A row for each id. It may lie in another file of the format. `ids_of` checks the hash of `file` itself."""
     if not (format := format_named(file.format)).holds_mask:
         for first in range(0, shard.tokens, _READ_BYTES):
             yield pa.table({mask.column: np.ones(min(_READ_BYTES, shard.tokens - first), np.int8)})
@@ -138,7 +156,7 @@ def mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
 
 
 def aligned_of(shard: Shard, file: DataFile, names: Sequence[str]) -> Iterator[pa.Table]:
-    """As `ids_of`, for other aligned columns in one of the formats that hold columns."""
+    """As `mask_of`, for other aligned columns in one of the formats that hold columns."""
     for batch in rows_of(shard, file, names):
         if batch.table.num_rows:
             yield pa.table({name: as_lists(whole(batch.table[name]))[0].flatten() for name in names})

@@ -14,15 +14,13 @@ from .shard_streams import aligned_of, damaged, ids_of, mask_of
 class DocumentTokens:
     def __init__(self, shard: Shard, file: DataFile, others: Sequence[str] = ()) -> None:
         """It gives the ids, their mask if they have one, and these other aligned columns."""
-        streams = [ids_of(shard, file)]
-        if mask := shard.info.tokens.mask:
-            streams.append(mask_of(shard, file, mask))
-        if others:
-            streams.append(aligned_of(shard, file, others))
         uneven = damaged(shard, file, "its tokens are not those of its index")
-        self._queues = [
-            shard.info.packing.in_document_order(RowQueue(it, uneven), shard.index_parts()) for it in streams
-        ]
+        queues = [ids_of(shard, file, uneven)]
+        if mask := shard.info.tokens.mask:
+            queues.append(RowQueue(mask_of(shard, file, mask), uneven))
+        if others:
+            queues.append(RowQueue(aligned_of(shard, file, others), uneven))
+        self._queues = [shard.info.packing.in_document_order(it, shard.index_parts()) for it in queues]
 
     def take(self, index: pa.Table) -> dict[str, pa.ChunkedArray]:
         """Those of the next documents, which have these rows of the index."""
