@@ -7,6 +7,7 @@ import argparse
 import atexit
 import contextlib
 import functools
+import inspect
 import logging
 import sys
 import threading
@@ -21,10 +22,10 @@ def run_exit_handlers() -> None:
 
 class _Hider:
     def __init__(self, modules: Collection[str]) -> None:
-        self._modules = modules
+        self.modules = modules
 
     def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name in self._modules:
+        if name in self.modules:
             raise ModuleNotFoundError(f"{name} is left out of a local job", name=name)
 
 
@@ -36,6 +37,10 @@ def hiding(modules: Collection[str]) -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(hider)
+
+
+def hidden_modules() -> list[str]:
+    return [name for finder in sys.meta_path if isinstance(finder, _Hider) for name in finder.modules]
 
 
 def options_parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
@@ -88,6 +93,23 @@ def remember_views_of_options() -> None:
     from apache_beam.options.pipeline_options import PipelineOptions
 
     PipelineOptions.view_as = functools.lru_cache(maxsize=64)(PipelineOptions.view_as)
+
+
+@functools.cache
+def remember_signatures_of_methods() -> None:
+    """Beam inspects all sixty methods of a DoFn each time that it looks at one, and most are inherited."""
+    from apache_beam.transforms import core
+
+    inspect_anew, known = core.get_function_args_defaults, {}
+
+    def names_and_defaults(function: Any) -> Any:
+        if not inspect.ismethod(function):
+            return inspect_anew(function)
+        if function.__func__ not in known:
+            known[function.__func__] = inspect_anew(function)
+        return tuple(map(list, known[function.__func__]))
+
+    core.get_function_args_defaults = names_and_defaults
 
 
 def local_runner(options: Any, environment: Any) -> Any:

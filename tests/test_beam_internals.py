@@ -124,6 +124,19 @@ def test_a_remembered_view_shares_its_values_with_its_own_options_alone():
     assert (view.direct_num_workers, second.view_as(DirectOptions).direct_num_workers) == (3, 1)
 
 
+def test_a_remembered_signature_is_the_method_s_own():
+    class Stamped(beam.DoFn):
+        def process(self, element, stamp=beam.DoFn.TimestampParam):
+            yield element
+
+    of_launcher.remember_signatures_of_methods()
+    for _ in range(2):
+        names, defaults = Stamped().get_function_arguments("process")
+        assert (names, defaults) == (["element", "stamp"], [beam.DoFn.TimestampParam])
+        names.clear()
+    assert beam.DoFn().get_function_arguments("process") == (["element"], [])
+
+
 def test_the_sampler_of_a_bundle_wakes_often():
     of_launcher.end_bundles_promptly()
     sampler = statesampler.StateSampler("stage", None)

@@ -8,7 +8,16 @@ from transforms import storage
 
 from ..beam_internals import hiding
 
-_UNUSED_LOCALLY = ("apitools", "boto3", "google.api_core", "google.auth", "google.cloud", "pandas", "pymongo")
+_UNUSED_LOCALLY = (
+    "apache_beam.io.gcp.bigquery",
+    "apitools",
+    "boto3",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "pandas",
+    "pymongo",
+)
 
 
 def without_unused_libraries(paths: Iterable[str]) -> contextlib.AbstractContextManager[None]:

@@ -1,5 +1,6 @@
 """Runs a pipeline on this machine's cores: nothing is downloaded, and nothing listens beyond loopback."""
 
+import gc
 import logging
 import os
 import shlex
@@ -15,10 +16,12 @@ from transforms.errors import UserError
 
 from ..beam_internals import (
     end_bundles_promptly,
+    hidden_modules,
     is_failure_of_a_bundle,
     keep_tracebacks_off_stderr,
     listen_on_loopback_only,
     local_runner,
+    remember_signatures_of_methods,
     remember_views_of_options,
     waits_for_a_worker_process,
 )
@@ -46,6 +49,8 @@ def choose_mode(workers: int, input_bytes: int, runs_python: bool) -> str:
 
 
 def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, runs_python: bool) -> beam.Pipeline:
+    gc.freeze()  # what has been imported and loaded lives to the end
+    remember_signatures_of_methods()
     remember_views_of_options()
     direct, given = options.view_as(DirectOptions), options.get_all_options(drop_default=True)
     direct.direct_num_workers = workers or given.get("direct_num_workers") or available_cores()
@@ -55,7 +60,7 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
     if mode == PROCESSES:
         # Beam's own command for this mode would outlive a killed launcher.
         python = f"PYTHONPATH={shlex.quote(os.pathsep.join(sys.path))} exec {shlex.quote(sys.executable)}"
-        command = f"{python} -m {worker.__name__} {os.getpid()}"
+        command = f"{python} -m {worker.__name__} {os.getpid()} {shlex.join(hidden_modules())}"
         environment = environments.SubprocessSDKEnvironment.from_command_string(command)
     direct.direct_running_mode = None if environment else mode
     listen_on_loopback_only()

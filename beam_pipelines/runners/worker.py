@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from ..beam_internals import end_bundles_promptly, keep_tracebacks_off_stderr
+from ..beam_internals import end_bundles_promptly, hiding, keep_tracebacks_off_stderr
 from ..memory import collect_garbage_seldom
 
 _PR_SET_PDEATHSIG = 1
@@ -27,11 +27,12 @@ def main() -> None:
     threading.Thread(target=_follow, args=[int(sys.argv[1])], daemon=True).start()
     logging.getLogger().addHandler(logging.NullHandler())  # the log goes to the launcher, not to stderr as well
     collect_garbage_seldom()
-    from apache_beam.runners.worker import sdk_worker_main
+    with hiding(sys.argv[2:]):  # what the launcher does without
+        from apache_beam.runners.worker import sdk_worker_main
 
-    keep_tracebacks_off_stderr()
-    end_bundles_promptly()
-    sdk_worker_main.main(sys.argv)
+        keep_tracebacks_off_stderr()
+        end_bundles_promptly()
+        sdk_worker_main.main(sys.argv)
 
 
 if __name__ == "__main__":
