@@ -19,7 +19,7 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files
 from transforms import ConfigError, DataError, ReadJsonl, ReadParquet, ReadText, open_dataset
 from transforms.data import packing
-from transforms.dataset.writing import assemble
+from transforms.dataset.writing import index_writer
 from transforms.inputs.lines import limiting_lines
 from transforms.inputs.webdataset._tar import KeySet
 from transforms.inputs.work_units import WorkUnit, batch_bytes, batch_records
@@ -116,7 +116,7 @@ def test_a_shard_s_rows_are_written_a_part_at_a_time(tokenize, cli, tmp_path, mo
     command = [write(tmp_path / "a.jsonl", jsonl(sentences(60))), "--pack", 1, "--format", "megatron", "datatrove"]
     tokenize(*command, out="whole")
     monkeypatch.setattr(packing, "_MAX_ROWS_AT_ONCE", 70)
-    monkeypatch.setattr(assemble, "_INDEX_BATCH_ROWS", 7)
+    monkeypatch.setattr(index_writer, "_INDEX_BATCH_ROWS", 7)
     monkeypatch.setattr(megatron, "_NUMBERS_AT_ONCE", 11)
     monkeypatch.setattr(row_lengths, "_ROWS_AT_ONCE", 13)
     monkeypatch.setattr(row_lengths, "_BYTES_IN_MEMORY", 100)
