@@ -94,7 +94,7 @@ def _print_notes(notes: Mapping[str, int]) -> None:
         elif note.startswith("unread_"):
             field = quoted(note.removeprefix("unread_"))
             print_result(
-                f"  warning: the field {field} of {counted(count, 'chat')} was not read, since no layout has it."
+                f"  warning: the field {field} of {counted(count, 'chat')} was not read, since its layout lacks it."
             )
         else:
             print_result(f"  {note.replace('_', ' ')} {count:,}")

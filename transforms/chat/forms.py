@@ -39,21 +39,23 @@ def in_other_form(
         {**it, "content": it.get("content", habits.content_beside_calls if "tool_calls" in it else "")}
         for it in messages
     ]
-    forms, tried = (
-        [messages, filled, _changing_calls(messages, _wrapped), _changing_calls(filled, _wrapped)],
-        [messages],
-    )
-    for changed in (*forms, *(_changing_calls(it, _with_other_arguments) for it in forms)):
-        if changed not in tried:
-            tried.append(changed)
+    forms = [messages, filled, _changing_calls(messages, _wrapped), _changing_calls(filled, _wrapped)]
+    forms += [_changing_calls(it, _with_other_arguments) for it in forms]
+    for place, changed in enumerate(forms):
+        if place and changed not in forms[:place]:
             with contextlib.suppress(TemplateRefusal):
                 return changed, render(changed)
+    raise _call_without_arguments(messages) or refusal
+
+
+def _call_without_arguments(messages: list[Message]) -> BadChat | None:
+    """A template's own error would not name this cause."""
     for place, message in enumerate(messages):
         for function in map(function_of, message.get("tool_calls", ())):
             if "arguments" not in function:
                 reason = f"a tool call of message {place + 1} has no arguments. Its keys: {listed(function)}"
-                raise BadChat("malformed chat", reason)
-    raise refusal
+                return BadChat("malformed chat", reason)
+    return None
 
 
 def _changing_calls(messages: list[Message], change: Callable[[_Call], _Call]) -> list[Message]:

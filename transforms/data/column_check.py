@@ -40,7 +40,7 @@ class ColumnCheck:
 
     def require_all(self) -> None:
         for (step, name), existing in self.missing.items():
-            holds_chats = name == "text" and any(_CHAT_COLUMNS.intersection(existing))
+            holds_chats = name == "text" and not _CHAT_COLUMNS.isdisjoint(existing)
             raise DataError(
                 f"{step}: No row has the column {quoted(name)}.{did_you_mean(name, existing)} "
                 f"The columns that exist: {listed(existing)}.",
