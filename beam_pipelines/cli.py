@@ -156,6 +156,9 @@ def run(config: str, variables: tuple[str, ...], overwrite: bool, **settings: An
 @click.option("--decontaminate", multiple=True, metavar="PATH", help="Filter documents that quote these evaluations.")
 @click.option("--dedup", is_flag=True, help="Keep only the first of equal documents.")
 @click.option("--shard-tokens", metavar="SIZE", help="Default: 100M.")
+@click.option(
+    "--uneven-shards", is_flag=True, help="Write the ids only once, which is faster. Shards then differ in size."
+)
 @click.option("--split", "splits", multiple=True, metavar="NAME=FRACTION", help="Such as val=0.001; the rest is train.")
 @click.option("--split-by", metavar="COLUMN", help="The column that decides the split. Default: the text.")
 @click.option("--mix", "weights", multiple=True, metavar="SOURCE=WEIGHT", help="Each source's share of train's tokens.")

@@ -23,10 +23,16 @@ import awkward
 import fastokens
 import gigatoken
 import nanotoken
+import quicktok
 import sentencepiece
+import snaptokens
+import splintr
 import tokenizers
+import toktok
 
 BATCH_BYTES = 8_000_000
+# Two peers take no file. Their own vocabularies are found by the number of ids.
+BUNDLED = {128_256: "llama3", 151_669: "qwen3", 200_019: "o200k_harmony"}
 TINY = pa.array(["A first call may import a library."], pa.large_string())
 
 
@@ -42,6 +48,7 @@ def contenders(source: str) -> Iterator[Contender]:
     ours, _, theirs = source.partition("=")
     paths = find_files(theirs or ours).paths
     path = paths.get("model") or paths["json"]
+    vocab_size = load_tokenizer(ours).vocab_size
     yield Contender("tokenbeam", lambda: load_tokenizer(ours).encode_batch, lambda it: it, lambda it: it.values)
 
     def load_gigatoken() -> Any:
@@ -64,6 +71,23 @@ def contenders(source: str) -> Iterator[Contender]:
         loaded = tokenizers.Tokenizer.from_file(path).compile()
         return lambda texts: loaded.encode_batch(texts, add_special_tokens=False, encode_special_tokens=True)
 
+    def load_snaptokens() -> Any:
+        return snaptokens.Tokenizer.from_file(path).encode_batch_flat
+
+    def load_splintr() -> Any:
+        return splintr.from_json(path).encode_batch_flat
+
+    def load_quicktok() -> Any:
+        loaded = quicktok.get_encoding(BUNDLED[vocab_size])
+        return lambda texts: loaded.encode_batch(texts, threads=1)
+
+    def load_toktok() -> Any:
+        loaded = toktok._toktok.Tokenizer(BUNDLED[vocab_size], "")  # its public functions only count
+        return lambda texts: loaded.encode_batch_to_numpy(texts, threads=1)
+
+    def first_as_ids(result: Any) -> np.ndarray:
+        return np.frombuffer(result[0], np.uint32)
+
     def joined(rows: Any) -> np.ndarray:
         return np.concatenate([np.asarray(getattr(row, "ids", row), np.uint32) for row in rows])
 
@@ -71,7 +95,11 @@ def contenders(source: str) -> Iterator[Contender]:
     for peer in (
         Contender("gigatoken", load_gigatoken, awkward.from_arrow, lambda it: awkward.flatten(it).to_numpy()),
         Contender("sentencepiece", load_sentencepiece, as_list, joined),
-        Contender("fastokens", load_fastokens, as_list, lambda it: np.frombuffer(it[0], np.uint32)),
+        Contender("fastokens", load_fastokens, as_list, first_as_ids),
+        Contender("snaptokens", load_snaptokens, as_list, first_as_ids),
+        Contender("splintr", load_splintr, as_list, first_as_ids),
+        Contender("quicktok", load_quicktok, as_list, first_as_ids),
+        Contender("toktok", load_toktok, as_list, first_as_ids),
         Contender("nanotoken", load_nanotoken, as_list, lambda it: it.ids),
         Contender(f"tokenizers {tokenizers.__version__}", load_tokenizers, as_list, joined),
     ):

@@ -71,6 +71,7 @@ class TokenizeFlags:
     shuffle: int | None
     pack: int | None
     pack_method: str | None = None
+    uneven_shards: bool = False
     chat: ChatFlags | None = None
 
     def document(self, overwrite: bool) -> dict[str, Any]:
@@ -228,6 +229,7 @@ class TokenizeFlags:
             path=self.output,
             format=self._formats,
             shard_tokens=self.shard_tokens,
+            even_shards=False if self.uneven_shards else None,
             dedup=_without_unset({"by": compared_column}) if self.dedup else None,
             split=_without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None,
             mix=_without_unset(mix) if weights else None,

@@ -15,6 +15,8 @@ def in_yaml(option: Option) -> str:
 def as_flag(option: Option, flags: Collection[str]) -> str | None:
     """None if the command has no flag for it."""
     flag = f"--{option.name.replace('_', '-')}"
+    if option.value is False and (opposite := f"--un{flag[2:]}") in flags:
+        return opposite
     if isinstance(option.value, str) and f"{flag}-token" in flags:
         return f"{flag}-token {shlex.quote(option.value)}"
     if flag not in flags:

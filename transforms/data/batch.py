@@ -15,7 +15,7 @@ from .columns import make_table, select, take_rows
 from .documents import to_document
 from .json.columns import to_python
 from .problems import Problem, Problems
-from .provenance import PROVENANCE, FileTally, Origin
+from .provenance import PROVENANCE, FileTally, Origin, StoredIds
 from .rejects import Filter, Reject, as_content
 from .tokens import IdColumn
 
@@ -61,6 +61,7 @@ class Batch:
     contaminated: tuple[Reject, ...] = ()  # rows that were filtered, each with what it matched as its content
     filtered_presence: tuple[Presence, ...] = ()  # so that a filter cannot hide a file that has no text
     held_in: HeldIn | None = None  # given if the rows come from a dataset, and keep its split
+    stored_ids: StoredIds | None = None  # known only until the batch leaves its process
 
     @classmethod
     def empty(cls, origin: Origin) -> Self:

@@ -16,6 +16,7 @@ ORIGINS = pa.schema([("origin", pa.int32()), ("origin_position", pa.int64())])
 #: `Origin.reader` of rows that came from ordinary Beam elements, and the path that they are counted under.
 NO_READER = -1
 ROWS_PATH = "(rows)"
+NO_TASK = -1
 
 
 class Origin(NamedTuple):
@@ -27,6 +28,15 @@ class Origin(NamedTuple):
     input_bytes: int = 0  # what this batch took from its files
     job_bytes: int = 0  # the size of all of the reader's files
     receipts: Sequence[str] | None = None  # if given, the work unit is staged, and this empty batch stands for it
+    task: int = NO_TASK  # the first of the work units that one worker reads together with this one
+
+
+class StoredIds(NamedTuple):
+    """Ids that were read from a dataset's file, byte for byte."""
+
+    path: str
+    start: int
+    content: pa.Buffer
 
 
 class FileTally(NamedTuple):

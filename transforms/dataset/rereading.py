@@ -16,7 +16,7 @@ from ..data.batch import Batch, HeldIn
 from ..data.columns import convert, roots, whole, with_column
 from ..data.layout import MANIFEST
 from ..data.masks import MASK_TYPE
-from ..data.provenance import ORIGINS, PROVENANCE
+from ..data.provenance import ORIGINS, PROVENANCE, StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
 from ..errors import ConfigError, DataError, changed_input, listed, quoted
@@ -38,8 +38,9 @@ from .token_streams import DocumentTokens
 class _Documents(NamedTuple):
     rows: pa.Table
     index: pa.Table
-    first_position: int
-    more_provenance: pa.Table | None
+    more_provenance: pa.Table | None = None
+    stored_ids: StoredIds | None = None
+    first_position: int = 1
 
 
 class _Opened:
@@ -206,14 +207,14 @@ class DatasetReader(Reader):
         if self.gives_only_ids:
             found = _tokens_alone(shard, DocumentTokens(shard, file, self._packed_columns), target_bytes)
         documents = tokens = reported = 0
-        for rows, index, more_provenance in found:
-            content = _Documents(rows, index, documents + 1, more_provenance)
+        for some in found:
+            content, index = some._replace(first_position=documents + 1), some.index
             documents, tokens = documents + index.num_rows, tokens + pc.sum(index["tokens"], min_count=0).as_py()
             passed = part.size * (documents + tokens) // (shard.documents + shard.tokens)
             yield Piece(content, 0, passed - reported, ends_batch=True)
             reported = passed
 
-    def _with_columns(self, shard: Shard, file: DataFile) -> Iterator[tuple[pa.Table, pa.Table, pa.Table | None]]:
+    def _with_columns(self, shard: Shard, file: DataFile) -> Iterator[_Documents]:
         uneven, name = damaged(shard, file, "its rows are not those of its index"), shard.info.tokens.ids
         index, ids = RowQueue(shard.index_parts(), uneven), None
         manifest = self.manifest
@@ -230,7 +231,7 @@ class DatasetReader(Reader):
                 rows = with_column(rows, name, ids_among(rows, shard))
             if manifest.mask and (mask := manifest.mask.column) in rows.column_names:
                 rows = with_column(rows, mask, convert(whole(rows[mask]), MASK_TYPE)[0])
-            yield rows, places, batch.provenance.drop_columns(PROVENANCE.names)
+            yield _Documents(rows, places, batch.provenance.drop_columns(PROVENANCE.names))
         index.require_end()
         if ids:
             ids.require_end()
@@ -238,7 +239,7 @@ class DatasetReader(Reader):
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         """A shard is counted as one file for each of its sources, so that each source keeps its own counts."""
         ((shard_number, documents),) = builder.pieces
-        rows, index, first_position, more_provenance = documents
+        rows, index, more_provenance, _, first_position = documents
         tally, first_file = builder.tallies[shard_number], shard_number * len(self.source_names)
         numbers = range(first_file, first_file + len(self.source_names))
         builder.tallies = {file: tally._replace(file=file, dataset=self.folder) for file in numbers}
@@ -261,19 +262,21 @@ class DatasetReader(Reader):
     def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
         rule, (shard, _) = self.split_rule, self._dataset.files[builder.parts[0].path]
         tokens, text = self.tokens, self.text_column
+        # Another bucket may be slow or costly to read a second time.
+        stored_ids = None if storage.is_url(self.folder) else builder.pieces[0][1].stored_ids
         for batch in super().batches_from(builder, lines_before):
             id_columns, names = {}, batch.table.column_names
             if tokens.tokenizer and tokens.ids in names:
                 id_columns[tokens.ids] = IdColumn(tokens.tokenizer, text if text in names else None)
             held_in = None if self.split else HeldIn(shard.split, rule.fractions if rule else {})
-            yield batch.replace(id_columns=id_columns, held_in=held_in)
+            yield batch.replace(id_columns=id_columns, held_in=held_in, stored_ids=stored_ids)
 
 
-def _tokens_alone(shard: Shard, tokens: DocumentTokens, target_bytes: int) -> Iterator[tuple[pa.Table, pa.Table, None]]:
+def _tokens_alone(shard: Shard, tokens: DocumentTokens, target_bytes: int) -> Iterator[_Documents]:
     for index in shard.index_parts():
         sizes = index["tokens"].to_numpy() * shard.info.id_type.itemsize
         batch_of_row = (np.cumsum(sizes) - sizes) // target_bytes + np.arange(len(sizes)) // batch_records(target_bytes)
         for start, end in itertools.pairwise([*np.flatnonzero(np.diff(batch_of_row, prepend=-1)).tolist(), len(sizes)]):
             some = index.slice(start, end - start)
-            yield pa.table(tokens.take(some)), some, None
+            yield _Documents(pa.table(tokens.take(some)), some, stored_ids=tokens.latest_stored_ids)
     tokens.require_end()

@@ -14,6 +14,7 @@ from .. import storage
 from ..data.aligned import as_lists
 from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
+from ..data.provenance import StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import LossMask, TokenColumns
 from ..errors import DataError
@@ -111,13 +112,19 @@ def ids_among(rows: pa.Table, shard: Shard) -> pa.Array:
     return stored if problems else ids
 
 
-class _IdsInFile(RowQueue):
+class IdsInFile(RowQueue):
     """Reads as many as are asked for, so that no parts need joining."""
 
     def __init__(self, shard: Shard, file: DataFile, format: IdsFormat, if_uneven: DataError) -> None:
-        stored_type, self._wanted = format.stored_type(shard.info), 0
-        blocks = _checked_blocks(shard, file, format.header_bytes, lambda: (self._wanted or 1) * stored_type.itemsize)
-        super().__init__((_as_table(np.frombuffer(block, stored_type), shard) for block in blocks), if_uneven)
+        self._wanted = 0
+        self.latest: StoredIds | None = None
+        super().__init__(self._tables_of(shard, file, format), if_uneven)
+
+    def _tables_of(self, shard: Shard, file: DataFile, format: IdsFormat) -> Iterator[pa.Table]:
+        stored_type, start = format.stored_type(shard.info), format.header_bytes
+        for block in _checked_blocks(shard, file, start, lambda: (self._wanted or 1) * stored_type.itemsize):
+            self.latest, start = StoredIds(f"{shard.folder}/{file.path}", start, block), start + block.size
+            yield _as_table(np.frombuffer(block, stored_type), shard)
 
     def take(self, count: int) -> pa.Table:
         self._wanted = count
@@ -132,7 +139,7 @@ def ids_of(shard: Shard, file: DataFile, if_uneven: DataError) -> RowQueue:
     """All ids as they were written, with a row for each."""
     format, name = format_named(file.format), shard.info.tokens.ids
     if isinstance(format, IdsFormat):
-        return _IdsInFile(shard, file, format, if_uneven)
+        return IdsInFile(shard, file, format, if_uneven)
     if file.format in COLUMN_READERS:
         batches = rows_of(shard, file, (), only_ids=True)
         return RowQueue((pa.table({name: ids_among(batch.table, shard).flatten()}) for batch in batches), if_uneven)

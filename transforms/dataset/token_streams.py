@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from ..data.provenance import StoredIds
 from ..data.reordering import take_lists
 from ..data.row_queue import RowQueue
 from .manifest import DataFile
 from .shard import Shard
-from .shard_streams import aligned_of, damaged, ids_of, mask_of
+from .shard_streams import IdsInFile, aligned_of, damaged, ids_of, mask_of
 
 
 class DocumentTokens:
@@ -26,6 +27,11 @@ class DocumentTokens:
         """Those of the next documents, which have these rows of the index."""
         tables = [take_lists(queue, index["tokens"].to_numpy()) for queue in self._queues]
         return {name: table[name] for table in tables for name in table.column_names}
+
+    @property
+    def latest_stored_ids(self) -> StoredIds | None:
+        ids = self._queues[0]
+        return ids.latest if isinstance(ids, IdsInFile) else None
 
     def require_end(self) -> None:
         for queue in self._queues:

@@ -61,14 +61,14 @@ def plan_work_units(
     return [WorkUnit(number, len(groups), job_bytes, tuple(group)) for number, group in enumerate(groups)]
 
 
-def group_neighbours(work_units: Sequence[WorkUnit]) -> Iterator[list[WorkUnit]]:
-    """Tasks for a job in a bucket, where neighbouring work units can share requests. The output is the same."""
+def group_neighbours(work_units: Sequence[WorkUnit], most_bytes: int = 64 * _MB) -> Iterator[list[WorkUnit]]:
+    """Tasks of several work units. In a bucket they share requests, and with uneven shards they share a shard."""
     task: list[WorkUnit] = []
     task_bytes = task_files = 0
     for work_unit in work_units:
         task_bytes, task_files = task_bytes + work_unit.size, task_files + len(work_unit.ranges)
         if task and (
-            task_bytes > min(work_unit.job_bytes // _FEWEST_TASKS, 64 * _MB) or task_files > _MAX_FILES_IN_WORK_UNIT
+            task_bytes > min(work_unit.job_bytes // _FEWEST_TASKS, most_bytes) or task_files > _MAX_FILES_IN_WORK_UNIT
         ):
             yield task
             task, task_bytes, task_files = [], work_unit.size, len(work_unit.ranges)

@@ -3,12 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
+
+from ..data.tokens import TokenColumns
 from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
 from ..errors import Advice, ConfigError, Option, listed, quoted
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..outputs import FORMAT_NAMES, format_named
+from ..outputs.shard_format import ShardInfo
 from .with_datasets import Route, with_datasets, writes_ids
 from .with_masks import with_masks
 
@@ -27,7 +31,25 @@ def completed(
         if not routes:
             raise ConfigError("mix needs every row to come from a reader, through column steps alone.", "mix")
         output.mix.require_sources(list(dict.fromkeys(name for it in readers for name in it.source_names)))
+    if not output.even_shards:
+        _require_ids_written_once(output)
     return output
+
+
+def _require_ids_written_once(output: OutputSpec) -> None:
+    """Or else the shards would be uneven for nothing."""
+    reordering = {"dedup": output.dedup, "mix": output.mix, "shuffle": output.seed is not None}
+    reordering["best_fit packing"] = output.packing.method == "best_fit"
+    shard = ShardInfo(TokenColumns(output.tokens.ids), np.dtype(np.uint32), 0)
+    if found := [name for name, is_used in reordering.items() if is_used]:
+        reason = f"{listed(found)} must see the rows again after all have been staged"
+    elif not output.format_of_plain_ids(shard):
+        plain = ", ".join(name for name in FORMAT_NAMES if format_named(name).has_plain_ids(shard))
+        reason = f"they can be written once only in these formats: {plain}"
+    else:
+        return
+    advice = Advice.of("Leave out {}", Option("even_shards", False))
+    raise ConfigError(f"Uneven shards save writing the ids twice, but {reason}.", "even_shards", advice=[advice])
 
 
 def _require_a_place_for_aligned(output: OutputSpec) -> None:

@@ -29,6 +29,9 @@ class IdsFormat(ShardFormat):
     def stored_type(self, shard: ShardInfo) -> np.dtype:
         return shard.id_type
 
+    def has_plain_ids(self, shard: ShardInfo) -> bool:
+        return not self.header_bytes and self.stored_type(shard) == shard.id_type
+
     def side_files(self, shard: ShardInfo, rows: RowLengths) -> dict[str, Iterable[bytes]]:
         """The content for each extension but the first, a part at a time."""
         return {}

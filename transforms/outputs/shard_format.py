@@ -93,6 +93,10 @@ class ShardFormat(abc.ABC):
         """Those of a shard with these columns."""
         return self.header_bytes
 
+    def has_plain_ids(self, shard: ShardInfo) -> bool:
+        """Whether its first file is the rows' ids end to end, in the shard's type, and nothing else."""
+        return False
+
     def describe_split(self, files: Sequence[RowFile], tokens: TokenColumns) -> bytes:
         """The content of `split_file`."""
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """The Beam steps of reading: list the work units, spread them over the workers, read each."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import apache_beam as beam
@@ -18,6 +18,8 @@ from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, group_neighbours, plan_work_units
 from ..job.spec import InputSpec
 from .failures import reporting_failure
+
+_INPUT_BYTES_FOR_A_TOKEN = 3  # a little less than in prose, so that a task usually fits one shard
 
 
 class _Task(NamedTuple):
@@ -50,16 +52,21 @@ class Reading:
         for launch in self.launches:
             record_start(launch, self.number, sum(file.size for file in files))
         work_units = plan_work_units(files, self.reader.can_divide)
-        uses_bucket = any(map(storage.is_url, [*self.paths, *(launch.path for launch in self.launches)]))
-        groups = group_neighbours(work_units) if uses_bucket else ([work_unit] for work_unit in work_units)
         earlier = {}
         if self.only_launch and self.only_launch.identity:
             earlier = receipt_files_by_work_unit(self.only_launch, self.number)
         tasks = [
-            _Task(group, sorted({path for it in group for path in earlier.get(it.number, ())})) for group in groups
+            _Task(group, sorted({path for it in group for path in earlier.get(it.number, ())}))
+            for group in self._grouped(work_units)
         ]
         # Runners deal out by count, so order by size to give each worker its share of the large ones.
         return sorted(tasks, key=lambda task: -sum(work_unit.size for work_unit in task.work_units))
+
+    def _grouped(self, work_units: list[WorkUnit]) -> Iterable[list[WorkUnit]]:
+        if uneven := [launch.output.limits[0] for launch in self.launches if not launch.output.even_shards]:
+            return group_neighbours(work_units, _INPUT_BYTES_FOR_A_TOKEN * min(uneven))
+        uses_bucket = any(map(storage.is_url, [*self.paths, *(launch.path for launch in self.launches)]))
+        return group_neighbours(work_units) if uses_bucket else ([work_unit] for work_unit in work_units)
 
     def read(self, task: _Task) -> Iterator[Batch]:
         staged: dict[int, Sequence[str]] = {}
@@ -69,7 +76,8 @@ class Reading:
         for work_unit in task.work_units:
             if receipts := staged.get(work_unit.number):
                 yield Batch.empty(Origin(self.number, work_unit.number, work_unit.total, 0, True, receipts=receipts))
-        yield from self.reader.read_all([it for it in task.work_units if it.number not in staged], self.number)
+        for batch in self.reader.read_all([it for it in task.work_units if it.number not in staged], self.number):
+            yield batch.replace(origin=batch.origin._replace(task=task.work_units[0].number))
 
 
 class _ListFn(beam.DoFn):

@@ -67,6 +67,7 @@ class WriteDataset(Step):
     on_error: OnError = "fail"
     dedup: dict[str, str] | None = None
     mix: dict[str, Any] | None = None
+    even_shards: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,6 +94,7 @@ class WriteDataset(Step):
             on_error=self.on_error,
             dedup=None if self.dedup is None else _dedup(self.dedup),
             mix=None if self.mix is None else _mix(self.mix),
+            even_shards=self.even_shards,
         )
         if self.pack is not None:
             self._output = _packed(self._output, self.pack)

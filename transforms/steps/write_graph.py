@@ -13,8 +13,8 @@ from ..data.batch import Batch
 from ..data.documents import Json
 from ..dataset.identity import JobRecord
 from ..dataset.writing import committing, dedup, mixing, planning, shuffle
-from ..dataset.writing.assemble import Published
 from ..dataset.writing.launch import Launch, unless_finished
+from ..dataset.writing.published import Published
 from ..dataset.writing.receipts import Receipt
 from ..dataset.writing.staged_files import StagedBatch, StagedRows
 from ..dataset.writing.stager import Stager
@@ -120,7 +120,7 @@ class _StageFn(beam.DoFn):
 
     def finish_bundle(self) -> Iterator[Any]:
         with reporting_failure([self._launch]):
-            yield from (beam.window.GlobalWindows.windowed_value(_compressed(it)) for it in self._stager.flush())
+            yield from (beam.window.GlobalWindows.windowed_value(_compressed(it)) for it in self._stager.finish())
         _give_back_free_memory()
 
 

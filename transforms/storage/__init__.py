@@ -130,6 +130,14 @@ def create(path: str, scratch_folder: str) -> contextlib.AbstractContextManager[
     return remote.create(path, scratch_path) if is_url(path) else local.create(path, scratch_path)
 
 
+def duplicate(source: str, target: str, scratch_folder: str) -> None:
+    """As `create`, with a file's content, which does not pass through this process. A missing source gives nothing."""
+    if is_url(source):
+        remote.copy(source, target)
+    else:
+        local.duplicate(source, target, f"{scratch_folder}/{uuid.uuid4().hex}.tmp")
+
+
 def move(moves: Sequence[tuple[str, str]]) -> None:
     """Each target is replaced. A missing source has been moved before. In a bucket, sources stay."""
     if moves and is_url(moves[0][0]):

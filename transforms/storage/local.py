@@ -54,6 +54,16 @@ def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
         raise
 
 
+def duplicate(source: str, target: str, scratch_path: str) -> None:
+    os.makedirs(os.path.dirname(scratch_path), exist_ok=True)
+    with contextlib.suppress(FileNotFoundError), naming_full_disk(target):
+        try:
+            os.link(source, scratch_path)
+        except OSError:  # not every file system has links
+            shutil.copyfile(source, scratch_path)
+        move(scratch_path, target)
+
+
 def move(source: str, target: str) -> None:
     os.makedirs(os.path.dirname(target), exist_ok=True)
     with contextlib.suppress(FileNotFoundError):

@@ -1,10 +1,9 @@
 """Writes a shard from what was staged, in every format at once."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,31 +17,20 @@ from ...data.packing import SEQ_LENGTHS, Packing
 from ...data.tokens import LossMask
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
-from ..folder import ListKind, all_present, index_path
-from ..manifest import DataFile, IndexFile, RejectsFile
+from ..folder import index_path
+from ..manifest import DataFile, IndexFile
 from . import staged_files
 from .index_writer import IndexWriter
-from .launch import Launch
 from .output import OutputSpec
+from .published import Published
+from .spending import spend
 from .staged_files import StagedRows, read_staged
-from .workspace import HashingWriter, Workspace
+from .uneven_shards import IdsFile, finished_ids
+from .workspace import PublishedFile, Workspace
 
 _CHUNK_BYTES = 16 << 20
 _CHUNK_ROWS = 1 << 18
 _CHUNK_CELLS = 1 << 22  # a column that a row lacks weighs nothing, but is written
-
-
-@dataclasses.dataclass(frozen=True)
-class Published:
-    """What one task adds to the manifest."""
-
-    files: list[DataFile] = dataclasses.field(default_factory=list)
-    indexes: list[IndexFile] = dataclasses.field(default_factory=list)
-    lists: dict[ListKind, list[RejectsFile]] = dataclasses.field(default_factory=dict)
-    untrained_tokens: int = 0  # that a trainer could have learned from
-
-    def is_present(self, launch: Launch) -> bool:
-        return all_present(launch.shards_folder, [*self.files, *self.indexes, *itertools.chain(*self.lists.values())])
 
 
 class Slice(NamedTuple):
@@ -57,26 +45,40 @@ class ShardTask(NamedTuple):
     slices: list[Slice]
     info: ShardInfo
     plan_id: str
+    own_files: Sequence[str] = ()  # the staged files that nothing else needs
 
     def paths(self, output: OutputSpec) -> list[str]:
         return output.shard_files(self.split, self.shard, self.info.tokens)
 
     def perform(self, workspace: Workspace) -> list[Published]:
-        return [
-            workspace.publish_once(
-                f"shard-{self.split}-{self.shard}", Published, lambda: self._write(workspace, workspace.schema())
-            )
-        ]
+        name = f"shard-{self.split}-{self.shard}"
+        published = workspace.publish_once(name, Published, lambda: self._write(workspace, workspace.schema()))
+        spend(workspace, name, self.own_files)
+        return [published]
+
+    def _finished_file(self, workspace: Workspace) -> tuple[str, IdsFile] | None:
+        """The format whose first file needs no writing, and the staged file that is the same."""
+        output = workspace.output
+        name = None if output.even_shards else output.format_of_plain_ids(self.info)
+        found = finished_ids(workspace, [it.staged for it in self.slices], self.info) if name else None
+        return (name, found) if name and found else None
 
     def _write(self, workspace: Workspace, schema: pa.Schema) -> Published:
-        output = workspace.output
-        created: list[tuple[str, HashingWriter]] = []
+        output, finished = workspace.output, self._finished_file(workspace)
+        # What an earlier launch left may have been damaged since, as by a power cut, so it is read and checked.
+        blank_ids = bool(finished and len(output.formats) == 1 and finished[1].launch == workspace.launch.id)
+        created: list[tuple[str, PublishedFile]] = []
         mask, row_count, trained, untrained = self.info.tokens.mask, 0, 0, 0
         with contextlib.ExitStack() as unpublished:
 
             def create(format_name: str, extension: str) -> Any:
-                path = output.shard_stem(output.formats[format_name], self.split, self.shard) + extension
-                file = unpublished.enter_context(workspace.publish(path))
+                format = output.formats[format_name]
+                path = output.shard_stem(format, self.split, self.shard) + extension
+                file: PublishedFile
+                if finished and (format_name, extension) == (finished[0], format.extensions[0]):
+                    file = unpublished.enter_context(workspace.publish_staged(path, finished[1].file))
+                else:
+                    file = unpublished.enter_context(workspace.publish(path))
                 created.append((format_name, file))
                 return file
 
@@ -87,7 +89,7 @@ class ShardTask(NamedTuple):
                     name: writers.enter_context(format.writing(functools.partial(create, name), self.info))
                     for name, format in output.formats.items()
                 }
-                documents = self._documents(workspace, schema, index)
+                documents = self._documents(workspace, schema, index, blank_ids)
                 for rows in self.info.packing.rows(documents, self.info.tokens, self.info.id_type, index.extend):
                     if rows.num_rows:
                         row_count += rows.num_rows
@@ -113,9 +115,11 @@ class ShardTask(NamedTuple):
             untrained_tokens=untrained,
         )
 
-    def _documents(self, workspace: Workspace, schema: pa.Schema, index: IndexWriter) -> Iterator[pa.Table]:
+    def _documents(
+        self, workspace: Workspace, schema: pa.Schema, index: IndexWriter, blank_ids: bool
+    ) -> Iterator[pa.Table]:
         """Gives the shard's documents some MB at a time, and adds their provenance to the index."""
-        tables = read_staged(workspace.staging, [it.staged for it in self.slices], schema)
+        tables = read_staged(workspace.staging, [it.staged for it in self.slices], schema, blank_ids)
         hidden = [it.name for it in staged_files.hidden_schema(workspace.output)]
         hidden = hidden[: len(hidden) - len(workspace.output.side_columns)]
         most_rows = min(_CHUNK_ROWS, _CHUNK_CELLS // len(schema) + 1)

@@ -15,11 +15,11 @@ from ...version import VERSION
 from ..folder import ListKind, read_manifest
 from ..identity import JobRecord
 from ..manifest import DataFile, IndexFile, Manifest, MaskRecord, StoredFile, checksum_of, format_version_for
-from .assemble import Published
 from .describing_splits import write_split_files
 from .launch import Launch, unless_finished
 from .output import OutputSpec
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
+from .published import Published
 from .staged_files import hidden_schema
 from .swap import Swap, begin_swap, finish_swap
 from .totals import Totals, final_totals

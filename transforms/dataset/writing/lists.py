@@ -18,9 +18,9 @@ from ...data.provenance import FileTally
 from ...data.rejects import Reject
 from ..folder import ListKind, list_path
 from ..manifest import RejectsFile
-from .assemble import Published
 from .dedup import KEPT
 from .output import OutputSpec
+from .published import Published
 from .receipts import StagedRejects
 from .shard_cuts import group_by_size
 from .staged_files import FILE, KEY, ORIGIN, ORIGIN_POSITION, POSITION, StagedRows, discard_damaged, read_staged

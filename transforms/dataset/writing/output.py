@@ -44,6 +44,7 @@ class OutputSpec:
     on_error: str = "fail"
     dedup: Dedup | None = None
     mix: Mix | None = None
+    even_shards: bool = True
     # The rest follows from the steps before the writer.
     usual_text_column: str = "text"  # for rows whose batch does not know which that was
     has_one_text_column: bool = True  # that holds the text of every row that has ids
@@ -90,6 +91,11 @@ class OutputSpec:
     @property
     def formats_of_ids_alone(self) -> list[str]:
         return [name for name, format in self.formats.items() if not format.holds_columns]
+
+    def format_of_plain_ids(self, shard: ShardInfo) -> str | None:
+        """The first that has a file with the shard's ids as they were staged, end to end, and with nothing else."""
+        in_order = shard.packing.method != "best_fit"
+        return next((name for name, it in self.formats.items() if in_order and it.has_plain_ids(shard)), None)
 
     @property
     def needs_tokens(self) -> bool:

@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
+from ..folder import TRAIN
 from ..split_files import split_file_paths
 from .accounts import Accounts
 from .assemble import ShardTask, Slice
@@ -17,8 +19,10 @@ from .lists import DuplicatesTask, RejectsTask, list_tasks
 from .ownership import take_over
 from .receipts import Receipt
 from .shard_cuts import cut_evenly
+from .spending import may_spend
 from .staged_files import StagedBatch, StagedRows, encode_blocks, hidden_schema
 from .totals import SETTLED, Totals, final_totals
+from .uneven_shards import uneven_runs
 from .workspace import PLAN, Plan, Workspace
 
 
@@ -69,18 +73,30 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask 
     most_tokens, most_bytes = output.limits
     # A mask is no larger than its ids.
     limits = most_tokens, max(most_bytes // 2, 1) if totals.lacks_some_masks else most_bytes
-    tasks: list[ShardTask | RejectsTask | DuplicatesTask] = []
-    for split in output.splits:
-        if by_split[split]:
-            for shard, (slices, token_count) in enumerate(_cut_into_shards(by_split[split], limits)):
-                info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard, output.packing)
-                tasks.append(ShardTask(split, shard, slices, info, plan_id))
-    tasks += list_tasks(totals)
+    shards = []
+    for split in filter(by_split.get, output.splits):
+        runs = [by_split[split]] if output.even_shards or split != TRAIN else uneven_runs(by_split[split], limits)
+        cut = itertools.chain.from_iterable(_cut_into_shards(run, limits) for run in runs)
+        for shard, (slices, token_count) in enumerate(cut):
+            info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard, output.packing)
+            shards.append(ShardTask(split, shard, slices, info, plan_id))
+    tasks: list[ShardTask | RejectsTask | DuplicatesTask] = [
+        *(_with_own_files(shards, totals) if may_spend(launch) else shards),
+        *list_tasks(totals),
+    ]
     paths = [path for task in tasks for path in task.paths(output)]
     describing = split_file_paths(output.formats.values(), paths)
     take_over(workspace, paths + describing, (file.path for file in totals.inputs))
     workspace.save(PLAN, Plan(plan_id, len(paths)))
     return tasks
+
+
+def _with_own_files(shards: list[ShardTask], totals: Totals) -> Iterator[ShardTask]:
+    paths = [{it.staged.path for it in shard.slices} for shard in shards]
+    readers = collections.Counter(itertools.chain.from_iterable(paths))
+    readers.update(it.path for it in (*totals.rejects, *totals.nulled, *totals.contaminated))
+    for shard, read in zip(shards, paths, strict=True):
+        yield shard._replace(own_files=sorted(path for path in read if readers[path] == 1))
 
 
 def _cut_into_shards(ordered: list[StagedRows], limits: tuple[int, int]) -> Iterator[tuple[list[Slice], int]]:

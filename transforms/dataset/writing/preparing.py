@@ -23,6 +23,7 @@ from ..folder import TRAIN
 from . import staged_files
 from .dedup import leaders_and_hashes
 from .digests import digests_of, digests_of_ids
+from .id_spans import IdSpan
 from .masking import is_plain, output_for, undeclared_in, with_checked_columns
 from .output import OutputSpec
 from .receipts import Receipt
@@ -210,7 +211,10 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
     splits = splits_of(output, selected, digests)
     if splits.any():
         receipt = receipt._replace(train_tokens=batch.by_file(token_counts * (splits == 0)))
-    rows = _by_split(output, table, splits, batch.origin.job_bytes)
+    rows = [
+        it._replace(task=batch.origin.task, ids=IdSpan.in_input(it.table, output.tokens.ids, batch.stored_ids))
+        for it in _by_split(output, table, splits, batch.origin.job_bytes)
+    ]
     return Prepared(receipt, rows, lists[0], lists[1], lists[2], hashes if hashes and hashes.table.num_rows else None)
 
 

@@ -10,7 +10,7 @@ from ...data.layout import STAGING
 from ...errors import ConfigError, DataError
 from ..folder import all_present, find_author, find_manifest
 from ..identity import Identity, differences
-from . import dedup, mixing, shuffle
+from . import dedup, mixing, shuffle, spending
 from .claim import CLAIM, Claim, read_claim, write_claim
 from .launch import Launch
 from .ownership import remove_staging
@@ -57,7 +57,7 @@ def _clear_up_after(earlier: Claim, launch: Launch) -> Start:
     has_work = has_staged_work(staging)
     if identity and earlier.folder == launch.staging_name:
         if earlier.identity != identity:  # only the mix differs
-            for folder in ("done", "dataset", dedup.FOLDER, mixing.FOLDER, shuffle.FOLDER):
+            for folder in ("done", "dataset", dedup.FOLDER, mixing.FOLDER, shuffle.FOLDER, spending.FOLDER):
                 storage.delete_tree(f"{staging}/{folder}")
         # What a killed attempt left may be the very thing that fills the disk.
         storage.delete_tree(f"{staging}/attempts")

@@ -3,11 +3,12 @@
 import collections
 from collections.abc import Iterable, Sequence
 
+from ... import storage
 from ...data.documents import from_document
 from ...data.layout import read_json
-from ..folder import all_present
 from .launch import Launch
 from .receipts import Receipt, ReceiptsFile, list_receipts
+from .spending import all_present_or_spent
 
 
 def receipt_files_by_work_unit(launch: Launch, reader: int) -> dict[int, list[str]]:
@@ -24,8 +25,10 @@ def staged_work_units(launch: Launch, receipt_files: Iterable[str]) -> dict[int,
     found: dict[int, dict[int, Receipt]] = collections.defaultdict(dict)
     for document in filter(None, map(read_json, receipt_files)):
         saved = from_document(ReceiptsFile, document)
-        if all_present(launch.staging, saved.staged):
-            for receipt in map(Receipt.from_text, saved.receipts):
+        receipts = list(map(Receipt.from_text, saved.receipts))
+        id_files = {rows.ids.place(launch.staging).path for it in receipts for rows in it.staged_rows if rows.ids}
+        if all_present_or_spent(launch, saved.staged) and all(map(storage.stat, id_files)):
+            for receipt in receipts:
                 found[receipt.origin.work_unit].setdefault(receipt.origin.sequence, receipt)
     return {
         work_unit: [receipt.to_text() for receipt in by_sequence.values()]

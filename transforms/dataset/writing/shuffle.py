@@ -32,10 +32,10 @@ import pyarrow as pa
 
 from ...data.columns import conform, take_rows
 from ...errors import Advice, DataError, Option
-from ..folder import all_present
 from ..manifest import StoredFile
 from .launch import Launch
 from .shard_cuts import blocks_per_table, group_by_size
+from .spending import all_present_or_spent
 from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_staged, write_staged
 from .workspace import Workspace
 
@@ -89,7 +89,7 @@ class _Sorted:
     tables: list[StagedRows]
 
     def is_present(self, launch: Launch) -> bool:
-        return all_present(launch.staging, self.files)
+        return all_present_or_spent(launch, self.files)
 
 
 class ShuffleTask(NamedTuple):

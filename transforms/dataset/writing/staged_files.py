@@ -22,8 +22,9 @@ from zlib_ng.zlib_ng import crc32
 
 from ... import storage
 from ...data.columns import conform_table, with_column
-from ...data.provenance import ORIGINS, PROVENANCE
-from ...errors import DataError
+from ...data.provenance import NO_TASK, ORIGINS, PROVENANCE
+from ...errors import DataError, changed_input
+from .id_spans import IdSpan
 from .output import OutputSpec
 
 # Columns that ride beside the user's until a shard is written.
@@ -73,12 +74,15 @@ class StagedRows(NamedTuple):
     line_base: int = 0
     origin_base: int = 0
     batch: int = 0  # among all of the job's
+    task: int = NO_TASK
+    ids: IdSpan | None = None  # given if they are not in the table
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        path, size, split, blocks, edges, *numbers = stored
+        path, size, split, blocks, edges, *numbers, ids = stored
         # A large job has millions of these, and those of one file have the path and the edges in common.
-        return cls(sys.intern(path), size, split, blocks, sys.intern(edges), *numbers)
+        rows = cls(sys.intern(path), size, split, blocks, sys.intern(edges), *numbers)
+        return rows._replace(ids=IdSpan(*ids)) if ids else rows
 
     @property
     def has_buckets(self) -> bool:
@@ -130,6 +134,12 @@ class UnstagedRows(NamedTuple):
     table: pa.Table
     blocks: int = 0  # about how many it should have. A table that is no part of a shard has none
     batch: int = 0
+    task: int = NO_TASK
+    ids: IdSpan | None = None  # given if they are in a file already
+
+    @property
+    def to_write(self) -> pa.Table:
+        return self.ids.take_from(self.table) if self.ids else self.table
 
 
 def write_staged(
@@ -142,15 +152,16 @@ def write_staged(
         numbers = [number for number, rows in enumerate(unwritten) if rows.split == split]
         interleaved = [[number] for number in numbers] if level is None else [numbers]
         for together in interleaved:
-            edges, sizes = _write_frames(frames, {number: unwritten[number].table for number in together}, level)
+            edges, sizes = _write_frames(frames, {number: unwritten[number].to_write for number in together}, level)
             for number in together:
-                _, table, wanted, batch = unwritten[number]
+                _, table, wanted, batch, task, ids = unwritten[number]
                 blocks = ""
                 if wanted:
                     tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
                     blocks = encode_blocks(_blocks(tokens, weights, wanted, output.limits))
-                size = sizes[number] + _WORD_BYTES * len(edges)
-                written[number] = StagedRows(path, size, split, blocks, encode_edges(edges), number, batch=batch)
+                size = sizes[number] + _WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
+                staged = StagedRows(path, size, split, blocks, encode_edges(edges), number)
+                written[number] = staged._replace(batch=batch, task=task, ids=ids)
     return [written[number] for number in range(len(unwritten))]
 
 
@@ -204,8 +215,13 @@ class _FrameWriter:
         pass
 
 
-def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None = None) -> Iterator[pa.Table]:
-    """Each table that has rows, with the job's file and line numbers, and in the schema if one is given."""
+def read_staged(
+    staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None = None, blank_ids: bool = False
+) -> Iterator[pa.Table]:
+    """Each table that has rows, with the job's file and line numbers, and in the schema if one is given.
+
+    With `blank_ids`, ids that lie in another file are not read, and are all 0.
+    """
 
     def span_of(rows: StagedRows) -> storage.Span:
         offsets = rows.offsets()
@@ -213,6 +229,8 @@ def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | 
 
     sharing = [(span, list(group)) for span, group in itertools.groupby(wanted, span_of)]
     contents = storage.read_spans([span for span, _ in sharing])
+    id_spans = [rows.ids for rows in wanted if rows.ids]
+    id_contents = map(IdSpan.blank, id_spans) if blank_ids else _read_ids(staging, id_spans)
     for span, group in sharing:
         try:
             frames = _frames(next(contents), span.size)
@@ -222,8 +240,22 @@ def read_staged(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | 
             tables = frames.get(rows.number, [])
             if rows.blocks and sum(table.num_rows for table in tables) != rows.row_count:
                 raise DataError(f"The staged file {span.path} changed after it was counted.")
+            if rows.ids:
+                tables = [rows.ids.put_into(it, it[TOKENS].to_numpy(), next(id_contents)) for it in tables]
             if tables:
                 yield _placed(rows, tables, schema)
+
+
+def _read_ids(staging: str, spans: Sequence[IdSpan]) -> Iterator[pa.Buffer]:
+    contents = storage.read_spans([span.place(staging) for span in spans])
+    for span in spans:
+        try:
+            content = next(contents)
+        except FileNotFoundError:
+            content = b""
+        if len(content) != span.end - span.start or crc32(content) != span.checksum:
+            raise changed_input(span.path) if span.is_in_input else discard_damaged(span.place(staging).path)
+        yield content
 
 
 def _frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:

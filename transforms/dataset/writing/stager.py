@@ -10,12 +10,14 @@ from zlib_ng.zlib_ng import crc32
 from ... import storage
 from ...data.batch import Batch
 from ...data.provenance import NO_READER, Origin
+from ..folder import TRAIN
 from ..manifest import StoredFile
 from .launch import Launch, unless_finished
 from .output import OutputSpec
 from .preparing import Prepared, UnstagedRejects, prepare
 from .receipts import Receipt, ReceiptsFile, ReceiptsName, StagedRejects
-from .staged_files import write_staged
+from .staged_files import UnstagedRows, write_staged
+from .uneven_shards import IdsWriter
 from .workspace import Workspace
 
 #: In a bucket, consecutive batches share a file until it has this much, since every request costs time and money.
@@ -34,19 +36,37 @@ class Stager:
         self._launch = launch
         self._file_bytes = SHARED_FILE_BYTES if storage.is_url(launch.path) else 0
         self._held: list[Prepared] = []
+        self._ids = IdsWriter(Workspace(launch))
 
     def add(self, batch: Batch) -> list[str]:
         if batch.origin.receipts:
             return list(batch.origin.receipts)
         receipts = []
         if self._held and not _follows(self._held[-1].receipt.origin, batch.origin):
-            receipts += self.flush()
-        self._held.append(prepare(self._launch.output, batch))
+            receipts += self._write_held()
+        prepared = prepare(self._launch.output, batch)
+        if not self._launch.output.even_shards:
+            rows = unless_finished(self._launch, lambda: self._with_ids_written(prepared))
+            prepared = prepared._replace(rows=rows)
+        self._held.append(prepared)
         if sum(it.size for it in self._held) >= self._file_bytes:
-            receipts += self.flush()
+            receipts += self._write_held()
         return receipts
 
-    def flush(self) -> list[str]:
+    def finish(self) -> list[str]:
+        if not self._launch.output.even_shards:
+            unless_finished(self._launch, self._close_ids)
+        return self._write_held()
+
+    def _close_ids(self) -> tuple[()]:
+        self._ids.close()
+        return ()
+
+    def _with_ids_written(self, batch: Prepared) -> list[UnstagedRows]:
+        """A split that is held out would get a tiny shard from every task, so it is staged as usual."""
+        return [self._ids.add(batch.receipt.origin.reader, it) if it.split == TRAIN else it for it in batch.rows]
+
+    def _write_held(self) -> list[str]:
         held, self._held = self._held, []
         return unless_finished(self._launch, lambda: _write(Workspace(self._launch), held)) if held else []
 

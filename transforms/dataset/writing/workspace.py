@@ -14,6 +14,7 @@ from ... import storage
 from ...data.documents import from_document, to_document
 from ...data.layout import read_json
 from ...errors import DataError
+from ..folder import is_present
 from ..manifest import HashedFile
 from .launch import Launch
 from .staged_files import decode_schema, encode_schema
@@ -45,7 +46,7 @@ class HashingWriter(io.RawIOBase):
     """The manifest's hashes are of what this job wrote, not of what lies there later."""
 
     def __init__(self, stream: BinaryIO, path: str) -> None:
-        self._stream, self._path, self._digest, self._size = stream, path, hashlib.sha256(), 0
+        self._stream, self.path, self._digest, self._size = stream, path, hashlib.sha256(), 0
 
     def writable(self) -> bool:
         return True
@@ -61,7 +62,23 @@ class HashingWriter(io.RawIOBase):
         return len(view)
 
     def written(self) -> HashedFile:
-        return HashedFile(self._path, self._size, self._digest.hexdigest())
+        return HashedFile(self.path, self._size, self._digest.hexdigest())
+
+
+class _WrittenAlready(io.RawIOBase):
+    """Stands in for a file whose content is known, and drops what it is given."""
+
+    def __init__(self, file: HashedFile) -> None:
+        self._file = file
+
+    def write(self, data: Any) -> int:
+        return memoryview(data).nbytes
+
+    def written(self) -> HashedFile:
+        return self._file
+
+
+PublishedFile = HashingWriter | _WrittenAlready
 
 
 class Workspace:
@@ -109,14 +126,39 @@ class Workspace:
         with storage.create(f"{self.launch.shards_folder}/{path}", f"{self.staging}/attempts") as stream:
             yield HashingWriter(stream, path)
 
-    def publish_once(self, task: str, result_type: type[Result], work: Callable[[], Result]) -> Result:
+    @contextlib.contextmanager
+    def publish_staged(self, path: str, staged: HashedFile) -> Iterator[PublishedFile]:
+        """As `publish`, for a file that is the same as a staged one."""
+        published = dataclasses.replace(staged, path=path)
+        yield _WrittenAlready(published)
+        target = f"{self.launch.shards_folder}/{path}"
+        storage.duplicate(f"{self.staging}/{staged.path}", target, f"{self.staging}/attempts")
+        if not is_present(self.launch.shards_folder, published):
+            raise DataError(f"{self.staging}/{staged.path} has gone. Is another job writing to {self.output.path}?")
+
+    def _published_name(self, task: str) -> str:
         """What was written beside an old dataset must never be mistaken for that dataset's files of the same name."""
-        return self.once(f"{task}-beside" if self.launch.replaces else task, result_type, work)
+        return f"{task}-beside" if self.launch.replaces else task
+
+    def publish_once(self, task: str, result_type: type[Result], work: Callable[[], Result]) -> Result:
+        return self.once(self._published_name(task), result_type, work)
+
+    def find_published(self, task: str, result_type: type[Result]) -> Result | None:
+        return self._find_done(self._published_name(task), result_type)
+
+    def _find_done(self, task: str, result_type: type[Result]) -> Result | None:
+        result = self.find(f"done/{task}.json", result_type) if self.launch.identity else None
+        return result if result is not None and result.is_present(self.launch) else None
 
     def once(self, task: str, result_type: type[Result], work: Callable[[], Result]) -> Result:
         """Does the work unless an earlier launch of the same job has."""
-        result = self.find(f"done/{task}.json", result_type) if self.launch.identity else None
-        if result is None or not result.is_present(self.launch):
+        if (result := self._find_done(task, result_type)) is not None:
+            return result
+        try:
             result = work()
-            self.save(f"done/{task}.json", result)
+        except DataError:
+            # Another attempt may have finished first, and deleted what this one was reading.
+            if (result := self._find_done(task, result_type)) is None:
+                raise
+        self.save(f"done/{task}.json", result)
         return result
