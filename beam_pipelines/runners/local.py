@@ -13,6 +13,7 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions,
 from apache_beam.transforms import environments
 
 from transforms.errors import UserError
+from transforms.steps import runs_on_threads
 
 from ..beam_internals import (
     end_bundles_promptly,
@@ -65,7 +66,10 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
     direct.direct_running_mode = None if environment else mode
     listen_on_loopback_only()
     end_bundles_promptly()
-    return beam.Pipeline(local_runner(options, environment), options)
+    built = beam.Pipeline(local_runner(options, environment), options)
+    if mode == THREADS:
+        runs_on_threads(built, direct.direct_num_workers)
+    return built
 
 
 class _FailFast(logging.Filter):

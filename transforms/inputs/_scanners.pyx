@@ -1,5 +1,5 @@
 # distutils: language = c++
-"""Finds where the items of a JSON array and the records of a CSV file begin and end. Others parse them.
+"""Finds where lines, the items of a JSON array and the records of a CSV file begin and end. Others parse them.
 
 A scanner takes a file in chunks of any size and holds none of it. Its offsets count from the start of the first chunk.
 """
@@ -31,6 +31,19 @@ cpdef enum Mark:
 cdef inline int64_t next_quote(const uint8_t* data, int64_t at, int64_t size) noexcept nogil:
     cdef const uint8_t* found = <const uint8_t*>memchr(data + at, c'"', size - at)
     return found - data if found else size
+
+
+def pass_line_feeds(const uint8_t[::1] text, int64_t most):
+    cdef int64_t size = text.shape[0], count = 0
+    cdef const uint8_t* data = &text[0] if size else NULL
+    cdef const uint8_t* at = data
+    with nogil:
+        while at and count < most:
+            at = <const uint8_t*>memchr(at, c'\n', data + size - at)
+            if at:
+                at += 1
+                count += 1
+    return at - data if at else size, count
 
 
 cdef class Scanner:

@@ -1,16 +1,15 @@
 """Cuts a stream, or a byte range of one, into blocks of whole lines."""
 
+import mmap
 import threading
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
+from ._scanners import pass_line_feeds
 from .streams import InputStream
 
 _PEEK_BYTES = 1 << 16
 KEPT_OF_LONG_LINE = 1000
-_COUNTED_AT_ONCE = 1 << 18  # the comparison's result then stays in the cache
 
 _per_thread = threading.local()
 
@@ -23,25 +22,22 @@ class LongLine(NamedTuple):
 
 def limiting_lines(block: memoryview, most: int) -> Iterator[tuple[memoryview, int]]:
     """Cuts a block into parts of at most that many lines, and counts the line feeds of each."""
-    data = np.frombuffer(block, np.uint8)
-    start = counted = count = 0
-    while counted < len(data):
-        is_feed = data[counted : counted + _COUNTED_AT_ONCE] == ord("\n")
-        found = int(np.count_nonzero(is_feed))
-        if count + found < most:
-            counted, count = counted + len(is_feed), count + found
-            continue
-        counted += int(np.flatnonzero(is_feed)[most - count - 1]) + 1
-        yield block[start:counted], most
-        start, count = counted, 0
-    if start < len(data) or not start:
-        yield block[start:], count
+    while True:
+        end, count = pass_line_feeds(block, most)
+        yield block[:end], count
+        if not (block := block[end:]):
+            return
+
+
+def _new_buffer(size: int) -> mmap.mmap:
+    """Unlike a bytearray, it takes memory and time only as far as it is filled."""
+    return mmap.mmap(-1, size, mmap.MAP_PRIVATE)
 
 
 class LineReader:
     def __init__(self, stream: InputStream, block_bytes: int, max_line_bytes: int) -> None:
         self._stream, self._block_bytes, self._max_line_bytes = stream, block_bytes, max_line_bytes
-        self._buffer = bytearray()
+        self._buffer: mmap.mmap
         self._capacity = 0  # not the buffer's length: where blocks end must not depend on what the thread read before
         self._held = self._given = 0
         self._left = 0
@@ -49,9 +45,9 @@ class LineReader:
     def blocks(self, start: int, end: int | None, expected_bytes: int) -> Iterator[memoryview | LongLine]:
         """The lines that start in [start, end). A block is valid until the next is asked for."""
         self._capacity = size = min(self._block_bytes, expected_bytes) + _PEEK_BYTES
-        # Zeroing a new buffer for each work unit would be a large part of the time that holds the GIL.
+        # Fresh pages for each work unit would cost more than reading does.
         spare = vars(_per_thread).pop("buffer", b"")
-        self._buffer = first = spare if len(spare) >= size else bytearray(size + _PEEK_BYTES)
+        self._buffer = first = spare if len(spare) >= size else _new_buffer(size + _PEEK_BYTES)
         yield from self._blocks(start, end)
         _per_thread.buffer = first
 
@@ -78,14 +74,14 @@ class LineReader:
             elif not more:
                 return
             elif self._held > self._max_line_bytes:
-                yield LongLine(bytes(self._buffer[:KEPT_OF_LONG_LINE]))
+                yield LongLine(self._buffer[:KEPT_OF_LONG_LINE])
                 self._skip_line()
 
     def _fill(self, wanted: int) -> bool:
         """False at the end of the data."""
         if self._held == self._capacity:
             self._capacity = min(4 * self._held, self._max_line_bytes + _PEEK_BYTES)
-            larger = bytearray(self._capacity)
+            larger = _new_buffer(self._capacity)
             larger[: self._held] = memoryview(self._buffer)[: self._held]
             self._buffer = larger
         count = self._stream.read_into(memoryview(self._buffer)[self._held : min(self._held + wanted, self._capacity)])
@@ -93,7 +89,7 @@ class LineReader:
         return count > 0
 
     def _drop(self, count: int) -> None:
-        self._buffer[: self._held - count] = self._buffer[count : self._held]
+        self._buffer.move(0, count, self._held - count)
         self._held -= count
         self._left -= count
 

@@ -15,8 +15,19 @@ class Buffer {
  public:
   Buffer() = default;
   Buffer(Buffer&& other) noexcept
-      : data_(std::exchange(other.data_, nullptr)), size_(other.size_), capacity_(other.capacity_) {}
-  ~Buffer() { std::free(data_); }
+      : data_(std::exchange(other.data_, nullptr)),
+        own_(std::exchange(other.own_, nullptr)),
+        size_(other.size_),
+        capacity_(other.capacity_) {}
+  ~Buffer() { std::free(own_); }
+
+  // Empties it, and fills the caller's memory from now on. If that proves too small, the items move to its own.
+  void borrow(void* memory, size_t bytes) {
+    std::free(std::exchange(own_, nullptr));
+    data_ = static_cast<T*>(memory);
+    size_ = 0;
+    capacity_ = bytes / sizeof(T);
+  }
 
   T* data() const { return data_; }
   T* end() const { return data_ + size_; }
@@ -44,13 +55,14 @@ class Buffer {
  private:
   [[gnu::noinline]] void grow(size_t needed) {
     const size_t capacity = std::max(needed + 64, capacity_ * 2);
-    void* grown = std::realloc(data_, capacity * sizeof(T));
+    void* grown = std::realloc(own_, capacity * sizeof(T));
     if (!grown) throw std::bad_alloc();
-    data_ = static_cast<T*>(grown);
+    if (data_ != own_) std::memcpy(grown, data_, capacity_ * sizeof(T));
+    data_ = own_ = static_cast<T*>(grown);
     capacity_ = capacity;
   }
 
-  T* data_ = nullptr;
+  T *data_ = nullptr, *own_ = nullptr;
   size_t size_ = 0, capacity_ = 0;
 };
 

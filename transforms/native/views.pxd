@@ -17,12 +17,20 @@ cdef extern from "transforms/native/buffer.h" namespace "tokenbeam" nogil:
     cdef cppclass Buffer[T]:
         T* data()
         size_t size()
+        void borrow(void*, size_t)
         T& operator[](size_t)
 
 
 cdef class StringsView:
     cdef Strings strings
     cdef object borrowed
+
+
+cdef class Room:
+    cdef object buffer
+    cdef void* start
+    cdef size_t size
+    cdef holding(self, const void* data, size_t size)
 
 
 cdef copy_to_arrow(const void* data, size_t size)

@@ -21,6 +21,23 @@ cdef class StringsView:
         self.strings = Strings(&offsets[first], &data[0], &valid[0], len(array))
 
 
+cdef class Room:
+    """Memory from Arrow's pool that a kernel's buffer borrows, so that a large result need not be copied."""
+
+    def __cinit__(self, size_t size):
+        self.buffer = pa.allocate_buffer(size, resizable=True)
+        self.start, self.size = <void*><size_t>self.buffer.address, size
+
+    cdef holding(self, const void* data, size_t size):
+        """The kernel's result, which is elsewhere if it has outgrown the room."""
+        buffer, self.buffer = self.buffer, None
+        if data != self.start:
+            del buffer
+            return copy_to_arrow(data, size)
+        buffer.resize(size, shrink_to_fit=True)
+        return buffer
+
+
 cdef copy_to_arrow(const void* data, size_t size):
     """Arrow's pool reuses its pages, so this copy costs less than a kernel writing to fresh ones."""
     buffer = pa.allocate_buffer(size)

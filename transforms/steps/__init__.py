@@ -11,7 +11,7 @@ from .pieces_graph import apply_pieces
 from .read_dataset import ReadDataset
 from .read_step import ReadStep
 from .step import Elements, Step
-from .wiring import launches_of
+from .wiring import launches_of, runs_on_threads
 from .write import WriteDataset
 
 __all__ = [
@@ -32,5 +32,6 @@ __all__ = [
     "launches_of",
     "parameters",
     "reader_types",
+    "runs_on_threads",
     "step_types",
 ]

@@ -8,6 +8,7 @@ import apache_beam as beam
 
 from .. import storage
 from ..data.batch import Batch
+from ..data.overlap import ahead
 from ..data.provenance import Origin
 from ..dataset.writing.launch import Launch
 from ..dataset.writing.resume import require_claim
@@ -18,6 +19,7 @@ from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, group_neighbours, plan_work_units
 from ..job.spec import InputSpec
 from .failures import reporting_failure
+from .spreading import spread
 
 _INPUT_BYTES_FOR_A_TOKEN = 3  # a little less than in prose, so that a task usually fits one shard
 
@@ -93,11 +95,11 @@ class _ReadFn(beam.DoFn):
 
     def process(self, task: Any) -> Iterator[Batch]:
         with reporting_failure(self.reading.launches):
-            yield from self.reading.read(task)
+            yield from ahead(self.reading.read(task))
 
 
 def read_batches(root: Any, reading: Reading) -> beam.PCollection:
     list_tasks, read = beam.ParDo(_ListFn()), beam.ParDo(_ReadFn()).with_output_types(Batch)
     # ParDo keeps a copy of what it is given, and a later WriteDataset must still be able to add to `launches`.
     list_tasks.fn.reading = read.fn.reading = reading
-    return root.pipeline | beam.Impulse() | "ListWorkUnits" >> list_tasks | beam.Reshuffle() | "Read" >> read
+    return spread(root.pipeline | beam.Impulse() | "ListWorkUnits" >> list_tasks, "Reshuffle") | "Read" >> read

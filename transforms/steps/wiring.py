@@ -45,6 +45,7 @@ class _Wiring:
     links: dict[int, Link] = dataclasses.field(default_factory=dict)  # by the id of the PCollection
     readers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
     launches: list[Launch] = dataclasses.field(default_factory=list)
+    threads: int = 0
 
 
 def link_of(pcoll: beam.PCollection) -> Link:
@@ -58,6 +59,16 @@ def next_reader_number(pipeline: beam.Pipeline) -> int:
 def launches_of(pipeline: beam.Pipeline) -> list[Launch]:
     """One for each WriteDataset that has been applied."""
     return kept_with(pipeline, _Wiring).launches
+
+
+def runs_on_threads(pipeline: beam.Pipeline, count: int) -> None:
+    """Promises that the pipeline's workers are that many threads of this process, and that no bundle is retried."""
+    kept_with(pipeline, _Wiring).threads = count
+
+
+def threads_of(pipeline: beam.Pipeline) -> int:
+    """0 unless that has been promised."""
+    return kept_with(pipeline, _Wiring).threads
 
 
 def lineage(pcoll: beam.PCollection) -> list[Link]:

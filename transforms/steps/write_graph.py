@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ..data.batch import Batch
 from ..data.documents import Json
+from ..data.overlap import Behind
 from ..dataset.identity import JobRecord
 from ..dataset.writing import committing, dedup, mixing, planning, shuffle
 from ..dataset.writing.launch import Launch, unless_finished
@@ -23,6 +24,7 @@ from ..job.identity import record_of
 from ..job.spec import JobSpec, input_files
 from .failures import reporting_failure
 from .gathering import in_one_place, one_element
+from .spreading import spread
 
 _NO_RECEIPT = b""
 # Up to here, one worker sorts the hashes and surveys the mix sooner than a runner starts the steps that share them out.
@@ -99,7 +101,7 @@ def unwindowed(pcoll: beam.PCollection, label: str) -> beam.PCollection:
 
 
 def _everywhere(tasks: beam.PCollection, label: str, launch: Launch) -> beam.PCollection:
-    return tasks | f"SpreadFor{label}" >> beam.Reshuffle() | label >> beam.ParDo(_PerformFn(launch))
+    return spread(tasks, f"SpreadFor{label}") | label >> beam.ParDo(_PerformFn(launch))
 
 
 def _compressed(receipt: str) -> bytes:
@@ -112,15 +114,16 @@ class _StageFn(beam.DoFn):
         self._launch = launch
 
     def start_bundle(self) -> None:
-        self._stager = Stager(self._launch)
+        self._stager, self._staging = Stager(self._launch), Behind[str]()
 
     def process(self, batch: Batch) -> Iterator[bytes]:
         with reporting_failure([self._launch]):
-            yield from map(_compressed, self._stager.add(batch))
+            yield from map(_compressed, self._staging.call(lambda: self._stager.add(batch)))
 
     def finish_bundle(self) -> Iterator[Any]:
         with reporting_failure([self._launch]):
-            yield from (beam.window.GlobalWindows.windowed_value(_compressed(it)) for it in self._stager.finish())
+            receipts = self._staging.wait() + self._stager.finish()
+        yield from (beam.window.GlobalWindows.windowed_value(_compressed(it)) for it in receipts)
         _give_back_free_memory()
 
 

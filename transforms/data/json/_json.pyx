@@ -6,7 +6,7 @@ from libcpp cimport bool as cbool
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-from ...native.views cimport Buffer, Strings, StringsView, copy_to_arrow
+from ...native.views cimport Buffer, Room, Strings, StringsView, copy_to_arrow
 
 
 cdef extern from "json_scanner.h" namespace "tokenbeam" nogil:
@@ -35,12 +35,22 @@ cdef extern from "json_scanner.h" namespace "tokenbeam" nogil:
 
 cdef class JsonScanner:
     cdef CppJsonScanner scanner
+    cdef Room room  # of the only column, which is usually a document's text
+
+    cdef reset(self, const vector[string]& wanted, cbool discover):
+        if self.room is not None:
+            self.scanner.columns[0].bytes.borrow(NULL, 0)
+            self.room = None
+        self.scanner.reset(wanted, discover)
 
     def scan_lines(self, const uint8_t[::1] data, names, size_t max_line_bytes):
         cdef const uint8_t* start = &data[0] if data.shape[0] else NULL
         cdef int64_t line_count
         cdef vector[string] wanted = names or []
-        self.scanner.reset(wanted, names is None)
+        self.reset(wanted, names is None)
+        if wanted.size() == 1:
+            self.room = Room(data.shape[0] + (1 << 13))
+            self.scanner.columns[0].bytes.borrow(self.room.start, self.room.size)
         with nogil:
             line_count = self.scanner.scan_lines(start, data.shape[0], max_line_bytes)
         return line_count, copy_to_arrow(self.scanner.lines.data(), self.scanner.lines.size() * sizeof(int64_t))
@@ -49,7 +59,7 @@ cdef class JsonScanner:
         cdef StringsView view = StringsView(texts)
         cdef cbool whole = name is None
         cdef vector[string] wanted = [name or b""]
-        self.scanner.reset(wanted, False)
+        self.reset(wanted, False)
         with nogil:
             self.scanner.scan_texts(view.strings, whole)
 
@@ -63,7 +73,8 @@ cdef class JsonScanner:
                     column.name.decode(),
                     copy_to_arrow(column.kinds.data(), column.kinds.size()),
                     copy_to_arrow(column.offsets.data(), column.offsets.size() * sizeof(int64_t)),
-                    copy_to_arrow(column.bytes.data(), column.bytes.size()),
+                    copy_to_arrow(column.bytes.data(), column.bytes.size())
+                    if self.room is None else self.room.holding(column.bytes.data(), column.bytes.size()),
                 ))
         return found
 

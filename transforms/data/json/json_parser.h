@@ -64,6 +64,12 @@ class JsonParser {
     });
   }
 
+  // At `[`. Calls `read_item()` for each item.
+  template <class ReadItem>
+  bool array(ReadItem read_item) {
+    return sequence(']', read_item);
+  }
+
  private:
   bool expect(uint8_t byte) { return peek() == byte ? (++at, true) : fail(); }
 
@@ -81,7 +87,7 @@ class JsonParser {
   bool nested(JsonKind& kind, int depth) {
     if (depth > kMaxDepth) return fail(kJsonTooDeep);
     const auto skip = [&] { return value(nullptr, kind, depth); };
-    const bool fine = *at == '{' ? object(nullptr, skip) : sequence(']', skip);
+    const bool fine = *at == '{' ? object(nullptr, skip) : array(skip);
     kind = kJsonNested;
     return fine;
   }

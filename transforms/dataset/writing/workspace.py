@@ -13,6 +13,7 @@ import pyarrow as pa
 from ... import storage
 from ...data.documents import from_document, to_document
 from ...data.layout import read_json
+from ...data.overlap import side_by_side
 from ...errors import DataError
 from ..folder import is_present
 from ..manifest import HashedFile
@@ -21,6 +22,7 @@ from .staged_files import decode_schema, encode_schema
 
 PLAN = "planned.json"
 _SCHEMA = "schema.json"
+_BYTES_WORTH_A_THREAD = 1 << 20
 
 
 class _TaskResult(Protocol):
@@ -56,8 +58,11 @@ class HashingWriter(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         view = memoryview(data).cast("B") if len(data) else memoryview(b"")
-        self._digest.update(view)
-        self._stream.write(view)
+        if len(view) < _BYTES_WORTH_A_THREAD:
+            self._digest.update(view)
+            self._stream.write(view)
+        else:
+            side_by_side(lambda: self._digest.update(view), lambda: self._stream.write(view))
         self._size += len(view)
         return len(view)
 

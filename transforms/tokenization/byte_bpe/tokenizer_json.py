@@ -5,7 +5,7 @@ from ..spec import NotCompiled
 from ..splitting.automaton import Behaviour
 from ..splitting.phases import Phase, Stage, compile_phase
 from ..splitting.syntax import OneOf, literal, named_set, parse
-from ..vocabulary import TEXT_BYTES, merge_rules, tokens_by_id
+from ..vocabulary import TEXT_BYTES, tokens_by_id
 from .patterns import COMPILED, REGEXES, Pattern
 from .spec import SPELLING, ByteBpeSpec, spell
 
@@ -20,7 +20,7 @@ def read_byte_bpe(document: JsonDocument) -> ByteBpeSpec:
     return ByteBpeSpec(
         document.label,
         tokens_by_id(ids, document.path),
-        merge_rules(ids, model["merges"], lambda index: f"{document.path}, merge {index + 1}"),
+        document.merge_rules(),
         document.added_to(ids),
         pre_tokenizer,
         add_prefix_space=add_prefix_space,

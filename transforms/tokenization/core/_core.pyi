@@ -66,6 +66,14 @@ def wordpiece(
     preparation: dict[str, Any],
 ) -> Model: ...
 
+class MergeList:
+    def read(self, content: bytes) -> slice | None:
+        """Where a tokenizer.json has its merges. None if it has none, or if anything about them is unusual."""
+
+    def __len__(self) -> int: ...
+    def look_up(self, tokens: pa.Array, rows: NDArray[np.uint32]) -> bool:
+        """Fills in the left, right and resulting row of each merge. False if one is not among the tokens."""
+
 class MarkerCounter:
     def __init__(self, markers: Sequence[bytes]) -> None: ...
     def count(self, texts: pa.Array) -> int: ...

@@ -6,7 +6,7 @@ from libcpp cimport bool as cbool
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-from ...native.views cimport Strings, StringsView, copy_to_arrow, string_view
+from ...native.views cimport Room, Strings, StringsView, string_view
 
 
 cdef extern from "byte_bpe.h" namespace "tokenbeam" nogil:
@@ -19,6 +19,7 @@ cdef extern from "byte_bpe.h" namespace "tokenbeam" nogil:
     cdef cppclass CppEncoder "tokenbeam::Encoder":
         size_t encode_batch(const Strings&, const EncodeOptions&, int64_t*) except +
         string_view id_bytes()
+        void write_to(void*, size_t)
 
     cdef cppclass CppModel "tokenbeam::Model":
         CppEncoder* new_encoder(cbool, cbool) except +
@@ -123,6 +124,13 @@ cdef extern from "marker_counter.h" namespace "tokenbeam" nogil:
     cdef cppclass CppMarkerCounter "tokenbeam::MarkerCounter":
         CppMarkerCounter(const vector[string]&) except +
         size_t count(const Strings&)
+
+cdef extern from "merge_list.h" namespace "tokenbeam" nogil:
+    cdef cppclass CppMergeList "tokenbeam::MergeList":
+        size_t begin, end
+        cbool read(const uint8_t*, size_t) except +
+        size_t size()
+        cbool look_up(const Strings&, uint32_t*) except +
 
 
 def vector_unit():
@@ -288,6 +296,32 @@ def wordpiece(tokens, *, letters, continuing_prefix, unknown, most_characters, p
     return built
 
 
+cdef class MergeList:
+    cdef CppMergeList merges
+
+    def read(self, bytes content):
+        cdef const uint8_t* data = content
+        cdef size_t size = len(content)
+        cdef cbool is_read
+        with nogil:
+            is_read = self.merges.read(data, size)
+        return slice(self.merges.begin, self.merges.end) if is_read else None
+
+    def __len__(self):
+        return self.merges.size()
+
+    def look_up(self, tokens, uint32_t[::1] rows):
+        cdef StringsView view = StringsView(tokens)
+        cdef cbool has_all
+        if <size_t>rows.shape[0] != 3 * self.merges.size():
+            raise ValueError("rows needs three items for each merge")
+        if not rows.shape[0]:
+            return True
+        with nogil:
+            has_all = self.merges.look_up(view.strings, &rows[0])
+        return has_all
+
+
 cdef class MarkerCounter:
     cdef CppMarkerCounter* counter
 
@@ -308,9 +342,10 @@ cdef class MarkerCounter:
 cdef class Encoder:
     cdef CppEncoder* encoder
     cdef Model model
+    cdef double growth  # from the bytes of the texts to those of their ids, in the latest batch
 
     def __cinit__(self, Model model not None, *, bint wide, bint vector):
-        self.model = model
+        self.model, self.growth = model, 1
         self.encoder = model.model.new_encoder(wide, vector)
 
     def __dealloc__(self):
@@ -326,6 +361,15 @@ cdef class Encoder:
         options.eos = -1 if eos is None else eos
         options.max_length = -1 if max_length is None else max_length
         options.match_special = match_special
-        with nogil:
-            truncated = self.encoder.encode_batch(view.strings, options, &offsets[0])
-        return copy_to_arrow(self.encoder.id_bytes().data(), self.encoder.id_bytes().size()), truncated
+        cdef size_t text_bytes = view.strings.offsets[view.strings.count] - view.strings.offsets[0]
+        # Arrow keeps the memory where it is if at least half of it is used.
+        cdef size_t slack = 8 * view.strings.count + 4 * min(text_bytes, 1 << 15) + 512
+        cdef Room room = Room(int(1.5 * self.growth * text_bytes) + slack)
+        self.encoder.write_to(room.start, room.size)
+        try:
+            with nogil:
+                truncated = self.encoder.encode_batch(view.strings, options, &offsets[0])
+            self.growth = min(max(self.encoder.id_bytes().size() / (text_bytes + 1.0), 0.5), 2)
+            return room.holding(self.encoder.id_bytes().data(), self.encoder.id_bytes().size()), truncated
+        finally:
+            self.encoder.write_to(NULL, 0)

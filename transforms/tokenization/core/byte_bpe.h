@@ -9,6 +9,7 @@
 #include "nfc.h"
 #include "splitter.h"
 #include "token_index.h"
+#include "used_rules.h"
 #include "whole_characters.h"
 
 namespace tokenbeam {
@@ -36,20 +37,14 @@ struct ByteBpeSpec {
 class ByteBpe final : public Model {
  public:
   ByteBpe(const Strings& tokens, ByteBpeSpec given)
-      : spec(std::move(given)), index_(tokens), pairs_(complete_rules()), byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
-    bool every_byte_known = true;
-    for (int byte = 0; byte < 256; ++byte) {
-      const uint32_t id = index_.find(std::string(1, char(byte)));
-      byte_ids_[byte] = id == kNoSymbol ? spec.unknown : id;
-      every_byte_known &= id != kNoSymbol;
-    }
+      : spec(std::move(given)), pairs_(settle_rules(tokens)), byte_pairs_(1 << 16, Merge{kNoRank, 0}) {
     for (int pair = 0; pair < 1 << 16; ++pair) {
       const uint32_t left = byte_ids_[pair & 0xFF], right = byte_ids_[pair >> 8];
       if (left != kNoSymbol && right != kNoSymbol) byte_pairs_[pair] = pairs_.find(left, right);
     }
     const std::vector<MergeRule> rules = std::move(spec.rules);
     const bool cuts_characters = !spec.phases.empty() && spec.phases.back().symbols.size() == 256;
-    if (every_byte_known && !cuts_characters) characters_.assign(index_, rules, pairs_, byte_ids_);
+    if (every_byte_known() && !cuts_characters) characters_.assign(tokens, rules, pairs_, byte_ids_);
     Buffer<uint8_t> scratch;
     for (AddedToken& token : spec.normalized_added) token.content = std::string(normalize(token.content, scratch));
     raw_added.assign(spec.raw_added);
@@ -64,9 +59,8 @@ class ByteBpe final : public Model {
 
   // For `CachedMerger`.
   void merge(MergeJob* jobs, size_t count, Merger& merger) const {
-    for (size_t i = 0; spec.whole_words_first && i < count; ++i) index_.prefetch(view(jobs[i].text, jobs[i].size));
     for (MergeJob* job = jobs; job < jobs + count; ++job) {
-      const uint32_t whole = spec.whole_words_first ? index_.find(view(job->text, job->size)) : kNoSymbol;
+      const uint32_t whole = whole_words_ ? whole_words_->find(view(job->text, job->size)) : kNoSymbol;
       if (whole == kNoSymbol) {
         spell(*job);
         merger.add(job);
@@ -92,8 +86,26 @@ class ByteBpe final : public Model {
   AddedTokens raw_added, normalized_added;
 
  private:
-  const std::vector<MergeRule>& complete_rules() {
-    if (spec.implied_rules) spec.rules = index_.implied_rules([](uint32_t id) { return id; });
+  bool every_byte_known() const { return unknown_bytes_ == 0; }
+
+  // Also finds the bytes' ids, and the words that must be looked up whole.
+  const std::vector<MergeRule>& settle_rules(const Strings& tokens) {
+    const TokenIndex index(tokens);
+    for (int byte = 0; byte < 256; ++byte) {
+      const uint32_t id = index.find(std::string(1, char(byte)));
+      byte_ids_[byte] = id == kNoSymbol ? spec.unknown : id;
+      unknown_bytes_ += id == kNoSymbol;
+    }
+    if (spec.implied_rules) spec.rules = index.implied_rules([](uint32_t id) { return id; });
+    std::vector<uint8_t> is_whole(tokens.valid, tokens.valid + tokens.count);
+    if (every_byte_known() && (spec.whole_words_first || spec.rules.size() > tokens.count)) {
+      UsedRules used(tokens, spec.rules, byte_ids_);
+      spec.rules = std::move(used.rules);
+      is_whole = std::move(used.is_unreached);
+    }
+    if (spec.whole_words_first && std::count(is_whole.begin(), is_whole.end(), 1)) {
+      whole_words_.emplace(Strings{tokens.offsets, tokens.data, is_whole.data(), tokens.count});
+    }
     return spec.rules;
   }
 
@@ -119,10 +131,10 @@ class ByteBpe final : public Model {
     job.count = out - job.ids;
   }
 
-  TokenIndex index_;
+  uint32_t byte_ids_[256], unknown_bytes_ = 0;
+  std::optional<TokenIndex> whole_words_;
   PairTable pairs_;
   WholeCharacters characters_;
-  uint32_t byte_ids_[256];
   std::vector<Merge> byte_pairs_;  // the first round of merges, by the two bytes
 };
 

@@ -27,6 +27,8 @@ class Encoder {
   // Writes texts.count + 1 offsets, and returns how many documents were truncated.
   virtual size_t encode_batch(const Strings& texts, const EncodeOptions& options, int64_t* offsets) = 0;
   virtual std::string_view id_bytes() const = 0;
+  // The next batch's ids go there, if they fit. The caller keeps the memory until it has called this again.
+  virtual void write_to(void* memory, size_t bytes) = 0;
 };
 
 template <class Id>
@@ -56,6 +58,7 @@ class EncoderOf : public Encoder {
   std::string_view id_bytes() const final {
     return view(reinterpret_cast<const uint8_t*>(ids_.data()), ids_.size() * sizeof(Id));
   }
+  void write_to(void* memory, size_t bytes) final { ids_.borrow(memory, bytes); }
 
  protected:
   // Appends to `ids_`. The text is not empty, and kTextPadding bytes behind it are readable.

@@ -82,12 +82,14 @@ struct alignas(32) ShortWord {
 
 class Merger {
  public:
+  static constexpr uint32_t kLongWord = 256;
+
   explicit Merger(bool vector) : vector_(vector) {}
 
   // The job's ids are its first symbols.
   void add(MergeJob* job) {
     const uint32_t count = job->count;
-    if (count > 1) by_size_[(count >= 16) + (count >= 32) + (count >= 64) + (count >= 256)].push(job);
+    if (count > 1) by_size_[(count >= 16) + (count >= 32) + (count >= 64) + (count >= kLongWord)].push(job);
   }
 
   // Merges every job that was added. `alphabet.first_merges(job, set_pair)` ranks the pairs that a job starts with.
@@ -98,16 +100,23 @@ class Merger {
     for (auto& jobs : by_size_) jobs.clear();
   }
 
- private:
-  template <class Ops, class Alphabet>
-  void merge_short(const PairTable& pairs, const Alphabet& alphabet) {
-    merge_side_by_side<Ops, 16>(by_size_[0], pairs, alphabet);
-    merge_side_by_side<Ops, 32>(by_size_[1], pairs, alphabet);
-    merge_side_by_side<Ops, 64>(by_size_[2], pairs, alphabet);
-    merge_side_by_side<Ops, 256>(by_size_[3], pairs, alphabet);
+  // As `run`, but leaves out the merge that would make a word one symbol, and leaves long words as they are.
+  template <class Alphabet>
+  void run_to_last_pairs(const PairTable& pairs, const Alphabet& alphabet) {
+    merge_short<PortableOps, true>(pairs, alphabet);
+    for (auto& jobs : by_size_) jobs.clear();
   }
 
-  template <class Ops, int N, class Alphabet>
+ private:
+  template <class Ops, bool KeepsPair = false, class Alphabet>
+  void merge_short(const PairTable& pairs, const Alphabet& alphabet) {
+    merge_side_by_side<Ops, 16, KeepsPair>(by_size_[0], pairs, alphabet);
+    merge_side_by_side<Ops, 32, KeepsPair>(by_size_[1], pairs, alphabet);
+    merge_side_by_side<Ops, 64, KeepsPair>(by_size_[2], pairs, alphabet);
+    merge_side_by_side<Ops, kLongWord, KeepsPair>(by_size_[3], pairs, alphabet);
+  }
+
+  template <class Ops, int N, bool KeepsPair, class Alphabet>
   static void merge_side_by_side(const Buffer<MergeJob*>& jobs, const PairTable& pairs, const Alphabet& alphabet) {
     constexpr size_t kLanes = std::max(8, 1024 / N);
     ShortWord<N> words[kLanes];
@@ -123,7 +132,7 @@ class Merger {
           const uint32_t least = Ops::template minimum<N>(active[i]->order);
           active[kept] = active[i];
           positions[kept] = least & 0xFF;
-          kept += least < ShortWord<N>::kFinished;
+          kept += least < ShortWord<N>::kFinished && !(KeepsPair && active[i]->job->count == 2);
         }
         live = kept;
         for (size_t i = 0; i < live; ++i) active[i]->merge_at(positions[i], pairs, made[i]);

@@ -23,11 +23,15 @@ struct Merge {
   uint32_t rank, result;
 };
 
-// A perfect hash table: a look-up reads one small `pilot` and exactly one slot, and never branches.
+// A perfect hash table: a look-up reads one small bucket and exactly one slot, and never branches.
+// A bucket also has a filter of its keys, so that most pairs without a rule read one and the same empty slot.
 class PairTable {
   struct [[gnu::packed]] Slot {
     uint64_t key_and_rank;
     uint32_t result;
+  };
+  struct Bucket {
+    uint16_t pilot, filter;
   };
 
  public:
@@ -35,9 +39,9 @@ class PairTable {
   explicit PairTable(const std::vector<MergeRule>& rules)
       : slot_count_(rules.size() + rules.size() / 5 + 16),
         bucket_count_(rules.size() / 3 + 1),
-        pilots_(bucket_count_),
-        slots_(slot_count_) {
-    std::fill_n(slots_.data(), slot_count_, Slot{~uint64_t{0}, 0});
+        buckets_(bucket_count_),
+        slots_(slot_count_ + 1) {
+    std::fill_n(slots_.data(), slot_count_ + 1, Slot{~uint64_t{0}, 0});
     std::vector<uint32_t> starts(bucket_count_ + 2);
     for (const MergeRule& rule : rules) {
       if (std::max({rule.left, rule.right, rule.result}) >= kNoSymbol || rule.rank >= kNoRank) {
@@ -65,7 +69,9 @@ class PairTable {
     Query() = default;
     Query(const PairTable& table, uint32_t left, uint32_t right) : key_(key_of(left, right)) {
       const uint64_t hash = hash_of(key_);
-      slot_ = &table.slots_[table.slot_of(hash, table.pilots_[table.bucket_of(hash)])];
+      const Bucket bucket = table.buckets_[table.bucket_of(hash)];
+      const size_t may_be_there = bucket.filter >> filter_bit(hash) & 1;
+      slot_ = &table.slots_[(table.slot_of(hash, bucket.pilot) + 1) & -may_be_there];
     }
     [[gnu::always_inline]] void prefetch() const { __builtin_prefetch(slot_); }
     Merge answer() const {
@@ -99,6 +105,7 @@ class PairTable {
   static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << kSymbolBits | right; }
   static uint64_t key_of(const MergeRule& rule) { return key_of(rule.left, rule.right); }
   static uint64_t hash_of(uint64_t key) { return key * kOddA; }
+  static uint32_t filter_bit(uint64_t hash) { return hash >> 32 & 15; }
   size_t bucket_of(uint64_t hash) const { return (hash >> 32) * bucket_count_ >> 32; }
   size_t slot_of(uint64_t hash, uint16_t pilot) const { return ((hash ^ pilot) * kOddB >> 32) * slot_count_ >> 32; }
 
@@ -113,9 +120,11 @@ class PairTable {
       const MergeRule* rule = first;
       for (; rule < last && !taken[slot(rule)]; ++rule) taken[slot(rule)] = true;
       if (rule == last) {
-        for (rule = first; rule < last; ++rule)
-          slots_[slot(rule)] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
-        pilots_[bucket] = pilot;
+        for (rule = first; rule < last; ++rule) {
+          slots_[slot(rule) + 1] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
+          buckets_[bucket].filter |= 1 << filter_bit(hash_of(key_of(*rule)));
+        }
+        buckets_[bucket].pilot = pilot;
         return;
       }
       while (rule > first) taken[slot(--rule)] = false;
@@ -124,8 +133,8 @@ class PairTable {
   }
 
   size_t slot_count_, bucket_count_;
-  Pages<uint16_t> pilots_;
-  Pages<Slot> slots_;
+  Pages<Bucket> buckets_;
+  Pages<Slot> slots_;  // the first stays empty
 };
 
 }  // namespace tokenbeam

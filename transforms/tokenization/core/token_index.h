@@ -17,7 +17,8 @@ class TokenIndex {
       throw std::invalid_argument("the vocabulary is too large");
     offsets_.assign(tokens.offsets, tokens.offsets + tokens.count + 1);
     size_t capacity = 16;
-    while (capacity < 3 * tokens.count) capacity *= 2;
+    const size_t present = tokens.count - std::count(tokens.valid, tokens.valid + tokens.count, 0);
+    while (capacity < 3 * present || capacity < std::min<size_t>(16 * present, 1 << 13)) capacity *= 2;
     slots_.assign(capacity, kEmpty);
     for (uint32_t id = 0; id < tokens.count; ++id) {
       if (!tokens.valid[id]) continue;

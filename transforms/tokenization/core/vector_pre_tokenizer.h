@@ -51,6 +51,7 @@ class VectorPreTokenizer {
     Block before{}, here = classify(0);
     uint64_t any_doubt = 0;
     for (size_t i = 0; i < blocks; ++i) {
+      __builtin_prefetch(text_ + i * 64 + kFetchAheadBytes);
       const Block after = i + 1 < blocks ? classify(i * 64 + 64) : Block{};
       uint64_t doubt = (here.space | here.number) & here.wide & ~here.continuation;
       starts[i] = is_gpt2(P) ? gpt2_starts(before, here, after, doubt) : modern_starts(before, here, after, doubt);
@@ -64,6 +65,9 @@ class VectorPreTokenizer {
   }
 
  private:
+  // The processor's own prefetching stops at each page.
+  static constexpr size_t kFetchAheadBytes = 2048;
+
   [[gnu::always_inline]] Block classify(size_t at) {
     const Bytes64 bytes(text_ + at);
     const uint64_t in_text = size_ - at >= 64 ? ~uint64_t{0} : (uint64_t{1} << (size_ - at)) - 1;
@@ -149,7 +153,8 @@ class VectorPreTokenizer {
     starts |= (here.space & ~taken & ~behind(here.space, before.space)) | indents |
               (here.inline_space() &
                ahead(here.letter | here.number | here.symbol, after.letter | after.number | after.symbol));
-    doubt |= indents & spaces_before_newline(here, after);
+    const uint64_t blank_ends = fill_forward(indents, here.inline_space()) & ahead(here.newline, leads_to_newline(after));
+    if (__builtin_expect(blank_ends != 0, false)) doubt |= indents & fill_backward(blank_ends, here.inline_space());
 
     const uint64_t before_letter = ahead(here.letter, after.letter);
     if (P == Pattern::kO200k) {
@@ -162,11 +167,10 @@ class VectorPreTokenizer {
     return starts & ~here.continuation;
   }
 
-  // Inline spaces that run into a line end, or so far that the next block cannot tell.
-  static uint64_t spaces_before_newline(const Block& here, const Block& after) {
-    const uint64_t run_end = after.inline_space() + 1;
-    const uint64_t carried = run_end == 0 || (run_end & ~after.inline_space() & after.newline);
-    return fill_backward(ahead(here.newline, carried), here.inline_space());
+  // Whether the block's first inline spaces, if it has any, run into a line end or so far that it cannot tell.
+  static uint64_t leads_to_newline(const Block& block) {
+    const uint64_t run_end = block.inline_space() + 1;
+    return (run_end == 0) | ((run_end & ~block.inline_space() & block.newline) != 0);
   }
 
   uint64_t number_starts(const Block& before, const Block& here) {

@@ -8,17 +8,17 @@
 #include <array>
 #include <unordered_map>
 
-#include "token_index.h"
+#include "pair_table.h"
 
 namespace tokenbeam {
 
 class WholeCharacters {
  public:
-  void assign(const TokenIndex& index, const std::vector<MergeRule>& rules, const PairTable& pairs,
+  void assign(const Strings& tokens, const std::vector<MergeRule>& rules, const PairTable& pairs,
               const uint32_t* byte_ids) {
     Rivals before, after;
     for (const MergeRule& rule : rules) {
-      const std::string_view left = index.token(rule.left), right = index.token(rule.right);
+      const std::string_view left = tokens[rule.left], right = tokens[rule.right];
       if (left.empty() || right.empty()) continue;
       if (may_be_part(right)) before.add(rule.right, left.back(), rule.rank);
       if (may_be_part(left)) after.add(rule.left, right.front(), rule.rank);

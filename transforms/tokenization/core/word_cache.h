@@ -45,6 +45,7 @@ class WordCache {
     uint64_t long_words[WordStarts::kGroupBlocks] = {};
     with_ops(vector_, [words, mask, this, flags = reinterpret_cast<uint8_t*>(long_words)](auto ops) {
       for (size_t i = 0; i < words.count; i += 8) {
+        __builtin_prefetch(words.start(i) + 2048);
         flags[i / 8] = ops.make_keys(words.text, words.bounds + i, mask, keys_ + i, offsets_ + i);
       }
     });

@@ -92,7 +92,8 @@ class TokenizerFiles:
     def sha256(self) -> str:
         digest = hashlib.sha256((self.pattern or "").encode())
         for role, content in sorted(self.contents.items()):
-            digest.update(f"\0{role}\0{len(content)}\0".encode() + content)
+            digest.update(f"\0{role}\0{len(content)}\0".encode())
+            digest.update(content)
         return digest.hexdigest()
 
     @property

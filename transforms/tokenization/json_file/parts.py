@@ -7,10 +7,14 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ...errors import quoted
 from ..files.contents import TokenizerFile, TokenizerFiles, TokenizerLabel
 from ..spec import Kind, NotCompiled, TokenizerSpec
-from ..vocabulary import MAX_ID, AddedToken
+from ..vocabulary import MAX_ID, AddedToken, merge_rules
+from .merges import StoredMerges, parse
 
 Part = dict[str, Any]
 
@@ -80,7 +84,7 @@ class JsonParts:
 class JsonDocument(JsonParts):
     def __init__(self, files: TokenizerFiles) -> None:
         self.file, self.path, self._label = files["json"], files.paths["json"], files.label
-        super().__init__(self.file.json_object(_float_as_the_library_reads_it))
+        super().__init__(parse(self.file, _float_as_the_library_reads_it))
 
     @property
     def label(self) -> TokenizerLabel:
@@ -108,13 +112,18 @@ class JsonDocument(JsonParts):
             added[content] = AddedToken(content, number, **flags)
         return list(added.values())
 
+    def merge_rules(self) -> NDArray[np.uint32]:
+        ids, merges = self.model["vocab"], self.model["merges"]
+        rules = merges.rules(ids) if isinstance(merges, StoredMerges) else None
+        return merge_rules(ids, merges, lambda index: f"{self.path}, merge {index + 1}") if rules is None else rules
+
     def added_to(self, ids: dict[str, int]) -> list[AddedToken]:
         taken = set(ids.values()) if max(ids.values()) >= len(ids) else set()
         return self.added_tokens(ids.get, len(ids), taken.__contains__)
 
     def with_only(self, key: str) -> str:
         """A file that has no other part that could be wrong."""
-        return json.dumps({"model": {"type": "BPE", "vocab": {}, "merges": []}, key: self.whole.get(key)})
+        return json.dumps({"model": {"type": "BPE", "vocab": {}, "merges": []}, key: self.whole.get(key)}, default=list)
 
 
 def _flatten(part: Part | None, key: str) -> list[Part]:

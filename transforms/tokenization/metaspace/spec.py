@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ..json_file.normalizers import Normalizer, Normalizing, read_normalizers
 from ..json_file.parts import SPACE_SYMBOL, JsonDocument, JsonSpec, require_plain_bpe
 from ..spec import NotCompiled
-from ..vocabulary import MAX_ID, TEXT_BYTES, AddedToken, merge_rules, tokens_by_id
+from ..vocabulary import MAX_ID, TEXT_BYTES, AddedToken, tokens_by_id
 
 _UNKNOWN_PENALTY = 10.0
 _SPACES_TO_SYMBOLS = Normalizer(Normalizing.REPLACE, b" ", SPACE_SYMBOL.encode())
@@ -53,7 +53,7 @@ def read_character_bpe(document: JsonDocument) -> CharacterBpeSpec:
             "BPE over characters " + ("with ignore_merges" if model.get("ignore_merges") else "without byte_fallback")
         )
     tokens, added = tokens_by_id(ids, document.path), document.added_to(ids)
-    rules = merge_rules(ids, model["merges"], lambda index: f"{document.path}, merge {index + 1}")
+    rules = document.merge_rules()
     byte_ids = _byte_ids(ids, spelled_otherwise=[byte for byte in range(128) if chr(byte) in ids])
     if np.isin(rules[:, :2], [ids[name] for byte in range(256) if (name := _byte_token(byte)) in ids]).any():
         raise NotCompiled("merges of byte tokens")
