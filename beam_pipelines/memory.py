@@ -1,8 +1,10 @@
 """How a process manages its memory, also under a limit such as batch systems set."""
 
+import contextlib
 import gc
 import os
 import resource
+from collections.abc import Iterator
 
 _LIMITS = {"ulimit -d": resource.RLIMIT_DATA, "ulimit -v": resource.RLIMIT_AS}
 
@@ -10,6 +12,17 @@ _LIMITS = {"ulimit -d": resource.RLIMIT_DATA, "ulimit -v": resource.RLIMIT_AS}
 def collect_garbage_seldom() -> None:
     """Importing Beam makes millions of objects that never die. Collecting among them is a fifth of start-up."""
     gc.set_threshold(200_000, 20, 100)
+
+
+@contextlib.contextmanager
+def importing_for_good() -> Iterator[None]:
+    """What the block makes is never looked through for garbage."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _limits() -> dict[str, int]:

@@ -34,7 +34,8 @@ def core(corpora: list[str], tokenizers: list[str], megabytes: int, rounds: int)
 @main.command()
 @_corpus
 @click.option("--peer", type=click.Choice(["gigatoken", "datatrove", "webdataset"]), default="gigatoken")
-@click.option("--layout", type=click.Choice(["jsonl", "gzip", "parquet", "tar"]), default="jsonl")
+@click.option("--layout", type=click.Choice(["jsonl", "gzip", "zstd", "parquet", "tar"]), default="jsonl")
+@click.option("--uneven-too", is_flag=True, help="Also run it with --uneven-shards.")
 @click.option("--peer-rounds", type=int, help="For a slow peer. Default: as --rounds.")
 @_tokenizer
 @_rounds
@@ -43,12 +44,38 @@ def job(**settings: object) -> None:
     import_module("benchmarks.jobs").beside_peer(**settings)
 
 
+@main.command("one-file")
+@_corpus
+@_tokenizer
+@_rounds
+def one_file(**settings: object) -> None:
+    """The corpus as one .jsonl.zst against the same as many."""
+    import_module("benchmarks.jobs").one_file(**settings)
+
+
+@main.command()
+@_corpus
+@_tokenizer
+@_rounds
+def tenfold(**settings: object) -> None:
+    """Memory for the corpus, and for ten copies of it."""
+    import_module("benchmarks.jobs").tenfold(**settings)
+
+
+@main.command()
+@_tokenizer
+@_rounds
+def loading(**settings: object) -> None:
+    """The time to load a tokenizer, beside gigatoken."""
+    import_module("benchmarks.loading").run(**settings)
+
+
 @main.command()
 @_corpus
 @_tokenizer
 @_rounds
 def scaling(**settings: object) -> None:
-    """One worker against two, ten times the input, shuffling and packing, the estimate, and a ten-line job."""
+    """One worker against two, shuffling and packing, the estimate, and a ten-line job."""
     import_module("benchmarks.scaling").run(**settings)
 
 

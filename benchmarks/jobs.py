@@ -1,6 +1,7 @@
 """The whole command beside a peer's script."""
 
 import hashlib
+import itertools
 import shutil
 import sys
 import tempfile
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from transforms.tokenization.choosing import find_files
 
-from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, repack
+from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, parts_of, repack
 
 
 def tokenize(source: str | Path, tokenizer: str, output: Path, *flags: object) -> Cost:
@@ -25,23 +26,51 @@ def digest_of(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def beside_peer(corpus: str, peer: str, layout: str, tokenizer: str, rounds: int, peer_rounds: int | None) -> None:
-    path = find_files(tokenizer).paths["json"]
+def beside_peer(
+    corpus: str, peer: str, layout: str, tokenizer: str, rounds: int, peer_rounds: int | None, uneven_too: bool
+) -> None:
+    path, flags = find_files(tokenizer).paths["json"], ["--no-eos"] if peer == "gigatoken" else []
+    variants = {"tokenbeam": flags} | ({"with uneven shards": [*flags, "--uneven-shards"]} if uneven_too else {})
+    costs, digests = {name: [] for name in (*variants, peer)}, {}
     with tempfile.TemporaryDirectory() as scratch:
-        source, ours, theirs = (
-            repack(corpus, layout, Path(scratch, "in")),
-            Path(scratch, "ours"),
-            Path(scratch, "theirs"),
-        )
-        our_costs, their_costs = [], []
+        # All write to one place, so that each run starts just after the output of the one before has been removed.
+        source, output = repack(corpus, layout, Path(scratch, "in")), Path(scratch, "out")
         for number in range(rounds):
-            our_costs.append(tokenize(source, path, ours, *(["--no-eos"] if peer == "gigatoken" else [])))
+            for name, its_flags in variants.items():
+                costs[name].append(tokenize(source, path, output, *its_flags))
+                digests[name] = digests.get(name) or digest_of(output.glob("*.bin"))
             if number < (peer_rounds or rounds):
-                shutil.rmtree(theirs, ignore_errors=True)
+                shutil.rmtree(output)
                 into_page_cache(source)
                 script = Path(__file__).with_name("peer_scripts.py")
-                their_costs.append(command_cost(sys.executable, script, peer, source, path, theirs))
-        same = digest_of(ours.glob("*.bin")) == digest_of(theirs.glob("*.ds"))
-    us, them = median_cost(our_costs), median_cost(their_costs)
-    verdict = f"{them.seconds / us.seconds:.2f} times as fast, {'same ids' if same else 'OTHER IDS'}"
-    print(f"{Path(corpus).name} as {layout}: tokenbeam {us}; {peer} {them}; {verdict}")
+                costs[peer].append(command_cost(sys.executable, script, peer, source, path, output))
+                digests[peer] = digests.get(peer) or digest_of(output.glob("*.ds"))
+    them = median_cost(costs[peer])
+    print(f"{Path(corpus).name} as {layout}: {peer} {them}")
+    for name in variants:
+        us, ids = median_cost(costs[name]), "same ids" if digests[name] == digests[peer] else "OTHER IDS"
+        print(f"  {name} {us}: {us.seconds / them.seconds:.2f} times the peer's time, {ids}")
+
+
+def one_file(corpus: str, tokenizer: str, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        sources, output = [repack(corpus, it, Path(scratch, it)) for it in ("zstd", "one-zstd")], Path(scratch, "out")
+        costs, digests = {source: [] for source in sources}, {}
+        for source in sources * rounds:
+            costs[source].append(tokenize(source, tokenizer, output))
+            digests[source] = digests.get(source) or digest_of(output.glob("*.bin"))
+    many, one = map(median_cost, costs.values())
+    ids = "same ids" if len(set(digests.values())) == 1 else "OTHER IDS"
+    print(f"many files {many}; one file {one}: {one.seconds / many.seconds:.2f} times the time, {ids}")
+
+
+def tenfold(corpus: str, tokenizer: str, rounds: int) -> None:
+    """The larger input is links to the same files, so both have the same longest record."""
+    with tempfile.TemporaryDirectory() as scratch:
+        links, output = Path(scratch, "links"), Path(scratch, "out")
+        links.mkdir()
+        for copy, part in itertools.product(range(10), parts_of(corpus)):
+            (links / f"{copy}-{part.name}").symlink_to(part.absolute())
+        costs = [[tokenize(source, tokenizer, output) for source in (corpus, links)] for _ in range(rounds)]
+    once, ten = map(median_cost, zip(*costs, strict=True))
+    print(f"once {once}; ten times {ten}: {ten.megabytes / once.megabytes:.2f} times the memory")

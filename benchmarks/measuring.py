@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from xopen import xopen
 
 TOKENBEAM = [sys.executable, "-m", "beam_pipelines"]
 
@@ -83,9 +84,16 @@ def repack(corpus: str, layout: str, folder: Path) -> Path:
     if layout == "jsonl":
         return Path(corpus)
     folder.mkdir()
+    if layout == "one-zstd":
+        with xopen(folder / "all.jsonl.zst", "wb", compresslevel=3, threads=0) as file:
+            file.writelines(part.read_bytes() for part in parts_of(corpus))
+        return folder
     for part in parts_of(corpus):
         if layout == "gzip":
             (folder / f"{part.name}.gz").write_bytes(gzip.compress(part.read_bytes(), 6))
+        elif layout == "zstd":
+            with xopen(folder / f"{part.name}.zst", "wb", compresslevel=3, threads=0) as file:
+                file.write(part.read_bytes())
         elif layout == "parquet":
             pq.write_table(
                 pa.table({"text": list(texts_of(part))}), folder / f"{part.stem}.parquet", row_group_size=1000

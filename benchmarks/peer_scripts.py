@@ -1,7 +1,8 @@
 """What a user of each peer would write: python peer_scripts.py PEER INPUT TOKENIZER_JSON OUTPUT [EVALS]
 
-Each leaves uint16 ids in files that end in .ds. Their sorted order is the input's, except in the two scripts that clean
-a corpus. Those list the kept documents in files that end in .kept, and skip tokenizing if TOKENIZER_JSON is -.
+Each leaves ids of the narrowest type in files that end in .ds. Their sorted order is the input's, except in the two
+scripts that clean a corpus. Those list the kept documents in files that end in .kept, and skip tokenizing if
+TOKENIZER_JSON is -.
 """
 
 import json
@@ -24,9 +25,11 @@ def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
     import gigatoken
 
     loaded = gigatoken.Tokenizer(tokenizer)
+    id_type = np.uint16 if loaded.vocab_size <= 2**16 else np.uint32
+    source = gigatoken.ParquetFileSource if files[0].suffix == ".parquet" else gigatoken.JsonlFileSource
     for first in range(0, len(files), FILES_AT_ONCE):
-        documents = loaded.encode_files(gigatoken.JsonlFileSource(files[first : first + FILES_AT_ONCE]))
-        awkward.flatten(documents).to_numpy().astype(np.uint16).tofile(output / f"{first:05d}.ds")
+        documents = loaded.encode_files(source(files[first : first + FILES_AT_ONCE]))
+        awkward.flatten(documents).to_numpy().astype(id_type, copy=False).tofile(output / f"{first:05d}.ds")
 
 
 def with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:

@@ -1,39 +1,22 @@
-"""How the whole command's cost follows the workers, the input and the options."""
+"""How the whole command's cost follows the workers and the options."""
 
-import itertools
 import json
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from .jobs import digest_of, tokenize
-from .measuring import TOKENBEAM, command_cost, median_cost, parts_of
-
-
-def _lines(corpus: str) -> Iterator[bytes]:
-    for part in parts_of(corpus):
-        with part.open("rb") as lines:
-            yield from lines
+from .measuring import TOKENBEAM, command_cost, median_cost
 
 
 def run(corpus: str, tokenizer: str, rounds: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        tenth, tenfold, ten_lines, out = (Path(scratch, it) for it in ("tenth.jsonl", "tenfold", "ten.jsonl", "out"))
-        with tenth.open("wb") as every_tenth:
-            every_tenth.writelines(itertools.islice(_lines(corpus), 0, None, 10))
-        # Memory follows the longest record, so both sizes have the same records.
-        tenfold.mkdir()
-        for number in range(10):
-            shutil.copyfile(tenth, tenfold / f"{number}.jsonl")
+        ten_lines, out = Path(scratch, "ten.jsonl"), Path(scratch, "out")
         ten_lines.write_text('{"text": "Hello world"}\n' * 10)
         cases = {
             "ten lines": [ten_lines],
-            "a tenth": [tenth],
-            "that ten times": [tenfold],
             "shuffled and packed": [corpus, "--shuffle", 1, "--pack", 4096],
             "one worker": [corpus, "--workers", 1],
             "two workers": [corpus, "--workers", 2],
@@ -56,8 +39,6 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
         f"two workers against one, start-up aside: "
         f"{(cost['one worker'].seconds - start) / (whole.seconds - start):.2f}, {same}"
     )
-    time, memory = (all_of_it / part for all_of_it, part in zip(cost["that ten times"], cost["a tenth"], strict=True))
-    print(f"ten times the input: {time:.2f} times the time, {memory:.2f} times the memory")
     print(f"shuffled and packed: {cost['shuffled and packed'].seconds / whole.seconds:.2f} times the plain job")
     print(f"plan estimates {estimate:,} tokens of {tokens:,}: {estimate / tokens - 1:+.1%}")
 

@@ -28,7 +28,9 @@ _YES, _NO = ("true", "yes", "1"), ("false", "no", "0", "none", "")
 
 
 def runner_kind(options: "PipelineOptions") -> str:
-    name = str(options.get_all_options()["runner"] or "DirectRunner").rpartition(".")[2]
+    from apache_beam.options.pipeline_options import StandardOptions
+
+    name = str(options.view_as(StandardOptions).runner or "DirectRunner").rpartition(".")[2]
     kinds = {runner.lower().removesuffix("runner"): kind for runner, kind in _RUNNERS.items()}
     if "dask" in name.lower():
         raise ConfigError("DaskRunner can report success after dropping part of a job, so it is refused.", "runner")

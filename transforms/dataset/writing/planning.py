@@ -81,7 +81,7 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[ShardTask 
             info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard, output.packing)
             shards.append(ShardTask(split, shard, slices, info, plan_id))
     tasks: list[ShardTask | RejectsTask | DuplicatesTask] = [
-        *(_with_own_files(shards, totals) if may_spend(launch) else shards),
+        *(_with_own_files(shards, totals) if may_spend(launch) and output.even_shards else shards),
         *list_tasks(totals),
     ]
     paths = [path for task in tasks for path in task.paths(output)]
