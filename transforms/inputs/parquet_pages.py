@@ -101,15 +101,22 @@ class Chunk:
         return np.array(lengths, np.int64)
 
     def levels_in(self, page: Page) -> Levels:
-        """Of a column in a list, which has both kinds of level."""
+        """A column that is in no list has no repetitions, and one that cannot be null has no definitions."""
         content, levels = self._content(page), []
         greatest = self.column.max_repetition_level, self.column.max_definition_level
         for size, most in zip(page.level_bytes, greatest, strict=True):
-            if page.kind == _DATA:
+            if page.kind == _DATA and most:
                 size, content = int.from_bytes(content[:4], "little"), content[4:]
             levels.append(Numbers(content[:size], most.bit_length()))
             content = content[size:]
         return Levels(levels[0], levels[1], content)
+
+    def indices_in(self, page: Page) -> np.ndarray:
+        """The entries of the dictionary that the page's values are."""
+        _, definitions, rest = self.levels_in(page)
+        most = self.column.max_definition_level
+        present = np.count_nonzero(definitions.take(page.values) == most) if most else page.values
+        return Numbers(rest[1:], rest[0] if rest else 0).take(int(present))
 
     def _read(self, position: int, size: int) -> bytes:
         self._stream.seek(position)

@@ -34,6 +34,7 @@ _LARGE_GROUP_BYTES = 128 << 20
 _FEW_ROWS = 8
 _LARGE_PAGE_BYTES = 32 << 20
 _ITEMS_AT_ONCE = 1 << 18
+_BYTES_WORTH_A_SHORT_CUT = 1 << 20
 
 
 class _Stretch(NamedTuple):
@@ -94,7 +95,8 @@ class RowGroup:
             if column.is_text and could_fill_the_room:
                 if "DELTA_BYTE_ARRAY" in chunk.encodings:
                     most = min(most, _ROWS_OF_UNKNOWN_SIZE)
-                value_bytes += column.longest_in_dictionary()
+                if not column.hardly_repeats((self._room + _LARGE_PAGE_BYTES) // len(self._columns)):
+                    value_bytes += column.longest_in_dictionary()
             if stored > _LARGE_GROUP_BYTES:
                 most = min(most, _ROWS_OF_A_LARGE_GROUP)
             row_bytes += items * value_bytes
@@ -155,6 +157,21 @@ class _Column:
 
     def longest_in_dictionary(self) -> int:
         return int(self._lengths.max(initial=0))
+
+    def hardly_repeats(self, room: int) -> bool:
+        """Whether all rows that use the dictionary fit the room, as their indices alone show.
+
+        Arrow puts the first thousand texts there however long they are, so its lengths would cost as much as reading.
+        """
+        if not self._dictionary or self.chunk.column.max_repetition_level or self._dictionary.size > room:
+            return False
+        if self._dictionary.size < _BYTES_WORTH_A_SHORT_CUT or self.chunk.metadata.num_values > _ITEMS_AT_ONCE:
+            return False
+        pages = [page for page in self.chunk.pages() if page.uses_dictionary and not page.is_dictionary]
+        if any(page.size > _BYTES_WORTH_A_SHORT_CUT or page.values > _ITEMS_AT_ONCE for page in pages):
+            return False
+        _, uses = np.unique(np.concatenate([[], *map(self.chunk.indices_in, pages)]), return_counts=True)
+        return int(uses.max(initial=0)) * self._dictionary.size <= room
 
     def pages_too_large(self, held: int) -> PastLimit:
         found = f"with column {quoted(self.chunk.column.path)}, the pages that are decoded together take {held:,} bytes"

@@ -29,8 +29,9 @@ from .spreading import spread
 _NO_RECEIPT = b""
 # Up to here, one worker sorts the hashes and surveys the mix sooner than a runner starts the steps that share them out.
 _SMALL_INPUT_BYTES = 2 << 30
-# Up to here, a shuffle needs one round. If the input is packed so tightly that it needs more, one worker does those.
-_ONE_ROUND_INPUT_BYTES = 256 << 20
+# Up to here, a shuffle needs one round, and two. If the input is packed so tightly that it needs more, one worker does
+# those.
+_INPUT_BYTES_OF_ROUNDS = 256 << 20, 16 << 30
 
 
 class _Progress(NamedTuple):
@@ -66,7 +67,7 @@ def write_batches(inputs: Sequence[beam.PCollection], launch: Launch, job: JobSp
         draws = progress.then(mixing.survey_alone, launch) if is_small else _survey_everywhere(progress, launch)
         progress = _Progress(_everywhere(draws, "Mix", launch), mixing.collect, "PlanAfterMix")
     if launch.output.seed is not None:
-        rounds = 1 if input_bytes <= _ONE_ROUND_INPUT_BYTES else shuffle.ROUNDS
+        rounds = next((n for n, most in enumerate(_INPUT_BYTES_OF_ROUNDS, 1) if input_bytes <= most), shuffle.ROUNDS)
         tables = _sort(progress.then(shuffle.plan_shuffle, launch), "Shuffle", launch, rounds)
         progress = _Progress(tables, shuffle.collect, "PlanShards")
     tasks = progress.then(planning.plan_files, launch)

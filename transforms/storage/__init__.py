@@ -117,11 +117,9 @@ def read_spans(spans: Sequence[Span]) -> Iterator[pa.Buffer]:
 
 
 def _read_local_span(span: Span) -> pa.Buffer:
-    if span.size < _BYTES_WORTH_MAPPING:
-        return pa.py_buffer(read_range(span.path, span.start, span.size))
-    with pa.memory_map(span.path) as mapped:
-        mapped.seek(min(span.start, mapped.size()))
-        return mapped.read_buffer(span.size)
+    with pa.OSFile(span.path) if span.size < _BYTES_WORTH_MAPPING else pa.memory_map(span.path) as file:
+        file.seek(min(span.start, file.size()))
+        return file.read_buffer(span.size)
 
 
 def create(path: str, scratch_folder: str) -> contextlib.AbstractContextManager[BinaryIO]:

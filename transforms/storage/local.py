@@ -8,6 +8,8 @@ from typing import BinaryIO
 
 from .store import FileInfo, naming_full_disk
 
+_WRITTEN_AT_ONCE = 1 << 20  # the system caches large writes in large pages, which is quicker
+
 
 def stat(path: str) -> FileInfo | None:
     try:
@@ -46,7 +48,7 @@ def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
     for name in (scratch_path, path):
         os.makedirs(os.path.dirname(name), exist_ok=True)
     try:
-        with naming_full_disk(path), open(scratch_path, "wb") as stream:
+        with naming_full_disk(path), open(scratch_path, "wb", _WRITTEN_AT_ONCE) as stream:
             yield stream
         os.replace(scratch_path, path)
     except BaseException:

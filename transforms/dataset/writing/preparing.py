@@ -211,8 +211,9 @@ def prepare(output: OutputSpec, batch: Batch) -> Prepared:
     splits = splits_of(output, selected, digests)
     if splits.any():
         receipt = receipt._replace(train_tokens=batch.by_file(token_counts * (splits == 0)))
+    stored_ids = batch.stored_ids if output.seed is None else None  # a shuffle cuts each table into buckets
     rows = [
-        it._replace(task=batch.origin.task, ids=IdSpan.in_input(it.table, output.tokens.ids, batch.stored_ids))
+        it._replace(task=batch.origin.task, ids=IdSpan.in_input(it.table, output.tokens.ids, stored_ids))
         for it in _by_split(output, table, splits, batch.origin.job_bytes)
     ]
     return Prepared(receipt, rows, lists[0], lists[1], lists[2], hashes if hashes and hashes.table.num_rows else None)

@@ -59,6 +59,8 @@ def _clear_up_after(earlier: Claim, launch: Launch) -> Start:
         if earlier.identity != identity:  # only the mix differs
             for folder in ("done", "dataset", dedup.FOLDER, mixing.FOLDER, shuffle.FOLDER, spending.FOLDER):
                 storage.delete_tree(f"{staging}/{folder}")
+        if _data_stopped(earlier, staging):
+            storage.delete_tree(f"{staging}/{spending.FOLDER}")
         # What a killed attempt left may be the very thing that fills the disk.
         storage.delete_tree(f"{staging}/attempts")
         storage.delete_tree(f"{staging}/started")

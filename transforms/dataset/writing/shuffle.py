@@ -36,7 +36,7 @@ from ..manifest import StoredFile
 from .launch import Launch
 from .shard_cuts import blocks_per_table, group_by_size
 from .spending import all_present_or_spent
-from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_staged, write_staged
+from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_joined, write_staged
 from .workspace import Workspace
 
 FOLDER = "shuffled"
@@ -104,11 +104,9 @@ class ShuffleTask(NamedTuple):
 
     def _sort(self, workspace: Workspace, name: str) -> _Sorted:
         group = self.group
-        tables = list(read_staged(workspace.staging, group.members, None if group.finish else workspace.schema()))
-        if not tables:
+        table = read_joined(workspace.staging, group.members, None if group.finish else workspace.schema())
+        if table is None:
             return _Sorted([], [])
-        table = pa.concat_tables(tables)
-        del tables
         table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
         if group.blocks and group.finish:
             unstaged = group.finish(table)

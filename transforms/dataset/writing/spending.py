@@ -1,18 +1,23 @@
-"""Deletes staged files as soon as their shard is written, and leaves a note in place of each for a resume.
+"""Deletes staged files as soon as nothing needs them, and leaves notes in their place for a resume.
 
-The next shard then fits into the room that they took, both on the disk and in the system's cache.
+The next shard then fits into the room that they took, both on the disk and in the system's cache. If what was
+made of a file is lost after all, the next run forgets the notes and does that work again.
 """
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ... import storage
 from ..folder import is_present
 from ..manifest import StoredFile
 from .launch import Launch
+from .output import OutputSpec
 from .published import Published
+from .staged_files import FIRST_FOLDER
 from .workspace import Workspace
 
 FOLDER = "spent"
+_ALL_SHUFFLED = f"{FOLDER}/all-shuffled"
 
 
 def may_spend(launch: Launch) -> bool:
@@ -29,12 +34,31 @@ def spend(workspace: Workspace, task: str, paths: Sequence[str]) -> None:
         storage.delete([f"{workspace.staging}/{path}"])
 
 
+class SpendUnshuffledTask(NamedTuple):
+    """Once the rows have been shuffled, the files that they were first staged in are needed only for their rejects."""
+
+    kept: frozenset[str]
+
+    def paths(self, output: OutputSpec) -> list[str]:
+        return []
+
+    def perform(self, workspace: Workspace) -> list[Published]:
+        workspace.save(_ALL_SHUFFLED, True)
+        files = {file.path for file in storage.list_tree(f"{workspace.staging}/{FIRST_FOLDER}")}
+        storage.delete(files.difference(f"{workspace.staging}/{path}" for path in self.kept))
+        return []
+
+
 def all_present_or_spent(launch: Launch, files: Iterable[StoredFile]) -> bool:
-    """A spent file counts only while its shard is still there."""
+    """A file that went into one shard counts only while that is still there."""
     workspace = Workspace(launch)
 
     def is_spent(file: StoredFile) -> bool:
-        task = workspace.find(f"{FOLDER}/{file.path}", str) if may_spend(launch) else None
+        if not may_spend(launch):
+            return False
+        if file.path.startswith(f"{FIRST_FOLDER}/") and workspace.find(_ALL_SHUFFLED, bool):
+            return True
+        task = workspace.find(f"{FOLDER}/{file.path}", str)
         return bool(task and workspace.find_published(task, Published))
 
     return all(is_present(launch.staging, file) or is_spent(file) for file in files)

@@ -37,6 +37,8 @@ ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"
 PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
 _WORD_BYTES = 8
 
+#: Where rows are staged first.
+FIRST_FOLDER = "parts"
 BUCKET_BITS = 6
 BUCKETS = 1 << BUCKET_BITS
 
@@ -182,7 +184,7 @@ def _write_frames(
         for number, table in tables.items():
             first, end = starts[number][bucket : bucket + 2]
             if end > first:
-                sizes[number] += frames.add(number, table.slice(first, end - first))
+                sizes[number] += frames.add(number, table.slice(first, end - first), level is not None)
         edges.append(frames.position)
     return edges, sizes
 
@@ -195,13 +197,17 @@ class _FrameWriter:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream, self._checksum, self.position = stream, 0, stream.tell()
 
-    def add(self, number: int, table: pa.Table) -> int:
+    def add(self, number: int, table: pa.Table, is_bucket: bool) -> int:
         """Gives the size of the table's stream."""
         self._checksum = 0
         self.write(number.to_bytes(_WORD_BYTES, "little"))
         start = self.position
-        with pa.ipc.new_stream(pa.PythonFile(self, "w"), table.schema) as writer:
+        # A bucket is small, and the calls for its many parts would cost more than joining them.
+        sink = pa.BufferOutputStream() if is_bucket else pa.PythonFile(self, "w")
+        with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
+        if is_bucket:
+            self.write(sink.getvalue())
         size = self.position - start
         self.write(self._checksum.to_bytes(_WORD_BYTES, "little"))
         return size
@@ -222,7 +228,17 @@ def read_staged(
 
     With `blank_ids`, ids that lie in another file are not read, and are all 0.
     """
+    return (_placed([found], schema) for found in _read_tables(staging, wanted, blank_ids))
 
+
+def read_joined(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None) -> pa.Table | None:
+    """As `read_staged`, in one table, which is much quicker for hundreds of small ones. None if none has rows."""
+    runs = itertools.groupby(_read_tables(staging, wanted, blank_ids=False), lambda found: found[1].schema)
+    tables = [_placed(list(run), schema) for _, run in runs]
+    return pa.concat_tables(tables) if tables else None
+
+
+def _read_tables(staging: str, wanted: Sequence[StagedRows], blank_ids: bool) -> Iterator[tuple[StagedRows, pa.Table]]:
     def span_of(rows: StagedRows) -> storage.Span:
         offsets = rows.offsets()
         return storage.Span(f"{staging}/{rows.path}", offsets[0], offsets[-1])
@@ -243,7 +259,7 @@ def read_staged(
             if rows.ids:
                 tables = [rows.ids.put_into(it, it[TOKENS].to_numpy(), next(id_contents)) for it in tables]
             if tables:
-                yield _placed(rows, tables, schema)
+                yield rows, pa.concat_tables(tables) if len(tables) > 1 else tables[0]
 
 
 def _read_ids(staging: str, spans: Sequence[IdSpan]) -> Iterator[pa.Buffer]:
@@ -280,10 +296,11 @@ def discard_damaged(path: str) -> DataError:
     )
 
 
-def _placed(rows: StagedRows, tables: list[pa.Table], schema: pa.Schema | None) -> pa.Table:
-    table = pa.concat_tables(tables)
-    bases = {FILE: rows.file_base, POSITION: rows.line_base, ORIGIN: rows.origin_base, BATCH: rows.batch}
-    for name, base in bases.items():
-        if base and name in table.column_names:
-            table = with_column(table, name, pc.add(table[name], pa.scalar(base, table[name].type)))
+def _placed(found: Sequence[tuple[StagedRows, pa.Table]], schema: pa.Schema | None) -> pa.Table:
+    table, row_counts = pa.concat_tables(table for _, table in found), [table.num_rows for _, table in found]
+    bases = np.array([(it.file_base, it.line_base, it.origin_base, it.batch) for it, _ in found]).T
+    for name, of_tables in zip((FILE, POSITION, ORIGIN, BATCH), bases, strict=True):
+        if of_tables.any() and name in table.column_names:
+            of_rows = pa.array(of_tables.repeat(row_counts), table[name].type)
+            table = with_column(table, name, pc.add(table[name], of_rows))
     return table if schema is None or table.schema == schema else conform_table(table, schema)
