@@ -31,6 +31,7 @@ import tokenizers
 import toktok
 
 BATCH_BYTES = 8_000_000
+PEERS_MEASURED_AGAIN = 3  # the others run only once
 # Two peers take no file. Their own vocabularies are found by the number of ids.
 BUNDLED = {128_256: "llama3", 151_669: "qwen3", 200_019: "o200k_harmony"}
 TINY = pa.array(["A first call may import a library."], pa.large_string())
@@ -141,9 +142,11 @@ def run(corpora: list[str], sources: list[str], megabytes: int, rounds: int) -> 
         for source in sources:
             ours, *peers = every = list(contenders(source))
             digests = {it.name: hashlib.sha256() for it in every}
-            # In turn, so that a noisy neighbour slows all alike.
-            speeds = [[measure(it, batches, None if n else digests[it.name]) for it in every] for n in range(rounds)]
-            our_speed, *others = map(statistics.median, zip(*speeds, strict=True))
+            speeds = {it.name: [measure(it, batches, digests[it.name])] for it in every}
+            fastest = sorted(peers, key=lambda peer: speeds[peer.name])[-PEERS_MEASURED_AGAIN:]
+            for it in [ours, *fastest] * (rounds - 1):  # in turn, so that a noisy neighbour slows all alike
+                speeds[it.name].append(measure(it, batches, None))
+            our_speed, *others = map(statistics.median, speeds.values())
             print(
                 f"{source} on {Path(corpus).name}: tokenbeam {our_speed:.0f} MB/s, "
                 f"{our_speed / max(others):.2f} times the fastest peer"

@@ -52,7 +52,15 @@ def test_a_gibibyte(s3, gateway, gpt2, cli):
             path = f"/{BUCKET}/{name}/{file['path']}"
             assert (uploads[path], bytes_written(requests, path)) == (1, file["bytes"])
         storage.delete_tree(f"{s3}/{name}")
-    storage.delete_tree(f"{s3}/in")
+
+    gateway.requests.clear()
+    cli("tokenize", f"{s3}/in", "--tokenizer", gpt2, "--output", f"{s3}/uneven", "--uneven-shards")
+    requests = [it for it in gateway.requests if "x-amz-copy-source" not in it.headers]
+    size = sum(file["bytes"] for file in json.loads(storage.read_bytes(f"{s3}/uneven/manifest.json"))["files"])
+    assert 0.99 * size < bytes_written(requests, "/uneven/") + bytes_read(requests, "/uneven/") < 1.1 * size
+    cli("verify", f"{s3}/uneven")
+    for name in ("uneven", "in"):
+        storage.delete_tree(f"{s3}/{name}")
 
 
 def test_only_the_wanted_column_of_a_parquet_file_is_read(s3, gateway, gpt2, cli, tmp_path):

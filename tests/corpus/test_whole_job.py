@@ -72,7 +72,7 @@ def test_it_equals_the_model_and_can_be_traced(job, cli):
 def test_a_config_with_every_step_spread_over_three_workers(job, cli, tmp_path, monkeypatch):
     (tmp_path / "a.yaml").write_text(cli(*command(tmp_path / "out", "--print-config")))
     monkeypatch.setattr(write_graph, "_SMALL_INPUT_BYTES", 0)
-    monkeypatch.setattr(write_graph, "_ONE_ROUND_INPUT_BYTES", 0)
+    monkeypatch.setattr(write_graph, "_INPUT_BYTES_OF_ROUNDS", ())
     assert "epochs" in cli("plan", tmp_path / "a.yaml")
     cli("run", tmp_path / "a.yaml", "--workers", 3)
     assert data_files(tmp_path / "out") == job.files

@@ -202,3 +202,21 @@ def test_a_changed_byte_in_a_page_is_never_a_crash(monkeypatch, tmp_path):
         assert len(result.rows) == 9 or result.rejects
         outcomes.add(len(result.rejects))
     assert {0, 1} <= outcomes
+
+
+@pytest.mark.parametrize("options", [{}, {"data_page_version": "2.0"}, {"required": True}])
+@pytest.mark.parametrize(("repeats", "looks"), [(1, False), (2, False), (200, True)])
+def test_a_dictionary_is_looked_into_only_if_its_entries_repeat(
+    tmp_path, small_limits, monkeypatch, options, repeats, looks
+):
+    monkeypatch.setattr(parquet_sizes, "_BYTES_WORTH_A_SHORT_CUT", 1000)
+    lengths_in, looked = Chunk.lengths_in, []
+    monkeypatch.setattr(Chunk, "lengths_in", lambda *given: looked.append(1) or lengths_in(*given))
+    is_required = "required" in options
+    texts = [*map(str, range(50)), *["x" * 10_000] * repeats, *([] if is_required else [None] * 5)]
+    schema = pa.schema([pa.field("text", pa.string(), nullable=not is_required)])
+    pq.write_table(pa.table([texts], schema=schema), tmp_path / "a.parquet", **({} if is_required else options))
+    steps = steps_of(tmp_path / "a.parquet")
+    assert pa.concat_tables(steps)["text"].to_pylist() == texts
+    assert max(step.nbytes for step in steps) < 1.5 * LARGE_PAGE
+    assert bool(looked) == looks

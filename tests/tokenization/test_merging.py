@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.support.vocabularies import assert_same, byte_level, reference, write_tokenizer
+from transforms import ConfigError
 from transforms.tokenization import load_tokenizer
 
 BYTES = [bytes([byte]) for byte in range(256)]
@@ -51,3 +52,66 @@ def test_a_neighbour_may_take_part_of_a_character(tmp_path, seed):
     tokens = list(dict.fromkeys([*BYTES, *(left + right for left, right in rules)]))
     path = write_tokenizer(tmp_path, byte_level(use_regex=False), tokens=tokens, merges=rules)
     assert_same(texts, load_tokenizer(path).encode_batch(texts), reference(path)(texts))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_vocabulary_that_lists_every_way_to_make_each_token(tmp_path, seed):
+    """Most of those rules never apply, and some tokens are never reached. Some are too long to tell."""
+    rng = random.Random(seed)
+    made = [b"a", b"b", b"c"]
+    while len(made) < 120:
+        made = list(dict.fromkeys([*made, (rng.choice(made) + rng.choice(made[:8]))[:12]]))
+    made = list(dict.fromkeys([*made, *(b"a" * 2**n for n in range(10)), b"a" * 384, b"abcabcabcabcabcab"]))
+    tokens, known = list(dict.fromkeys([*BYTES, *made])), set(made)
+    rules = [(it[:cut], it[cut:]) for it in made for cut in range(1, len(it)) if {it[:cut], it[cut:]} <= known]
+    if seed % 3 == 0:
+        rng.shuffle(rules)
+    model = {"ignore_merges": seed % 2 == 0}
+    path = write_tokenizer(tmp_path, byte_level(), tokens=tokens, merges=rules * 2, model=model)
+    texts = [b"".join(rng.choices(made, k=rng.choice([1, 2, 5]))).decode() for _ in range(300)] + [
+        *map(bytes.decode, made)
+    ]
+    assert_same(texts, load_tokenizer(path).encode_batch(texts), reference(path)(texts))
+
+
+def with_merges(folder, text):
+    path = write_tokenizer(folder, tokens=[*BYTES, b"ab", b"abc", b'a"'], merges=[])
+    path.write_text(path.read_text().replace('"merges": []', text))
+    return path
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"merges": ["a b", "ab c", "a \\""]',
+        '"merges" :\n[ [ "a" , "\\u0062" ] ,\r\n["ab","c"],["a","\\""]\t]',
+        '"merges": ["a \\""], "merges": ["a b", "ab c", "a \\""]',
+        '"other": {"merges": []}, "m\\u0065rges": ["a b", "ab c", "a \\""]',
+    ],
+)
+def test_merges_are_found_however_the_json_is_laid_out(tmp_path, text):
+    tokenizer = load_tokenizer(with_merges(tmp_path, text))
+    assert (tokenizer.engine, tokenizer.encode("abc")) == ("compiled", [257])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('"merges": ["a b", "a x y"]', "merge 2: expected two tokens"),
+        ('"merges": [["a", "b"], ["a"]]', "merge 2: expected two tokens"),
+        ('"merges": [["a", "b", "c"]]', "merge 1: expected two tokens"),
+        ('"merges": ["a b", "b c"]', 'merge 2: "bc" is not in the vocabulary'),
+        ('"merges": [["a", "b"], ["zz", "c"]]', 'merge 2: "zz" is not in the vocabulary'),
+        ('"merges": ["a b",]', "not valid JSON"),
+    ],
+)
+def test_a_bad_merge_in_json_is_named(tmp_path, text, message):
+    with pytest.raises(ConfigError, match=message):
+        load_tokenizer(with_merges(tmp_path, text))
+
+
+def test_ids_that_outgrow_the_room_that_was_made_for_them(tmp_path):
+    tokenizer = load_tokenizer(write_tokenizer(tmp_path, tokens=[*BYTES, b"aa"], merges=[(b"a", b"a")]))
+    texts = ["aa" * 100_000, "bc" * 200_000, "", "aa"]
+    batches = [tokenizer.encode_batch([text]) for text in texts]
+    assert [it[0].as_py() for it in batches] == [[256] * 100_000, [98, 99] * 200_000, [], [256]]

@@ -19,6 +19,7 @@ def spread(tasks: beam.PCollection, label: str) -> beam.PCollection:
     So where all workers are threads of one process, the tasks wait in a queue, and each worker gets a ticket for it.
     """
     threads = threads_of(tasks.pipeline)
+    some_worker_is_idle.clear()  # of an earlier pipeline
     if threads < 2:
         return tasks | label >> beam.Reshuffle()
     tickets = tasks | f"QueueFor{label}" >> beam.ParDo(_QueueFn(threads))

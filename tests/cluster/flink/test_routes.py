@@ -48,6 +48,12 @@ def test_a_split_shuffled_and_packed_job_with_rejects(flink, route, tokenize, tm
     assert "Resuming" not in output
 
 
+def test_uneven_shards(flink, tokenize, tmp_path, cli):
+    cli(*tokenize("local"), "--uneven-shards")
+    launch(flink, *TOKENBEAM, *tokenize("flink"), "--uneven-shards", *through_master(flink))
+    assert data_files(tmp_path / "flink") == data_files(tmp_path / "local")
+
+
 def test_a_job_with_two_sources(flink, archives, tmp_path, cli):
     stories = write(tmp_path / "stories.jsonl", jsonl(sentences(100)))
     command = ["run", ROOT / "configs/two_sources.yaml", f"--var=input={stories}", f"--var=captions={archives}"]
@@ -64,9 +70,8 @@ def test_a_whole_corpus_and_then_a_remix_of_it(flink, tmp_path, cli, monkeypatch
     command = ["tokenize", *model.FLAGS, "--tokenizer", SMALL_TOKENIZER, "--format", "mds", "olmo", "webdataset"]
     cli(*command, "--output", "local")
     # With every step spread over the workers, as in a large job.
-    as_if_large = (
-        "from transforms.steps import write_graph as it; it._SMALL_INPUT_BYTES = it._ONE_ROUND_INPUT_BYTES = 0"
-    )
+    as_if_large = "from transforms.steps import write_graph as it; it._SMALL_INPUT_BYTES = 0"
+    as_if_large += "; it._INPUT_BYTES_OF_ROUNDS = ()"
     large = [sys.executable, "-c", f"{as_if_large}; from beam_pipelines.__main__ import main; main()"]
     launch(flink, *large, *command, "--output", "flink", *through_master(flink))
     model.check(tmp_path / "flink", documents)

@@ -28,9 +28,13 @@ def may_spend(launch: Launch) -> bool:
     return bool(launch.identity) and not (storage.is_url(launch.path) or launch.output.dedup or launch.output.mix)
 
 
+def _note_for(path: str) -> str:
+    return f"{FOLDER}/{path.rpartition('/')[2]}"
+
+
 def spend(workspace: Workspace, task: str, paths: Sequence[str]) -> None:
     for path in paths:
-        workspace.save(f"{FOLDER}/{path}", task)
+        workspace.save(_note_for(path), task)
         storage.delete([f"{workspace.staging}/{path}"])
 
 
@@ -58,7 +62,7 @@ def all_present_or_spent(launch: Launch, files: Iterable[StoredFile]) -> bool:
             return False
         if file.path.startswith(f"{FIRST_FOLDER}/") and workspace.find(_ALL_SHUFFLED, bool):
             return True
-        task = workspace.find(f"{FOLDER}/{file.path}", str)
+        task = workspace.find(_note_for(file.path), str)
         return bool(task and workspace.find_published(task, Published))
 
     return all(is_present(launch.staging, file) or is_spent(file) for file in files)
