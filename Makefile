@@ -1,4 +1,6 @@
 # Each target installs what it needs, into .venv and .tools.
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
 PYTHON ?= python3
 BIN := .venv/bin
 COMPILED := $(shell find transforms -name '*.pyx' -o -name '*.pxd' -o -name '*.h') setup.py
@@ -12,11 +14,16 @@ CONDA ?= $(firstword $(foreach it,micromamba mamba conda,$(shell command -v $(it
 CLANG ?= clang++
 FUZZ_SECONDS ?= 600
 FUZZ_PARSERS ?= json tar cast
+INSTALL_STEPS := sed -un -e 's/^Building wheels.*/  Compiling the tokenizer core./p' \
+	-e 's/^Installing collected packages.*/  Unpacking the packages./p'
 
 .PHONY: run test lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
+	@echo "Tokenizing out/samples/stories.jsonl with GPT-2, as configs/quickstart.yaml says."
 	$(BIN)/tokenbeam run configs/quickstart.yaml
+	$(BIN)/tokenbeam show out/quickstart --token 1
+	@echo "For your own data, run: . .venv/bin/activate; tokenbeam tokenize --help"
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist worksteal
@@ -68,19 +75,23 @@ bench-setup: .venv/installed-dev .tools/seaweedfs
 	$(BIN)/pip install -q --no-deps --upgrade --target .tools/tokenizers-1 'tokenizers>=1,<2'
 
 .venv/installed: pyproject.toml $(COMPILED)
-	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e .
-	touch $@
+	@echo "Installing tokenbeam into .venv. This happens once, and takes about three minutes."
+	@test -d .venv || $(PYTHON) -m venv .venv
+	@echo "  Downloading Apache Beam and the other packages."
+	@$(BIN)/pip install --disable-pip-version-check -e . | $(INSTALL_STEPS)
+	@touch $@
 
 .venv/installed-dev: pyproject.toml $(COMPILED)
-	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[dev]'
+	@echo "Installing tokenbeam and its test tools into .venv. This takes a few minutes."
+	@test -d .venv || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --disable-pip-version-check -e '.[dev]' | $(INSTALL_STEPS)
 	@# Only their readers and writers of files and TRL's chat templates are used, so PyTorch is left out.
 	$(BIN)/pip install -q --no-deps megatron-core mosaicml-streaming ai2-olmo-core 'trl==1.20.*'
 	touch .venv/installed $@
 
 out/samples: | .venv/installed
-	$(BIN)/python configs/make_samples.py $@
+	@echo "Making up some sample data in $@."
+	@$(BIN)/python configs/make_samples.py $@
 
 build/fuzz/%: tests/native/fuzz_guided.cpp $(wildcard tests/native/*.h) $(filter %.h,$(COMPILED))
 	$(if $(shell command -v $(CLANG)),,$(error Fuzzing needs clang with libFuzzer. On Debian: apt install clang libclang-rt-dev))

@@ -42,7 +42,7 @@ def run(arguments: Sequence[str]) -> int:
         if "--verbose" in arguments:
             traceback.print_exc()
         if isinstance(error, UserError):
-            print_status(f"Error: {error.worded(spelling_for(arguments[0]))}", error.details)
+            print_status(f"Error: {error.worded(spelling_for(arguments))}", error.details)
         elif isinstance(error, JobFailed):
             print_status(f"Error: {error.reason}", error.advice)
         elif isinstance(error, MemoryError):

@@ -7,8 +7,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from apache_beam.runners.direct.direct_runner import SwitchingDirectRunner
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 import transforms
 from transforms.steps.catalog import step_types
@@ -31,9 +29,8 @@ def samples(tmp_path_factory):
 def test_example(name, samples, monkeypatch, capsys):
     monkeypatch.chdir(samples)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    # The default runner would try to download Prism.
-    monkeypatch.setattr(SwitchingDirectRunner, "run_pipeline", lambda _, *job: FnApiRunner().run_pipeline(*job))
     code, shown = EXAMPLES[name]
+    assert "beam.Pipeline()" not in code  # Beam's default runner would download Prism
     exec(code, {"__name__": "example"})
     assert sorted(capsys.readouterr().out.splitlines()) == sorted(shown.splitlines()) != []
 
@@ -50,7 +47,35 @@ def test_every_option_of_every_transform_is_in_the_manual():
         )
 
 
+def without_code(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", without_code(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), (page, target)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", without_code(page)):
+            target = page.parent / path if path else page
+            assert target.exists(), (page, path)
+            assert not anchor or anchor in anchors_of(target), (page, path, anchor)
+
+
+def test_no_table_has_a_blank_cell():
+    rows = [(page.name, line) for page in PAGES for line in without_code(page).splitlines() if line.startswith("|")]
+    assert [row for row in rows if re.search(r"(?<!\\)\|\s*\|", row[1])] == []
+
+
+def test_the_readme_shows_what_make_run_prints(samples, monkeypatch, cli):
+    monkeypatch.chdir(samples)
+    recipe = re.search(r"^run:.*\n((\t.*\n)+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
+    commands = [
+        line.replace("configs/", f"{ROOT}/configs/") for line in re.findall(r"\$\(BIN\)/tokenbeam (.*)", recipe)
+    ]
+    printed = "".join(cli(*command.split()) for command in commands).replace(f"{samples}/", "")
+    shown = re.search(r"```text\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1].splitlines()
+    assert len(shown) > 4
+    assert [line for line in shown if line.removesuffix(" ...") not in printed] == []

@@ -1,60 +1,58 @@
 """`tokenbeam plan`."""
 
-import json
+import os
+import tempfile
+import uuid
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transforms import storage
-from transforms.errors import quoted
-from transforms.job import (
-    Estimate,
-    chat_tokenizers,
-    estimate,
-    input_files,
-    load_as_used,
-    passing_over,
-    tokenizers_with_remarks,
-)
+from transforms.job import chat_tokenizers, estimate, input_files, passing_over, tokenizers_with_remarks
 
-from ..config.document import read_config
-from ..display.masks import print_masked
-from ..display.terminal import amount, counted, duration, print_result, print_status, print_table
+from ..config.document import Config, read_config
+from ..display.estimate import estimate_as_json, print_estimate
+from ..display.terminal import amount, counted, print_json, print_result, print_status
 from ..display.tokenizer import choices_of, print_remarks
 from ..runners.options import Settings, available_cores
+from .tokenize import config_from
+
+if TYPE_CHECKING:
+    from ..config.blueprint import Prepared
 
 _LISTED_FILES = 5
-_SHOWN_ITEMS = 16
 
 
 @storage.one_launch()
-def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
-    config = read_config(path, variables)
+def plan_config(path: str, variables: Sequence[str], settings: Settings, as_json: bool) -> None:
+    _plan(read_config(path, variables), settings, as_json)
+
+
+@storage.one_launch()
+def plan_flags(flags: dict[str, Any], settings: Settings, as_json: bool) -> None:
+    never_made = os.path.join(tempfile.gettempdir(), uuid.uuid4().hex)
+    with config_from(flags | {"output": flags["output"] or never_made}, settings) as config:
+        _plan(config, settings, as_json, has_output=bool(flags["output"]))
+
+
+def _plan(config: Config, settings: Settings, as_json: bool, has_output: bool = True) -> None:
     from ..config.blueprint import Blueprint  # only now, so that a mistake in the file does not wait for Beam
     from ..runners.launch import check_launch
 
-    options = settings.beam_options(config)
-    blueprint = Blueprint(config)
-    check_launch(options, settings, blueprint.data_paths)
-    prepared = blueprint.prepare()
-    files = input_files(prepared.steps)
-    total = sum(file.size for file in files)
-    print_result(f"The config is valid. Input: {counted(len(files), 'file')}, {amount(total, 'B')}")
-    for file in files[:_LISTED_FILES]:
-        print_result(f"  {file.path} ({amount(file.size, 'B')})")
-    if len(files) > _LISTED_FILES:
-        print_result(f"  and {len(files) - _LISTED_FILES:,} more")
-    if passed_over := passing_over(prepared.steps):
-        print_result(passed_over)
+    options, blueprint = settings.beam_options(config), Blueprint(config)
+    paths = [path for path in blueprint.data_paths if has_output or path not in blueprint.output_paths]
+    check_launch(options, settings, paths)
+    prepared, workers = blueprint.prepare(), settings.workers or available_cores()
+    if not as_json:
+        _print_job(prepared, "config" if config.path else "job")
     for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
-        choices = choices_of(tokenizer, tokenizer in chat_tokenizers(prepared.steps))
-        print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices}")
         print_remarks(tokenizer, remarks, settings.own_flags)
     for warning in prepared.warnings():
         print_status(f"Warning: {warning}")
-    if prepared.job:
-        found = estimate(prepared.job)
-        _print_estimate(found, settings.workers or available_cores())
-        _print_sources(found)
+    if as_json:
+        found = estimate_as_json(estimate(prepared.job), workers) if prepared.job else None
+        print_json(_job_as_json(prepared) | {"estimate": found})
+    elif prepared.job:
+        print_estimate(estimate(prepared.job), workers)
         if prepared.job.output.dedup:
             print_result("A sample cannot show how many duplicates there are, so they are all still in the estimate.")
     else:
@@ -63,46 +61,24 @@ def plan(path: str, variables: Sequence[str], settings: Settings) -> None:
         )
 
 
-def _shortened(value: Any) -> str:
-    if isinstance(value, str):
-        return quoted(value, 100)
-    if isinstance(value, list) and len(value) > _SHOWN_ITEMS:
-        return f"{_as_json(value[:_SHOWN_ITEMS]).removesuffix(']')},...] ({len(value):,} items)"
-    return _as_json(value)[:200]
+def _print_job(prepared: "Prepared", noun: str) -> None:
+    files = input_files(prepared.steps)
+    total = sum(file.size for file in files)
+    print_result(f"The {noun} is valid. Input: {counted(len(files), 'file')}, {amount(total, 'B')}")
+    for file in files[:_LISTED_FILES]:
+        print_result(f"  {file.path} ({amount(file.size, 'B')})")
+    if len(files) > _LISTED_FILES:
+        print_result(f"  and {len(files) - _LISTED_FILES:,} more")
+    if passed_over := passing_over(prepared.steps):
+        print_result(passed_over)
+    for tokenizer, _ in tokenizers_with_remarks(prepared.steps):
+        choices = choices_of(tokenizer, tokenizer in chat_tokenizers(prepared.steps))
+        print_result(f"Tokenizer: {tokenizer.name} ({tokenizer.engine}), {choices}")
 
 
-def _as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-
-
-def _print_estimate(found: Estimate, workers: int) -> None:
-    for row, masked in found.examples:
-        print_result("A row:")
-        for name, value in row.items():
-            print_result(f"  {name}: {_shortened(value)}")
-        if masked and (used := masked.tokenizer).location:
-            print_result("Its text, with what is trained marked:")
-            print_masked(load_as_used(used.location, used.pattern, used.sha256).decode, masked.ids, masked.mask)
-    time = duration(found.worker_seconds / workers)
-    print_result(f"Sample: {amount(found.sample_bytes, 'B')}, {found.sample.balance()}")
-    print_result("Estimate:")
-    print_result(f"  documents {found.documents:,.0f}")
-    print_result(f"  tokens {found.tokens:,.0f}")
-    print_result(f"  disk {amount(found.disk_bytes, 'B')}, and {amount(found.peak_disk_bytes, 'B')} while the job runs")
-    print_result(f"  time {time} on {counted(workers, 'worker')} like this machine's cores, start-up aside")
-
-
-def _print_sources(found: Estimate) -> None:
-    given = found.targets or found.supplies
-    if len(given) > 1 or found.targets:
-        rows = [
-            [
-                name,
-                f"{has:,}",
-                f"{given[name]:,}",
-                f"{given[name] / max(sum(given.values()), 1):.1%}",
-                f"{given[name] / max(has, 1):.2f}",
-            ]
-            for name, has in found.supplies.items()
-        ]
-        print_table([["source", "has for train", "gives", "share", "epochs"], *rows])
+def _job_as_json(prepared: "Prepared") -> dict[str, Any]:
+    return {
+        "inputs": [{"path": file.path, "bytes": file.size} for file in input_files(prepared.steps)],
+        "tokenizers": [tokenizer for tokenizer, _ in tokenizers_with_remarks(prepared.steps)],
+        "warnings": list(filter(None, [passing_over(prepared.steps), *prepared.warnings()])),
+    }

@@ -1,5 +1,7 @@
 """`tokenbeam tokenize`."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -13,8 +15,9 @@ from ..runners.lean_start import without_unused_libraries
 from ..runners.options import Settings
 
 
-@storage.one_launch()
-def tokenize(flags: dict[str, Any], overwrite: bool, print_config: bool, settings: Settings) -> None:
+@contextlib.contextmanager
+def config_from(flags: dict[str, Any], settings: Settings) -> Iterator[Config]:
+    """Within the block, Beam may lack the libraries that such a job has no use for."""
     inputs = [*flags["inputs"], *(source.partition("=")[2] for source in flags["sources"]), *flags["decontaminate"]]
     for path in inputs:
         storage.refuse_too_many_names(path)  # without waiting for Beam
@@ -23,11 +26,17 @@ def tokenize(flags: dict[str, Any], overwrite: bool, print_config: bool, setting
         with importing_for_good():
             from ..config.chat_flags import take_chat_flags
             from ..config.flags import TokenizeFlags
-            from ..runners.launch import launch_config
 
-        chat = take_chat_flags(flags)
-        config = Config(TokenizeFlags(**flags, chat=chat).document(overwrite))
+        overwrite, chat = flags.pop("overwrite"), take_chat_flags(flags)
+        yield Config(TokenizeFlags(**flags, chat=chat).document(overwrite))
+
+
+@storage.one_launch()
+def tokenize(flags: dict[str, Any], print_config: bool, settings: Settings) -> None:
+    with config_from(flags, settings) as config:
         if print_config:
             click.echo(as_yaml(config.document).encode(), nl=False)  # a config is UTF-8, whatever the terminal is
         else:
+            from ..runners.launch import launch_config
+
             launch_config(config, settings)

@@ -1,5 +1,7 @@
 """What can be said of a job that has not written its manifest yet, for `tokenbeam show`."""
 
+from typing import Any
+
 from transforms.dataset.writing import status
 
 from ..display.terminal import amount
@@ -14,6 +16,20 @@ def describe_unfinished(folder: str) -> list[str]:
     if submission:
         lines = [*(lines or ["No worker has started on it."]), _describe_state(submission)]
     return lines
+
+
+def unfinished_as_json(folder: str) -> dict[str, Any]:
+    runs = [
+        {
+            "input_bytes": run.total_bytes,
+            "read_bytes": run.staged_bytes,
+            "tokens": run.tokens,
+            "has_read_all": run.is_planned,
+            "error": run.failure.as_data_error().worded(in_yaml) if run.failure else None,
+        }
+        for run in status.unfinished_runs(folder)
+    ]
+    return {"folder": folder, "finished": False, "runs": runs}
 
 
 def _describe_run(run: status.RunStatus) -> list[str]:

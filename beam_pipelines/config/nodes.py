@@ -12,11 +12,11 @@ from .document import Config, Keys
 
 FLATTEN = "Flatten"
 
-_GROUPS = ("chain", "composite")
+GROUPS = ("chain", "composite")
 _PLAIN_STEP_KEYS = ("type", "name", "config", "input")
 _PLAIN_GROUP_KEYS = ("type", "name", "input", "source", "transforms", "sink")
 _KEYS = {*_PLAIN_STEP_KEYS, *_PLAIN_GROUP_KEYS, "output", "windowing", "resource_hints", "extra_transforms"}
-_STEP_KEYS = sorted(_KEYS)
+STEP_KEYS = sorted(_KEYS)
 
 
 @dataclasses.dataclass(eq=False)
@@ -56,10 +56,10 @@ class NodeReader:
 
     def _read_group(self, keys: Keys, group: Any) -> Node:
         is_outermost = keys == ("pipeline",)
-        group = self._config.mapping(keys, group, "pipeline" if is_outermost else "A group", _STEP_KEYS)
+        group = self._config.mapping(keys, group, "pipeline" if is_outermost else "A group", STEP_KEYS)
         group_type = group.get("type", "composite")
-        if group_type not in _GROUPS:
-            raise self._config.error((*keys, "type"), f"The type of a pipeline is one of {listed(_GROUPS)}.")
+        if group_type not in GROUPS:
+            raise self._config.error((*keys, "type"), f"The type of a pipeline is one of {listed(GROUPS)}.")
         listed_members = self._listed(keys, group, "transforms")
         if "source" in group:
             listed_members.insert(0, ((*keys, "source"), group["source"]))
@@ -87,10 +87,10 @@ class NodeReader:
         for key in entry.keys() - _KEYS:
             if options and key in options:
                 raise self._config.error((*keys, key), f'"{key}" belongs under "config".')
-        self._config.mapping(keys, entry, "A step", _STEP_KEYS)
+        self._config.mapping(keys, entry, "A step", STEP_KEYS)
         if not isinstance(name, str):
             raise self._config.error(keys, 'A step needs a "type".')
-        if name in _GROUPS:
+        if name in GROUPS:
             return self._read_group(keys, entry)
         node = Node(keys, name, entry.get("name"), entry.get("input"), entry.keys() <= set(_PLAIN_STEP_KEYS))
         if options is None:
@@ -134,7 +134,7 @@ class NodeReader:
                 raise self._config.error(node.keys, message)
             if node.step:
                 flowing = node.step.gives() or flowing
-            elif node.type not in _GROUPS and flowing is not Elements.ROWS:
+            elif node.type not in GROUPS and flowing is not Elements.ROWS:
                 raise self._config.error(
                     node.keys,
                     f"{node.type} is one of Beam's transforms and needs Rows, but {flowing.value} reach it. Put a "

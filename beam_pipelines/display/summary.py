@@ -1,6 +1,7 @@
 """What a finished dataset holds, in a few lines."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from transforms.dataset import FinishedDataset
 from transforms.errors import listed, quoted
@@ -82,6 +83,34 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
             print_result(f"{arguments.trainer}:")
             for line in arguments.code:
                 print_result(f"  {line}")
+
+
+def summary_as_json(dataset: FinishedDataset) -> dict[str, Any]:
+    manifest, trainers = dataset.manifest, list(dataset.trainer_arguments())
+    splits: dict[str, dict[str, int]] = {}
+    for shard in dataset.shards:
+        of_split = splits.setdefault(shard.split, {"shards": 0, "documents": 0, "tokens": 0})
+        for name, count in {"shards": 1, "documents": shard.documents, "tokens": shard.tokens}.items():
+            of_split[name] += count
+    packing: dict[str, Any] = {"length": manifest.pack_length, "method": manifest.pack_method or "end_to_end"}
+    packing |= {"rows": manifest.pack_rows, "waste": manifest.pack_waste}
+    return {
+        "folder": dataset.folder,
+        "finished": True,
+        "formats": manifest.format_names,
+        "bytes": sum(file.bytes for file in manifest.files),
+        "counts": manifest.counts,
+        "filtered": manifest.filtered or [],
+        "notes": manifest.notes,
+        "splits": splits,
+        "sources": manifest.sources,
+        "tokenizer": manifest.tokenizer,
+        "mask": manifest.mask,
+        "packing": packing if manifest.pack_length else None,
+        "damaged": [file.path for file in manifest.inputs if file.damaged],
+        "warnings": dataset.warnings() + [warning for it in trainers for warning in it.warnings],
+        "trainers": [{"name": it.trainer, "arguments": it.words, "code": "\n".join(it.code)} for it in trainers],
+    }
 
 
 def _print_notes(notes: Mapping[str, int]) -> None:

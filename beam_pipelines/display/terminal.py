@@ -1,9 +1,12 @@
 """Printing. Whatever came from users' data stays text: no markup is read, and no escape sequence takes effect."""
 
+import dataclasses
+import json
 import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from transforms.errors import visible
 
@@ -11,6 +14,11 @@ from transforms.errors import visible
 def print_result(line: str = "") -> None:
     """To stdout. A line feed in a name is spelled out, so that no name can pass for a line of ours."""
     print(_as_stdout_has_it(visible(line)))
+
+
+def print_json(value: Any, indent: int | None = 2) -> None:
+    """To stdout, in ASCII. A dataclass becomes an object."""
+    print(json.dumps(value, indent=indent, default=dataclasses.asdict))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

@@ -1,5 +1,6 @@
 """Advice names options. They are spelled here as the user of a command would type them."""
 
+import difflib
 import shlex
 from collections.abc import Collection
 
@@ -22,3 +23,17 @@ def as_flag(option: Option, flags: Collection[str]) -> str | None:
     if flag not in flags:
         return None
     return flag if option.value in (None, True) else f"{flag} {option.value}"
+
+
+def nearest_flags(mistyped: str, ours: Collection[str], of_beam: Collection[str] = ()) -> str:
+    """A sentence with the nearest of our flags, and then one of Beam's if that is nearer. Empty if none is near."""
+
+    def nearest(flags: Collection[str]) -> str | None:
+        by_name = {flag.lstrip("-").replace("_", "-"): flag for flag in flags}
+        found = difflib.get_close_matches(mistyped.lstrip("-").replace("_", "-").lower(), by_name, n=1)
+        return by_name[found[0]] if found else None
+
+    own, of_all = nearest(ours), nearest([*of_beam, *ours])
+    if own and of_all != own:
+        return f' Did you mean "{own}", or Beam\'s "{of_all}"?'
+    return f' Did you mean "{of_all}"?' if of_all else ""

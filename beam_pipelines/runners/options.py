@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from transforms.errors import ConfigError, did_you_mean, listed
 
 from ..beam_internals import options_parser
+from ..display.wording import nearest_flags
 
 if TYPE_CHECKING:
     from apache_beam.options.pipeline_options import PipelineOptions
@@ -119,9 +120,8 @@ class Settings(NamedTuple):
 
     def _check_unknown_flag(self, flag: str, beam_flags: list[str], takes_any_option: bool) -> None:
         looks_like_ours = flag.replace("_", "-") in self.own_flags or "-" in flag[2:]
-        hint = did_you_mean(flag, self.own_flags) if looks_like_ours else ""
-        if hint or not takes_any_option:
-            raise ConfigError(f"There is no option {flag}.{hint or did_you_mean(flag, [*self.own_flags, *beam_flags])}")
+        if not takes_any_option or (looks_like_ours and nearest_flags(flag, self.own_flags)):
+            raise ConfigError(f"There is no option {flag}.{nearest_flags(flag, self.own_flags, beam_flags)}")
 
 
 def _check_config_options(

@@ -75,6 +75,8 @@ def estimate(job: JobSpec) -> Estimate:
         scale = sum(file.size for file in source.input.files) / max(sample.input_bytes, 1)
         staged = sample.table_bytes if job.output.keeps_columns else sample.id_bytes
         written = sample.written_bytes
+        if not job.output.even_shards:
+            staged = max(staged - sample.id_bytes, 0)  # the staged ids become the shard
         peak = written + staged * (1 + (job.output.seed is not None) + bool(job.output.dedup))
         total.sample.add(sample.counts)
         total.sample_bytes += sample.input_bytes

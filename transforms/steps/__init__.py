@@ -10,6 +10,7 @@ from .job_graph import apply_job
 from .pieces_graph import apply_pieces
 from .read_dataset import ReadDataset
 from .read_step import ReadStep
+from .schema import options_schema
 from .step import Elements, Step
 from .wiring import launches_of, runs_on_threads
 from .write import WriteDataset
@@ -30,6 +31,7 @@ __all__ = [
     "encoder_for",
     "job_from_manifest",
     "launches_of",
+    "options_schema",
     "parameters",
     "reader_types",
     "runs_on_threads",

@@ -22,12 +22,19 @@ _USER_AND_PASSWORD = re.compile(r"(?<=://)[^/@]*@")
 _STRICT = pydantic.ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
+class Keys(typing.NamedTuple):
+    """Of an option that is a mapping."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+
+
 def parameters(transform: type) -> Mapping[str, inspect.Parameter]:
     return inspect.signature(transform).parameters
 
 
 @functools.cache
-def _adapter(transform: type, name: str) -> pydantic.TypeAdapter[Any]:
+def adapter_for(transform: type, name: str) -> pydantic.TypeAdapter[Any]:
     return pydantic.TypeAdapter(parameters(transform)[name].annotation, config=_STRICT)
 
 
@@ -62,7 +69,7 @@ def check_arguments(transform: type, arguments: Mapping[str, Any]) -> None:
         if value is parameter.default:
             continue
         try:
-            _adapter(transform, name).validate_python(value)
+            adapter_for(transform, name).validate_python(value)
         except pydantic.ValidationError:
             hint = _hint(value, _choices(parameter.annotation))
             found = repr(value) if len(repr(value)) < 100 else f"this {type(value).__name__}"

@@ -5,7 +5,7 @@ import logging
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import apache_beam as beam
 import pyarrow as pa
@@ -19,7 +19,7 @@ from ..data.json.columns import to_python
 from ..data.problems import Problems
 from ..errors import Advice, DataError
 from ..operations.operation import Operation, Outcome
-from .arguments import check_keys
+from .arguments import Keys
 from .buffering import CHECKS, LEDGER, BufferingFn, require_columns
 from .elements import as_row_values, is_pair, is_row, ledger_of, row_type, schema_fields, table_of, without_key
 from .shipping import stage_files
@@ -114,14 +114,14 @@ def _as_error_row(bad: tuple[Any, tuple[type, str, list[str]]]) -> beam.Row:
 
 
 class ColumnStep(Step):
+    option_keys: ClassVar = {"error_handling": Keys(["output"])}
+
     _: KW_ONLY
     error_handling: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._dead_letter_tags: tuple[str, str] | None = None
-        if self.error_handling is not None:
-            check_keys("error_handling", self.error_handling, required=["output"])
 
     def part(self) -> Operation:
         raise NotImplementedError

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import reprlib
+from collections.abc import Mapping
 from typing import Any, ClassVar, dataclass_transform
 
 import apache_beam as beam
@@ -14,7 +15,7 @@ from ..dataset.identity import StepRecord
 from ..dataset.writing.output import OutputSpec
 from ..job.spec import InputSpec, StepSpec
 from ..operations.operation import Operation
-from .arguments import as_recorded, check_arguments, parameters
+from .arguments import Keys, as_recorded, check_arguments, check_keys, parameters
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
@@ -50,6 +51,7 @@ class Elements(enum.Enum):
 class Step(beam.PTransform):
     #: Options that do not decide the result, or that count by the files which they name.
     options_outside_identity: ClassVar[tuple[str, ...]] = ()
+    option_keys: ClassVar[Mapping[str, Keys]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, eq=False, repr=False)
@@ -57,6 +59,9 @@ class Step(beam.PTransform):
     def __post_init__(self) -> None:
         super().__init__()
         check_arguments(type(self), {name: getattr(self, name) for name in parameters(type(self))})
+        for name, keys in self.option_keys.items():
+            if (given := getattr(self, name)) is not None:
+                check_keys(name, given, *keys)
 
     def part(self) -> InputSpec | Operation | OutputSpec | None:
         """What it does in a job."""

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
@@ -27,7 +27,7 @@ from ..dataset.writing.output import Dedup, OutputSpec
 from ..errors import ConfigError, listed, quoted
 from ..job.spec import JobSpec, operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
-from .arguments import OnError, Path, as_recorded, check_keys
+from .arguments import Keys, OnError, Path, as_recorded
 from .from_rows import as_batches
 from .shipping import leave_copies
 from .step import Elements, Step
@@ -51,6 +51,13 @@ class WriteDataset(Step):
     """
 
     options_outside_identity = ("path", "overwrite")
+    option_keys: ClassVar = {
+        "split": Keys(["fractions"], ["by"]),
+        "shuffle": Keys(["seed"]),
+        "pack": Keys(["length"], ["method", "columns", "too_long"]),
+        "dedup": Keys([], ["by"]),
+        "mix": Keys(["weights"], ["tokens", "max_repeats", "seed"]),
+    }
 
     path: Path
     format: FormatName | Sequence[FormatName] = "megatron"
@@ -149,14 +156,12 @@ def _by_reader_numbers(job: JobSpec, pcoll: beam.PCollection) -> JobSpec:
 
 
 def _seed(shuffle: dict[str, int]) -> int:
-    check_keys("shuffle", shuffle, required=["seed"])
     if shuffle["seed"] < 0:
         raise ConfigError(f"shuffle: seed cannot be {shuffle['seed']}.", "shuffle")
     return shuffle["seed"]
 
 
 def _packed(output: OutputSpec, pack: dict[str, Any]) -> OutputSpec:
-    check_keys("pack", pack, required=["length"], optional=["method", "columns", "too_long"])
     length, method, columns = pack["length"], pack.get("method"), pack.get("columns", ())
     if type(length) is not int or not 1 <= length < 2**31:
         raise ConfigError(f"pack: length cannot be {length!r}.", "pack")
@@ -178,14 +183,12 @@ def _packed(output: OutputSpec, pack: dict[str, Any]) -> OutputSpec:
 
 
 def _dedup(dedup: dict[str, str]) -> Dedup:
-    check_keys("dedup", dedup, required=[], optional=["by"])
     if dedup.get("by") == "":
         raise ConfigError('dedup is written as {"by": "text"}.', "dedup")
     return Dedup(dedup.get("by"))
 
 
 def _mix(mix: dict[str, Any]) -> Mix:
-    check_keys("mix", mix, required=["weights"], optional=["tokens", "max_repeats", "seed"])
     weights, tokens = mix["weights"], mix.get("tokens")
     if not isinstance(weights, dict) or not weights:
         raise ConfigError('mix is written as {"weights": {"web": 0.7, "code": 0.3}}.', "mix")
@@ -204,7 +207,6 @@ def _mix(mix: dict[str, Any]) -> Mix:
 
 
 def _holdout(split: dict[str, Any]) -> Holdout:
-    check_keys("split", split, required=["fractions"], optional=["by"])
     fractions, by = split["fractions"], split.get("by", "text")
     if not isinstance(fractions, dict) or not fractions or not isinstance(by, str) or not by:
         raise ConfigError('split is written as {"by": "url", "fractions": {"val": 0.001}}.', "split")

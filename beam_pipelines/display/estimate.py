@@ -1,0 +1,76 @@
+"""What `tokenbeam plan` has learned from its sample."""
+
+import json
+from typing import Any
+
+from transforms.errors import quoted
+from transforms.job import Estimate, load_as_used
+
+from .masks import print_masked
+from .terminal import amount, counted, duration, print_result, print_table
+
+_SHOWN_ITEMS = 16
+
+
+def _shortened(value: Any) -> str:
+    if isinstance(value, str):
+        return quoted(value, 100)
+    if isinstance(value, list) and len(value) > _SHOWN_ITEMS:
+        return f"{_as_json(value[:_SHOWN_ITEMS]).removesuffix(']')},...] ({len(value):,} items)"
+    return _as_json(value)[:200]
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def print_estimate(found: Estimate, workers: int) -> None:
+    for row, masked in found.examples:
+        print_result("A row:")
+        for name, value in row.items():
+            print_result(f"  {name}: {_shortened(value)}")
+        if masked and (used := masked.tokenizer).location:
+            print_result("Its text, with what is trained marked:")
+            print_masked(load_as_used(used.location, used.pattern, used.sha256).decode, masked.ids, masked.mask)
+    time = duration(found.worker_seconds / workers)
+    print_result(f"Sample: {amount(found.sample_bytes, 'B')}, {found.sample.balance()}")
+    print_result("Estimate:")
+    print_result(f"  documents {found.documents:,.0f}")
+    print_result(f"  tokens {found.tokens:,.0f}")
+    print_result(f"  disk {amount(found.disk_bytes, 'B')}, and {amount(found.peak_disk_bytes, 'B')} while the job runs")
+    print_result(f"  time {time} on {counted(workers, 'worker')} like this machine's cores, start-up aside")
+    _print_sources(found)
+
+
+def _print_sources(found: Estimate) -> None:
+    given = found.targets or found.supplies
+    if len(given) > 1 or found.targets:
+        rows = [
+            [
+                name,
+                f"{has:,}",
+                f"{given[name]:,}",
+                f"{given[name] / max(sum(given.values()), 1):.1%}",
+                f"{given[name] / max(has, 1):.2f}",
+            ]
+            for name, has in found.supplies.items()
+        ]
+        print_table([["source", "has for train", "gives", "share", "epochs"], *rows])
+
+
+def estimate_as_json(found: Estimate, workers: int) -> dict[str, Any]:
+    given = found.targets or found.supplies
+    return {
+        "documents": round(found.documents),
+        "tokens": round(found.tokens),
+        "disk_bytes": round(found.disk_bytes),
+        "peak_disk_bytes": round(found.peak_disk_bytes),
+        "seconds": found.worker_seconds / workers,
+        "workers": workers,
+        "sources": [
+            {"name": name, "has_for_train": has, "gives": given[name], "epochs": given[name] / max(has, 1)}
+            for name, has in found.supplies.items()
+        ],
+        "sample": {"bytes": found.sample_bytes, "counts": found.sample},
+        "rows": [example.row for example in found.examples],
+    }
