@@ -12,6 +12,7 @@ _corpus = click.argument("corpus", type=click.Path(exists=True, file_okay=False)
 _tokenizer = click.option("--tokenizer", default="openai-community/gpt2", show_default=True)
 _rounds = click.option("--rounds", default=5, show_default=True, help="The median is reported.")
 _items = click.option("--items", default=50_000, show_default=True, help="How many evaluation items to generate.")
+_PEERS = ["gigatoken", "gigatoken-tuned", "datatrove", "webdataset"]
 _CLEANING = ["dedup", "decontaminate"]
 
 
@@ -33,7 +34,7 @@ def core(corpora: list[str], tokenizers: list[str], megabytes: int, rounds: int)
 
 @main.command()
 @_corpus
-@click.option("--peer", type=click.Choice(["gigatoken", "datatrove", "webdataset"]), default="gigatoken")
+@click.option("--peer", "peers", type=click.Choice(_PEERS), multiple=True, default=["gigatoken"])
 @click.option("--layout", type=click.Choice(["jsonl", "gzip", "zstd", "parquet", "tar"]), default="jsonl")
 @click.option("--uneven-too", is_flag=True, help="Also run it with --uneven-shards.")
 @click.option("--peer-rounds", type=int, help="For a slow peer. Default: as --rounds.")
@@ -41,7 +42,7 @@ def core(corpora: list[str], tokenizers: list[str], megabytes: int, rounds: int)
 @_rounds
 def job(**settings: object) -> None:
     """The whole command beside a peer's script, start-up included."""
-    import_module("benchmarks.jobs").beside_peer(**settings)
+    import_module("benchmarks.jobs").beside_peers(**settings)
 
 
 @main.command("one-file")

@@ -26,12 +26,12 @@ def digest_of(files: Iterable[Path]) -> str:
     return digest.hexdigest()
 
 
-def beside_peer(
-    corpus: str, peer: str, layout: str, tokenizer: str, rounds: int, peer_rounds: int | None, uneven_too: bool
+def beside_peers(
+    corpus: str, peers: list[str], layout: str, tokenizer: str, rounds: int, peer_rounds: int | None, uneven_too: bool
 ) -> None:
-    path, flags = find_files(tokenizer).paths["json"], ["--no-eos"] if peer == "gigatoken" else []
+    path, flags = find_files(tokenizer).paths["json"], ["--no-eos"] if peers[0].startswith("gigatoken") else []
     variants = {"tokenbeam": flags} | ({"with uneven shards": [*flags, "--uneven-shards"]} if uneven_too else {})
-    costs, digests = {name: [] for name in (*variants, peer)}, {}
+    costs, digests = {name: [] for name in (*variants, *peers)}, {}
     with tempfile.TemporaryDirectory() as scratch:
         # All write to one place, so that each run starts just after the output of the one before has been removed.
         source, output = repack(corpus, layout, Path(scratch, "in")), Path(scratch, "out")
@@ -39,17 +39,17 @@ def beside_peer(
             for name, its_flags in variants.items():
                 costs[name].append(tokenize(source, path, output, *its_flags))
                 digests[name] = digests.get(name) or digest_of(output.glob("*.bin"))
-            if number < (peer_rounds or rounds):
+            for peer in peers if number < (peer_rounds or rounds) else ():
                 shutil.rmtree(output)
                 into_page_cache(source)
                 script = Path(__file__).with_name("peer_scripts.py")
                 costs[peer].append(command_cost(sys.executable, script, peer, source, path, output))
                 digests[peer] = digests.get(peer) or digest_of(output.glob("*.ds"))
-    them = median_cost(costs[peer])
-    print(f"{Path(corpus).name} as {layout}: {peer} {them}")
-    for name in variants:
-        us, ids = median_cost(costs[name]), "same ids" if digests[name] == digests[peer] else "OTHER IDS"
-        print(f"  {name} {us}: {us.seconds / them.seconds:.2f} times the peer's time, {ids}")
+    medians = {name: median_cost(found) for name, found in costs.items()}
+    print(f"{Path(corpus).name} as {layout}, {'same ids' if len(set(digests.values())) == 1 else 'OTHER IDS'}")
+    for name, cost in medians.items():
+        ratios = [f"{cost.seconds / medians[peer].seconds:.2f} times {peer}'s" for peer in peers if name in variants]
+        print(f"  {name}: {'; '.join([str(cost), *ratios])}")
 
 
 def one_file(corpus: str, tokenizer: str, rounds: int) -> None:

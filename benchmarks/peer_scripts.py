@@ -5,18 +5,21 @@ scripts that clean a corpus. Those list the kept documents in files that end in 
 TOKENIZER_JSON is -.
 """
 
+import concurrent.futures
 import json
 import multiprocessing
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 EOS = "<|endoftext|>"
 NGRAM = 13
 FILES_AT_ONCE = 4
+IDS_AT_ONCE = 1 << 22
 
 
 def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
@@ -30,6 +33,30 @@ def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
     for first in range(0, len(files), FILES_AT_ONCE):
         documents = loaded.encode_files(source(files[first : first + FILES_AT_ONCE]))
         awkward.flatten(documents).to_numpy().astype(id_type, copy=False).tofile(output / f"{first:05d}.ds")
+
+
+def with_tuned_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
+    """It writes on a second thread, and keeps its output out of the system's cache as tokenbeam does."""
+    import awkward
+    import gigatoken
+
+    loaded = gigatoken.Tokenizer(tokenizer)
+    id_type = np.uint16 if loaded.vocab_size <= 2**16 else np.uint32
+    source = gigatoken.ParquetFileSource if files[0].suffix == ".parquet" else gigatoken.JsonlFileSource
+
+    def append(file: BinaryIO, documents: Any) -> None:
+        ids = awkward.flatten(documents).to_numpy()
+        for start in range(0, len(ids), IDS_AT_ONCE):
+            file.write(ids[start : start + IDS_AT_ONCE].astype(id_type, copy=False))
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    with open(output / "all.ds", "wb") as file, concurrent.futures.ThreadPoolExecutor(1) as writer:
+        writing = writer.submit(int)
+        for first in range(0, len(files), FILES_AT_ONCE):
+            documents = loaded.encode_files(source(files[first : first + FILES_AT_ONCE]))
+            writing.result()
+            writing = writer.submit(append, file, documents)
+        writing.result()
 
 
 def with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:
@@ -151,5 +178,6 @@ if __name__ == "__main__":
     peer, source, tokenizer, output, *more = sys.argv[1:]
     Path(output).mkdir()
     scripts = {"gigatoken": with_gigatoken, "datatrove": with_datatrove, "webdataset": with_webdataset}
+    scripts |= {"gigatoken-tuned": with_tuned_gigatoken}
     scripts |= {"datatrove-dedup": dedup_with_datatrove, "datatrove-decontaminate": decontaminate_with_datatrove}
     scripts[peer](sorted(Path(source).iterdir()), tokenizer, Path(output), *more)

@@ -6,6 +6,7 @@ import gzip
 import itertools
 import os
 import shutil
+import types
 
 import apache_beam as beam
 import pytest
@@ -17,6 +18,7 @@ from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadDataset, ReadJsonl, WriteDataset, storage
 from transforms.dataset.writing import planning, shuffle
 from transforms.dataset.writing.assemble import ShardTask
+from transforms.storage import write_behind
 
 __all__ = ["tokenize"]
 pytestmark = pytest.mark.usefixtures("small_work_units")
@@ -27,7 +29,7 @@ REJECTING = ["--on-error", "reject"]
 @pytest.fixture
 def corpus(tmp_path):
     write(tmp_path / "in/a.jsonl", jsonl(sentences(900)) + b"broken\n")
-    write(tmp_path / "in/b.jsonl.gz", gzip.compress(jsonl(sentences(40, seed=1))))
+    write(tmp_path / "in/b.jsonl.gz", gzip.compress(jsonl(sentences(20, seed=1))))
     return tmp_path / "in"
 
 
@@ -77,7 +79,7 @@ def test_uneven_shards_have_the_same_documents_and_write_their_ids_once(
 ):
     tokenize(corpus, *REJECTING, *flags, out="even")
     created.clear()
-    assert "written 940 + filtered 0 + rejected 1" in tokenize(corpus, *REJECTING, *flags, "--uneven-shards")
+    assert "written 920 + filtered 0 + rejected 1" in tokenize(corpus, *REJECTING, *flags, "--uneven-shards")
     even, uneven = tmp_path / "even", tmp_path / "out"
     assert written(uneven) == written(even)
     assert shard_tokens(uneven, "val") == shard_tokens(even, "val")
@@ -233,3 +235,17 @@ def test_a_second_attempt_at_a_shard_may_find_its_staged_files_gone(tokenize, co
     tokenize(corpus, *REJECTING)
     assert next(attempts) == 2
     assert data_files(tmp_path / "out") == data_files(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize(("seconds_for_a_step", "calls"), [(0.001, 20), (0.1, 3)])
+def test_a_shard_leaves_the_cache_unless_that_means_waiting(tmp_path, monkeypatch, seconds_for_a_step, calls):
+    advised, advise = [], os.posix_fadvise
+    monkeypatch.setattr(os, "posix_fadvise", lambda *given: advised.append(advise(*given)))
+    monkeypatch.setattr(
+        write_behind, "time", types.SimpleNamespace(monotonic=lambda: len(advised) * seconds_for_a_step)
+    )
+    with storage.create(f"{tmp_path}/a", str(tmp_path)) as stream:
+        behind = write_behind.WriteBehind(stream)
+        for megabytes in range(1, 321):
+            behind.reached(megabytes << 20)
+    assert len(advised) == calls

@@ -15,6 +15,7 @@ from ...data.documents import from_document, to_document
 from ...data.layout import read_json
 from ...data.overlap import side_by_side
 from ...errors import DataError
+from ...storage.write_behind import WriteBehind
 from ..folder import is_present
 from ..manifest import HashedFile
 from .launch import Launch
@@ -49,6 +50,7 @@ class HashingWriter(io.RawIOBase):
 
     def __init__(self, stream: BinaryIO, path: str) -> None:
         self._stream, self.path, self._digest, self._size = stream, path, hashlib.sha256(), 0
+        self._write_behind = WriteBehind(stream)
 
     def writable(self) -> bool:
         return True
@@ -64,6 +66,7 @@ class HashingWriter(io.RawIOBase):
         else:
             side_by_side(lambda: self._digest.update(view), lambda: self._stream.write(view))
         self._size += len(view)
+        self._write_behind.reached(self._size)
         return len(view)
 
     def written(self) -> HashedFile:
