@@ -56,7 +56,10 @@ def _bytes_in(value: Any) -> bytes | None:
 
 def _content_lines(content: Any) -> list[str]:
     if line := _bytes_in(content):  # a line of text with a bad byte, which is worth seeing
-        return [quoted(line.decode(errors="backslashreplace"), _SHOWN_CHARACTERS)]
+        content = line.decode(errors="backslashreplace")
+    if isinstance(content, str):  # quotes around a line of JSON would pass for part of it
+        cut = f"... ({len(content):,} characters)" if len(content) > _SHOWN_CHARACTERS else ""
+        return [f"content: {content[:_SHOWN_CHARACTERS]}{cut}"]
     if not isinstance(content, dict):
         return [] if content is None else [_shortened(content)]
     lines = [f"{name}: {_shortened(value)}" for name, value in content.items()]

@@ -52,7 +52,7 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
     _print_sources(dataset)
     _print_notes(manifest.notes)
     if manifest.columns_left_out and manifest.pack_length:
-        print_result(f"  packing left out the columns {listed(manifest.columns_left_out)}")
+        print_result(f"  packed rows hold only tokens, so they do not have {listed(manifest.columns_left_out)}")
     damaged = [file.path for file in manifest.inputs if file.damaged]
     for path in damaged[:_SHOWN_DAMAGED]:
         print_result(f"  damaged: {path}")

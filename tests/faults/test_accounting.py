@@ -155,7 +155,7 @@ def test_packing_names_the_columns_that_it_leaves_out(cli, tmp_path):
         WriteDataset(tmp_path / "out", "parquet", pack={"length": 2}),
     )
     assert manifest_of(tmp_path / "out")["columns_left_out"] == ["mask"]
-    assert 'packing left out the columns "mask"' in cli("show", tmp_path / "out")
+    assert 'hold only tokens, so they do not have "mask"' in cli("show", tmp_path / "out")
 
 
 def test_an_operation_s_notes_are_kept_with_its_rows(tmp_path):
