@@ -29,13 +29,13 @@ def print_masked(
     shown = 0
     for place, mark in marks:
         # A run of ids may decode differently by itself: it can begin within a character, or lose a leading space.
-        end = max(shown, _agreement(decode(ids[:place]), text))
+        end = max(shown, agreement(decode(ids[:place]), text))
         parts += _as_shown(text[shown:end]), mark
         shown = end
     print("".join([*parts, _as_shown(text[shown:])]))
 
 
-def _agreement(start: str, text: str) -> int:
+def agreement(start: str, text: str) -> int:
     """How many characters they begin with alike."""
     if text.startswith(start):
         return len(start)
