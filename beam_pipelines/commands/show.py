@@ -6,7 +6,7 @@ from transforms import storage
 from transforms.dataset import MANIFEST, FinishedDataset, Shard
 from transforms.errors import ConfigError, DataError, listed, quoted
 
-from ..display.lengths import Lengths, print_lengths
+from ..display.lengths import lengths_of, print_lengths
 from ..display.summary import summarise, summary_as_json
 from ..display.terminal import counted, print_json, print_result, print_status
 from ..runners.submission import Submission
@@ -56,9 +56,9 @@ def show(
         tracer = Tracer(dataset, found, tokenizer)
         return print_json(tracer.row_as_json(at), None) if as_json else tracer.show_row(at)
     if as_json:
-        return print_json(summary_as_json(dataset) | {"lengths": Lengths.of(shards)})
+        return print_json(summary_as_json(dataset) | {"lengths": lengths_of(shards)})
     summarise(dataset)
-    if lengths := Lengths.of(shards):
+    if lengths := lengths_of(shards):
         print_lengths(lengths)
     return None
 

@@ -1,8 +1,8 @@
-"""How long a split's documents are."""
+"""How many tokens the documents have, from the indexes of some shards."""
 
+import collections
 import dataclasses
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 
@@ -11,48 +11,78 @@ from transforms.dataset import Shard
 from .terminal import print_result
 
 _MOST_SHARDS = 100
+_MOST_INDEX_BYTES = 256 << 20
 _BAR_WIDTH = 40
 
 
 @dataclasses.dataclass(frozen=True)
-class Band:
-    shortest: int
-    longest: int
+class Bin:
+    least: int
+    most: int
     documents: int
+    tokens: int
 
 
 @dataclasses.dataclass(frozen=True)
 class Lengths:
-    """In tokens. Of a split with very many shards, only some are sampled."""
-
     split: str
+    shards_read: int
     shards: int
-    sampled_shards: int
+    documents: int
+    tokens: int
+    shortest: int
     median: float
-    mean: float
-    most: int
-    histogram: list[Band]
+    percentile_99: int
+    longest: int
+    longer_than_a_row: int
+    bins: list[Bin]
 
-    @classmethod
-    def of(cls, shards: Sequence[Shard]) -> Self | None:
-        """None if there are no tokens."""
-        sampled = shards[:: len(shards) // _MOST_SHARDS + 1]
-        lengths = np.concatenate([shard.index()["tokens"].to_numpy() for shard in sampled])
-        if not lengths.any():
-            return None
-        counts = np.bincount(np.frexp(lengths)[1])
-        used = range(int(np.flatnonzero(counts)[0]), len(counts))
-        bands = [Band(2**bits // 2, 2**bits - 1, int(counts[bits])) for bits in used]
-        median, mean = float(np.median(lengths)), float(lengths.mean())
-        return cls(shards[0].split, len(shards), len(sampled), median, mean, int(lengths.max()), bands)
+
+def lengths_of(shards: Sequence[Shard]) -> Lengths | None:
+    """Of shards of one split. None if there are no tokens."""
+    if not any(shard.tokens for shard in shards):
+        return None
+    index_bytes = sum(shard.index_file.bytes for shard in shards)
+    sampled = shards[:: max(len(shards) // _MOST_SHARDS, index_bytes // _MOST_INDEX_BYTES) + 1]
+    # There are far fewer different lengths than documents.
+    tally: collections.Counter[int] = collections.Counter()
+    for shard in sampled:
+        found, counts = np.unique(shard.index()["tokens"].to_numpy(), return_counts=True)
+        tally.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
+    lengths, counts = np.array(sorted(tally.items())).T
+    documents = tally.total()
+    ranks = [(documents - 1) // 2, documents // 2, (documents * 99 - 1) // 100]
+    below_middle, above_middle, percentile_99 = lengths[np.cumsum(counts).searchsorted(ranks, "right")].tolist()
+    row_length = shards[0].info.packing.length
+    return Lengths(
+        split=shards[0].split,
+        shards_read=len(sampled),
+        shards=len(shards),
+        documents=documents,
+        tokens=int(lengths @ counts),
+        shortest=min(tally),
+        median=(below_middle + above_middle) / 2,
+        percentile_99=percentile_99,
+        longest=max(tally),
+        longer_than_a_row=int(counts[lengths > row_length].sum()) if row_length else 0,
+        bins=_bins(lengths, counts),
+    )
+
+
+def _bins(lengths: np.ndarray, counts: np.ndarray) -> list[Bin]:
+    """One for each power of two, from the shortest document to the longest."""
+    bits, bins = np.frexp(lengths)[1], []
+    for width in range(int(bits[0]), int(bits[-1]) + 1):
+        own = bits == width
+        bins.append(Bin(2**width // 2, 2**width - 1, int(counts[own].sum()), int(lengths[own] @ counts[own])))
+    return bins
 
 
 def print_lengths(found: Lengths) -> None:
-    scope = found.split + (f", {found.sampled_shards} of its shards" if found.sampled_shards < found.shards else "")
-    print_result(
-        f"Tokens in a document ({scope}): median {found.median:,.0f}, mean {found.mean:,.1f}, most {found.most:,}"
-    )
-    largest = max(band.documents for band in found.histogram)
-    for band in found.histogram:
-        bar = "#" * int(np.ceil(_BAR_WIDTH * band.documents / largest))
-        print_result(f"  {band.shortest:>11,} to {band.longest:<11,} {band.documents:>12,} {bar}".rstrip())
+    scope = found.split + (f", {found.shards_read} of its shards" if found.shards_read < found.shards else "")
+    figures = f"median {found.median:,.0f}, mean {found.tokens / found.documents:,.1f}, most {found.longest:,}"
+    print_result(f"Tokens in a document ({scope}): {figures}")
+    fullest = max(it.documents for it in found.bins)
+    for it in found.bins:
+        bar = "#" * int(np.ceil(_BAR_WIDTH * it.documents / fullest))
+        print_result(f"  {it.least:>11,} to {it.most:<11,} {it.documents:>12,} {bar}".rstrip())

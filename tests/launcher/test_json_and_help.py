@@ -41,8 +41,8 @@ def test_show_as_json(dataset, cli):
     assert found["counts"] == manifest["counts"] | {"repeated": 0}
     assert (found["counts"]["written"], found["counts"]["filtered"], found["counts"]["rejected"]) == (len(TEXTS), 1, 1)
     assert found["splits"]["train"]["shards"] == len(manifest["indexes"]) > 1
-    assert sum(band["documents"] for band in found["lengths"]["histogram"]) == len(TEXTS)
-    assert found["lengths"]["most"] == max(map(len, open_dataset(dataset)))
+    assert sum(band["documents"] for band in found["lengths"]["bins"]) == len(TEXTS)
+    assert found["lengths"]["longest"] == max(map(len, open_dataset(dataset)))
     assert " ".join(found["trainers"][0]["arguments"]) in cli("show", dataset)
     assert found.keys() == set(re.findall(r"`(\w+)`", documented_keys("`show`")))
 

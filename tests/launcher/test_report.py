@@ -14,7 +14,8 @@ import pytest
 
 from beam_pipelines.__main__ import run
 from beam_pipelines.commands.report import report
-from beam_pipelines.display.report import lengths, records, sampling, sources
+from beam_pipelines.display import lengths
+from beam_pipelines.display.report import records, sampling, sources
 from tests.chat import job as chats
 from tests.chat.conftest import SMOL
 from tests.corpus import model

@@ -36,10 +36,7 @@ class Excerpts:
         path, stored, first = f"{shard.folder}/{file.path}", format.stored_type(shard.info), format.header_bytes
         size = stored.itemsize
         spans = [storage.Span(path, first + it.start * size, first + it.stop * size) for it in ranges]
-        if storage.is_url(path):
-            return [np.frombuffer(content, stored).tolist() for content in storage.read_spans(spans)]
-        # `read_spans` opens local files with Arrow, which refuses a path that is not UTF-8.
-        return [np.frombuffer(storage.read_range(path, it.start, it.size), stored).tolist() for it in spans]
+        return [np.frombuffer(content, stored).tolist() for content in storage.read_spans(spans)]
 
     def mask(self, ranges: Sequence[range]) -> list[list[int]] | None:
         """None if no file has a loss mask."""

@@ -117,7 +117,8 @@ def read_spans(spans: Sequence[Span]) -> Iterator[pa.Buffer]:
 
 
 def _read_local_span(span: Span) -> pa.Buffer:
-    with pa.OSFile(span.path) if span.size < _BYTES_WORTH_MAPPING else pa.memory_map(span.path) as file:
+    path = os.fsencode(span.path)  # Arrow takes a name that is not UTF-8 only as bytes
+    with pa.OSFile(path) if span.size < _BYTES_WORTH_MAPPING else pa.memory_map(path) as file:
         file.seek(min(span.start, file.size()))
         return file.read_buffer(span.size)
 

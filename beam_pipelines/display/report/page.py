@@ -11,14 +11,14 @@ from markupsafe import Markup
 from transforms.dataset import FinishedDataset
 from transforms.tokenization import Tokenizer
 
+from ..lengths import lengths_of
 from ..terminal import amount, counted
 from ..tokenizer import choices_of
 from .density import densities_of
-from .lengths import lengths_of
 from .records import nulled_of, outcomes_of, rejects_of
 from .rows import packing_of, splits_of
 from .samples import samples_of
-from .sampling import draw_documents
+from .sampling import draw_documents, main_shards
 from .sources import largest_files, sources_of
 from .text import as_lines, as_name, percent
 
@@ -28,7 +28,7 @@ SIGNATURE = "<!DOCTYPE html>\n<!-- tokenbeam report -->\n"
 
 def render(dataset: FinishedDataset, name: str, samples: int, decoder: Tokenizer | None) -> str:
     manifest, style = dataset.manifest, _packaged("page.css")
-    sources, lengths = sources_of(manifest), lengths_of(dataset)
+    sources, lengths = sources_of(manifest), lengths_of(main_shards(dataset))
     documents = draw_documents(dataset, sources, samples) if samples or decoder else []
     return SIGNATURE + _template().render(
         name=name,
