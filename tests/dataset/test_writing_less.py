@@ -12,8 +12,8 @@ import apache_beam as beam
 import pytest
 
 from tests.corpus.model import written
-from tests.faults.conftest import SMALL_TOKENIZER, texts_in, tokenize
-from tests.support.corpora import jsonl, parquet, sentences, write
+from tests.faults.conftest import SMALL_TOKENIZER, tokenize
+from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadDataset, ReadJsonl, WriteDataset, storage
 from transforms.dataset.writing import planning, shuffle
@@ -251,8 +251,8 @@ def test_a_shard_leaves_the_cache_unless_that_means_waiting(tmp_path, monkeypatc
     assert len(advised) == calls
 
 
-def test_names_that_are_not_utf8_reach_arrow(tokenize, tmp_path):
-    texts = ["Many words. " * 100_000, "Few."]
-    tokenize(write(tmp_path / "\udcff.parquet", parquet(text=texts)), out="\udcff")
-    tokenize(tmp_path / "\udcff", "--format", "bin")
-    assert texts_in(tmp_path / "out") == texts
+def test_a_folder_whose_name_is_not_utf8_is_refused_as_output_and_can_be_read(tokenize, corpus, tmp_path):
+    assert "is not UTF-8" in tokenize(corpus, out="\udcff", status=2)
+    path = str(write(tmp_path / "\udcff/a", b"abc" * (1 << 19)))
+    spans = storage.read_spans([storage.Span(path, 1, 3), storage.Span(path, 0, 3 << 19)])
+    assert [it.to_pybytes() for it in spans] == [b"bc", b"abc" * (1 << 19)]

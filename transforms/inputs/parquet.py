@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
@@ -70,7 +69,7 @@ class ParquetReader(TableReader):
 
     def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece | Damaged]:
         if not files.is_gzip_encoded(part, part.size - 1):
-            with files.open(part) if is_url(part.path) else pa.OSFile(os.fsencode(part.path)) as stream:
+            with files.open(part) if is_url(part.path) else pa.OSFile(part.path) as stream:
                 yield from self._read(stream, part, files if is_url(part.path) else None, target_bytes)
         elif not part.start:  # only the file's start leads into a gzip stream, so the first range reads it all
             with tempfile.TemporaryFile() as decoded, self.open_stream(part, files) as stream:

@@ -35,6 +35,7 @@ from .wiring import job_ending_in, launches_of, lineage, link_of, receive_ledger
 from .write_graph import unwindowed, write_batches
 
 _MOST_REPEATS = 1000
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][\w-]*")
 
 
@@ -80,6 +81,8 @@ class WriteDataset(Step):
         super().__post_init__()
         if not str(self.path):
             raise ConfigError("path names no folder.", "path")
+        if _NOT_UTF8.search(folder := storage.absolute(self.path)):
+            raise ConfigError(f"The name of the output {folder} is not UTF-8. Choose another.", "path")
         storage.require_writable(str(self.path))
         if not self.format:
             raise ConfigError("format needs at least one name.", "format")
@@ -88,7 +91,7 @@ class WriteDataset(Step):
         if self.max_reject_rate is not None and not 0 <= self.max_reject_rate <= 1:
             raise ConfigError("max_reject_rate is a fraction from 0 to 1.", "max_reject_rate")
         self._output = OutputSpec(
-            path=storage.absolute(self.path),
+            path=folder,
             format_names=(self.format,) if isinstance(self.format, str) else tuple(dict.fromkeys(self.format)),
             tokens=TokenColumns(self.token_column),
             columns=tuple(self.columns) if self.columns else None,
