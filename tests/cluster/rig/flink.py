@@ -98,7 +98,11 @@ class Flink(contextlib.ExitStack):
         return sorted(self.ask("jobs/overview")["jobs"], key=lambda job: job["start-time"])
 
     def wait_for_slots(self, count):
-        wait_until(lambda: self.ask("overview")["slots-available"] == count, f"{count} free slots")
+        def has_them():
+            with contextlib.suppress(requests.HTTPError):  # Flink answers 503 until it has elected its leader
+                return self.ask("overview")["slots-available"] == count
+
+        wait_until(has_them, f"{count} free slots")
 
     def add_task_manager(self, slots=1, workers="installed", environment=None):
         """Gives the machine's process, whose `home` has its log.
