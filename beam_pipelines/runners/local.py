@@ -67,7 +67,7 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
     listen_on_loopback_only()
     end_bundles_promptly()
     built = beam.Pipeline(local_runner(options, environment), options)
-    if mode == THREADS:
+    if mode == THREADS and not direct.direct_runner_bundle_repeat:
         runs_on_threads(built, direct.direct_num_workers)
     return built
 

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import quoted
+from ..storage.read_ahead import RemoteFile
 from .parquet_pages import BadPage, Chunk, Numbers, Page
 from .tables import PastLimit, held_bytes_limit
 
@@ -56,6 +57,7 @@ class RowGroup:
         """`room` is the bytes that one step should give."""
         self._file, self._index, self._names, self._room = file, index, names, room
         self._limit = held_bytes_limit(max_record_bytes)
+        self._is_remote = isinstance(stream, RemoteFile)  # then looking at later pages first would take more requests
         group = file.metadata.row_group(index)
         self._rows, self._has_large_pages = group.num_rows, False
         leaves = [leaf for leaf in leaves_of(file.metadata, names) if leaf < group.num_columns]
@@ -95,7 +97,8 @@ class RowGroup:
             if column.is_text and could_fill_the_room:
                 if "DELTA_BYTE_ARRAY" in chunk.encodings:
                     most = min(most, _ROWS_OF_UNKNOWN_SIZE)
-                if not column.hardly_repeats((self._room + _LARGE_PAGE_BYTES) // len(self._columns)):
+                room = (self._room + _LARGE_PAGE_BYTES) // len(self._columns)
+                if self._is_remote or not column.hardly_repeats(room):
                     value_bytes += column.longest_in_dictionary()
             if stored > _LARGE_GROUP_BYTES:
                 most = min(most, _ROWS_OF_A_LARGE_GROUP)
