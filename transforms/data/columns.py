@@ -96,6 +96,8 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
 
 def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     """Arrow's `take` builds an index for every id of a list, several times the data. Long cells are copied whole."""
+    if _is_plain_numbers(column):
+        return pa.chunked_array([_take_as_bytes(whole(column), rows)])
     if column.nbytes <= _LONG_CELL_BYTES * len(column):
         return column.take(rows)
     chunks = column.chunks
@@ -104,6 +106,24 @@ def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
     cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
     return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
+
+
+def _is_plain_numbers(column: pa.ChunkedArray) -> bool:
+    """Lists of integers without a null, in less than 2 GB."""
+    if not pa.types.is_list(column.type) or not pa.types.is_integer(column.type.value_type) or column.null_count:
+        return False
+    chunks = column.chunks
+    return 0 < column.nbytes < 2**31 and not any(chunk.values.null_count for chunk in chunks)
+
+
+def _take_as_bytes(lists: pa.Array, rows: np.ndarray) -> pa.Array:
+    item_type, items = lists.type.value_type, lists.values
+    byte_offsets = (lists.offsets.to_numpy().astype(np.int64) + items.offset) * item_type.byte_width
+    cells = pa.Array.from_buffers(pa.large_binary(), len(lists), [None, pa.py_buffer(byte_offsets), items.buffers()[1]])
+    _, taken_offsets, content = cells.take(rows).buffers()
+    offsets = np.frombuffer(taken_offsets, np.int64, len(rows) + 1) // item_type.byte_width
+    values = pa.Array.from_buffers(item_type, int(offsets[-1]), [None, content])
+    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, lists.type)
 
 
 def plain_type(data_type: pa.DataType) -> pa.DataType:

@@ -29,6 +29,8 @@ class Buffer {
     capacity_ = bytes / sizeof(T);
   }
 
+  void release() { borrow(nullptr, 0); }
+
   T* data() const { return data_; }
   T* end() const { return data_ + size_; }
   size_t size() const { return size_; }

@@ -25,6 +25,7 @@ struct Strings {
   const uint8_t* data;
   const uint8_t* valid;
   size_t count;
+  size_t spare = 0;  // bytes behind the last row that can be read
 
   std::string_view operator[](size_t row) const { return view(data + offsets[row], offsets[row + 1] - offsets[row]); }
 };

@@ -12,6 +12,7 @@ cdef extern from "transforms/native/bytes.h" namespace "tokenbeam" nogil:
         const uint8_t* data
         const uint8_t* valid
         size_t count
+        size_t spare
 
 cdef extern from "transforms/native/buffer.h" namespace "tokenbeam" nogil:
     cdef cppclass Buffer[T]:

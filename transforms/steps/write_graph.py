@@ -22,6 +22,7 @@ from ..dataset.writing.stager import Stager
 from ..dataset.writing.workspace import Workspace
 from ..job.identity import record_of
 from ..job.spec import JobSpec, input_files
+from ..tokenization.shipping import forget_words
 from .failures import reporting_failure
 from .gathering import in_one_place, one_element
 from .spreading import spread
@@ -140,6 +141,7 @@ def _step(given: Any, launch: Launch, function: Callable[[Any, Launch], Iterable
 
 
 def _settle_batches(receipts: Iterable[bytes], launch: Launch) -> list[StagedBatch]:
+    forget_words()  # in a local job, the later steps can use their memory
     texts = (zlib.decompress(receipt) for receipt in receipts if receipt != _NO_RECEIPT)
     return planning.settle_accounts(launch, map(Receipt.from_text, texts))
 

@@ -84,6 +84,10 @@ class Engine(abc.ABC):
         values = pa.Array.from_buffers(self.id_type, int(offsets[-1]), [None, buffer])
         return Encoded(list_array(offsets, values, texts), truncated)
 
+    def forget_words(self) -> None:
+        """Frees the word caches that no call is using."""
+        self._idle_encoders.clear()
+
     @functools.cached_property
     def _spellings(self) -> pa.Array:
         return pa.array(self.tokens, pa.string())

@@ -39,6 +39,13 @@ class ShippedTokenizer:
             return _loaded.get(self.sha256) or _remember(self.files())
 
 
+def forget_words() -> None:
+    """For when this process has tokenized all that it will."""
+    with _lock:
+        for engine in _loaded.values():
+            engine.forget_words()
+
+
 def _remember(files: TokenizerFiles) -> Engine:
     known = _loaded.pop(files.sha256, None)
     _loaded[files.sha256] = known if known and known.name == files.name else build_engine(files)

@@ -21,6 +21,7 @@ from ..folder import index_path
 from ..manifest import DataFile, IndexFile
 from . import staged_files
 from .index_writer import IndexWriter
+from .late_sort import read_sorted
 from .output import OutputSpec
 from .published import Published
 from .spending import spend
@@ -119,12 +120,16 @@ class ShardTask(NamedTuple):
         self, workspace: Workspace, schema: pa.Schema, index: IndexWriter, blank_ids: bool
     ) -> Iterator[pa.Table]:
         """Gives the shard's documents some MB at a time, and adds their provenance to the index."""
-        tables = read_staged(workspace.staging, [it.staged for it in self.slices], schema, blank_ids)
+        in_order = [it.staged for it in self.slices if not it.staged.sorts_late]
+        tables = read_staged(workspace.staging, in_order, schema, blank_ids)
         hidden = [it.name for it in staged_files.hidden_schema(workspace.output)]
         hidden = hidden[: len(hidden) - len(workspace.output.side_columns)]
         most_rows = min(_CHUNK_ROWS, _CHUNK_CELLS // len(schema) + 1)
-        for _, first_row, rows in self.slices:
-            table = next(tables).slice(first_row, rows)
+        for staged, first_row, rows in self.slices:
+            if staged.sorts_late:
+                table = read_sorted(workspace.staging, staged, schema, slice(first_row, first_row + rows))
+            else:
+                table = next(tables).slice(first_row, rows)
             weights = table[staged_files.BYTES].to_numpy()
             chunk_of_row = (np.cumsum(weights) - weights) // _CHUNK_BYTES + np.arange(rows) // most_rows
             edges = [*np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist(), rows]

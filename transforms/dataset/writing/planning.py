@@ -20,13 +20,13 @@ from .output import OutputSpec
 from .ownership import take_over
 from .receipts import Receipt
 from .shard_cuts import cut_evenly
-from .spending import SpendUnshuffledTask, may_spend
+from .spending import may_spend
 from .staged_files import StagedBatch, StagedRows, encode_blocks, hidden_schema
 from .totals import SETTLED, Totals, final_totals
 from .uneven_shards import uneven_runs
 from .workspace import PLAN, Plan, Workspace
 
-Task = ShardTask | RejectsTask | DuplicatesTask | SpendUnshuffledTask
+Task = ShardTask | RejectsTask | DuplicatesTask
 
 
 def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedBatch]:
@@ -83,7 +83,7 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[Task]:
         for shard, (slices, token_count) in enumerate(cut):
             info = ShardInfo(output.tokens, np.dtype(totals.id_type), token_count, shard, output.packing)
             shards.append(ShardTask(split, shard, slices, info, plan_id))
-    tasks = [*(_spending(shards, totals, output) if may_spend(launch) else shards), *list_tasks(totals)]
+    tasks: list[Task] = [*(_spending(shards, totals, output) if may_spend(launch) else shards), *list_tasks(totals)]
     paths = [path for task in tasks for path in task.paths(output)]
     describing = split_file_paths(output.formats.values(), paths)
     take_over(workspace, paths + describing, (file.path for file in totals.inputs))
@@ -91,11 +91,9 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[Task]:
     return tasks
 
 
-def _spending(shards: list[ShardTask], totals: Totals, output: OutputSpec) -> Iterator[Task]:
+def _spending(shards: list[ShardTask], totals: Totals, output: OutputSpec) -> Iterator[ShardTask]:
     """With uneven shards, the staged files are too small to be worth it."""
     listed = frozenset(it.path for it in (*totals.rejects, *totals.nulled, *totals.contaminated))
-    if output.seed is not None:
-        yield SpendUnshuffledTask(listed)
     paths = [{it.staged.path for it in shard.slices if output.even_shards} for shard in shards]
     readers = collections.Counter(itertools.chain(listed, *paths))
     for shard, read in zip(shards, paths, strict=True):

@@ -13,7 +13,8 @@ Take 100 GiB of staged rows, and tasks of 32 MiB:
    among 50 tasks, of one or two buckets each. A task sorts its buckets, which is final.
 3. The sorted files are put in order by pile and bucket, and are cut into shards.
 
-Up to 2 GiB needs only the second of these rounds. Each further round allows 64 times as much.
+Up to 2 GiB needs only the second of these rounds. Each further round allows 64 times as much. On a disk, the last
+round writes no rows: see late_sort.py.
 
 Deduplicating sorts hashes in the same way. Their tables are too small to be worth cutting into buckets, so a round
 before the first gathers them into tables of a task's size.
@@ -21,22 +22,24 @@ before the first gathers them into tables of a task's size.
 
 import collections
 import dataclasses
+import hashlib
 import itertools
 import math
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
+from ... import storage
 from ...data.columns import conform, take_rows
 from ...errors import Advice, DataError, Option
 from ..manifest import StoredFile
+from .late_sort import fits_a_shard, shuffled_order, stage_unsorted
 from .launch import Launch
 from .shard_cuts import blocks_per_table, group_by_size
 from .spending import all_present_or_spent
-from .staged_files import BUCKETS, ORDER, StagedRows, UnstagedRows, read_joined, write_staged
+from .staged_files import BUCKETS, StagedRows, UnstagedRows, read_joined, write_staged
 from .workspace import Workspace
 
 FOLDER = "shuffled"
@@ -70,6 +73,7 @@ class Group(NamedTuple):
     task_count: int
     blocks: int | None  # of each sorted table that it gives; None if it does not finish the pile
     finish: Finish = None
+    is_in_last_round: bool = False  # no pile needs another
 
     def tasks(self) -> Iterator["ShuffleTask"]:
         if not self.members[0].has_buckets:
@@ -99,24 +103,35 @@ class ShuffleTask(NamedTuple):
     def perform(self, workspace: Workspace) -> list[Shuffled]:
         group = self.group
         name = f"{group.members[0].split}-{'.'.join(map(str, self.pile))}-{group.number}"
-        tables = workspace.once(f"shuffle-{name}", _Sorted, lambda: self._sort(workspace, name)).tables
+        # In a bucket, reading the members again would take as many requests as this whole round.
+        may_sort_late = group.is_in_last_round and not group.finish and not storage.is_url(workspace.staging)
+        if may_sort_late:  # the result then holds only for these files, and a resume may have staged one anew
+            name += "-" + hashlib.sha256("".join(rows.path for rows in group.members).encode()).hexdigest()[:12]
+        tables = workspace.once(f"shuffle-{name}", _Sorted, lambda: self._sort(workspace, name, may_sort_late)).tables
         return [Shuffled(self.pile, group.number, rows, group.finish, bool(group.blocks)) for rows in tables]
 
-    def _sort(self, workspace: Workspace, name: str) -> _Sorted:
-        group = self.group
+    def _sort(self, workspace: Workspace, name: str, may_sort_late: bool) -> _Sorted:
+        group, output = self.group, workspace.output
         table = read_joined(workspace.staging, group.members, None if group.finish else workspace.schema())
         if table is None:
             return _Sorted([], [])
-        table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
-        if group.blocks and group.finish:
-            unstaged = group.finish(table)
-        else:
-            unstaged = [UnstagedRows(group.members[0].split, table, 0 if group.finish else group.blocks or 1)]
         path = f"{FOLDER}/{name}-{uuid.uuid4().hex[:12]}"
         with workspace.stage(path) as stream:
-            staged = write_staged(stream, path, unstaged, workspace.output, None if group.blocks else len(self.pile))
+            if group.blocks and may_sort_late and fits_a_shard(table, output):
+                staged = [stage_unsorted(stream, path, group.members, table, group.blocks, output)]
+            else:
+                table = take_rows(table, shuffled_order(table))
+                staged = write_staged(
+                    stream, path, self._results(table), output, None if group.blocks else len(self.pile)
+                )
             workspace.stop_if_finished()
             return _Sorted([StoredFile(path, stream.tell())], staged)
+
+    def _results(self, sorted_rows: pa.Table) -> list[UnstagedRows]:
+        group = self.group
+        if group.blocks and group.finish:
+            return group.finish(sorted_rows)
+        return [UnstagedRows(group.members[0].split, sorted_rows, 0 if group.finish else group.blocks or 1)]
 
 
 def _in_order(tables: Iterable[Shuffled]) -> list[Shuffled]:
@@ -160,13 +175,16 @@ def plan_round(tables: Iterable[Shuffled], is_last: bool) -> Iterator[Group | Sh
             yield shuffled
         else:
             piles[shuffled.rows.split, shuffled.pile, shuffled.finish].append(shuffled.rows)
+    groups: list[Group] = []
     for (_, pile, finish), members in piles.items():
         size, buckets = sum(rows.bytes for rows in members), BUCKETS if members[0].has_buckets else 1
         if size <= buckets * TASK_BYTES or is_last:
-            yield Group(pile, 0, members, min(math.ceil(size / TASK_BYTES), buckets), blocks, finish)
-            continue
-        groups = group_by_size(members, lambda rows: rows.bytes, buckets * TASK_BYTES)
-        yield from (Group(pile, number, group, buckets, None, finish) for number, group in groups.items())
+            groups.append(Group(pile, 0, members, min(math.ceil(size / TASK_BYTES), buckets), blocks, finish))
+        else:
+            parts = group_by_size(members, lambda rows: rows.bytes, buckets * TASK_BYTES)
+            groups += [Group(pile, number, part, buckets, None, finish) for number, part in parts.items()]
+    all_finish = all(group.blocks for group in groups)
+    yield from (group._replace(is_in_last_round=all_finish) for group in groups)
 
 
 def sort_alone(planned: Iterable[Group | Shuffled], workspace: Workspace) -> list[Shuffled]:

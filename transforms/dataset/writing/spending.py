@@ -5,19 +5,15 @@ made of a file is lost after all, the next run forgets the notes and does that w
 """
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
 from ... import storage
 from ..folder import is_present
 from ..manifest import StoredFile
 from .launch import Launch
-from .output import OutputSpec
 from .published import Published
-from .staged_files import FIRST_FOLDER
 from .workspace import Workspace
 
 FOLDER = "spent"
-_ALL_SHUFFLED = f"{FOLDER}/all-shuffled"
 
 
 def may_spend(launch: Launch) -> bool:
@@ -38,21 +34,6 @@ def spend(workspace: Workspace, task: str, paths: Sequence[str]) -> None:
         storage.delete([f"{workspace.staging}/{path}"])
 
 
-class SpendUnshuffledTask(NamedTuple):
-    """Once the rows have been shuffled, the files that they were first staged in are needed only for their rejects."""
-
-    kept: frozenset[str]
-
-    def paths(self, output: OutputSpec) -> list[str]:
-        return []
-
-    def perform(self, workspace: Workspace) -> list[Published]:
-        workspace.save(_ALL_SHUFFLED, True)
-        files = {file.path for file in storage.list_tree(f"{workspace.staging}/{FIRST_FOLDER}")}
-        storage.delete(files.difference(f"{workspace.staging}/{path}" for path in self.kept))
-        return []
-
-
 def all_present_or_spent(launch: Launch, files: Iterable[StoredFile]) -> bool:
     """A file that went into one shard counts only while that is still there."""
     workspace = Workspace(launch)
@@ -60,8 +41,6 @@ def all_present_or_spent(launch: Launch, files: Iterable[StoredFile]) -> bool:
     def is_spent(file: StoredFile) -> bool:
         if not may_spend(launch):
             return False
-        if file.path.startswith(f"{FIRST_FOLDER}/") and workspace.find(_ALL_SHUFFLED, bool):
-            return True
         task = workspace.find(_note_for(file.path), str)
         return bool(task and workspace.find_published(task, Published))
 

@@ -25,6 +25,7 @@ from ...data.columns import conform_table, with_column
 from ...data.provenance import NO_TASK, ORIGINS, PROVENANCE
 from ...errors import DataError, changed_input
 from .id_spans import IdSpan
+from .narrow_ids import narrowed, widened
 from .output import OutputSpec
 
 # Columns that ride beside the user's until a shard is written.
@@ -68,7 +69,7 @@ class StagedRows(NamedTuple):
     path: str  # below the staging folder
     bytes: int  # of its streams and its edges: the same, whatever shares its file
     split: str
-    # Rows, tokens and bytes of each stretch at whose end a shard may be cut: int64, in base64. Once cut, one stretch.
+    # Rows, tokens and bytes of each stretch at whose end a shard may be cut, encoded. Once cut, one stretch.
     blocks: str
     edges: str  # where each bucket starts in the file, and where the last ends: uint64, in base64
     number: int  # in its file
@@ -77,6 +78,7 @@ class StagedRows(NamedTuple):
     origin_base: int = 0
     batch: int = 0  # among all of the job's
     task: int = NO_TASK
+    sorts_late: bool = False  # the file then only lists the tables that have the rows
     ids: IdSpan | None = None  # given if they are not in the table
 
     @classmethod
@@ -103,7 +105,8 @@ class StagedRows(NamedTuple):
         return self._replace(edges=encode_edges([offsets[buckets.start], offsets[buckets.stop]]), blocks="")
 
     def sizes(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.blocks), "<i8").reshape(-1, 3)
+        places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * _WORD_BYTES, -1)
+        return np.frombuffer(places.T.tobytes(), "<i8").reshape(-1, 3)
 
 
 class StagedBatch(NamedTuple):
@@ -114,21 +117,24 @@ class StagedBatch(NamedTuple):
 
 
 def encode_blocks(sizes: np.ndarray) -> str:
-    return base64.b64encode(sizes.astype("<i8").tobytes()).decode()
+    """All first bytes of the blocks, then all second bytes, and so on. Most are zero, so that compresses well."""
+    return base64.b64encode(np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * _WORD_BYTES}u1").T.tobytes()).decode()
 
 
 def encode_edges(offsets: Sequence[int]) -> str:
     return base64.b64encode(np.array(offsets, "<u8").tobytes()).decode()
 
 
-def _blocks(tokens: np.ndarray, weights: np.ndarray, wanted: int, limits: tuple[int, int]) -> np.ndarray:
+def blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
     """About `wanted` blocks, and more if that keeps each to a sixteenth of a shard. A larger row stands alone."""
+    tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
     starts = np.full(len(tokens), len(tokens) <= wanted)
     starts[0] = True
-    for sizes, limit in zip((tokens, weights), limits, strict=True):
+    for sizes, limit in zip((tokens, weights), output.limits, strict=True):
         target = max(min(int(sizes.sum()) // wanted, limit // 32), 1)
         starts[1:] |= (np.diff((np.cumsum(sizes) - sizes) // target) > 0) | (sizes[1:] > target)
-    return np.add.reduceat(np.stack([np.ones_like(tokens), tokens, weights], axis=1), np.flatnonzero(starts))
+    of_rows = np.stack([np.ones_like(tokens), tokens, weights], axis=1)
+    return encode_blocks(np.add.reduceat(of_rows, np.flatnonzero(starts)))
 
 
 class UnstagedRows(NamedTuple):
@@ -139,9 +145,11 @@ class UnstagedRows(NamedTuple):
     task: int = NO_TASK
     ids: IdSpan | None = None  # given if they are in a file already
 
-    @property
-    def to_write(self) -> pa.Table:
-        return self.ids.take_from(self.table) if self.ids else self.table
+    def to_write(self, output: OutputSpec) -> pa.Table:
+        """A shuffle's ids stay wide. The size of its tables decides its tasks, and those where its shards can end."""
+        if self.ids:
+            return self.ids.take_from(self.table)
+        return narrowed(self.table, output.tokens.ids) if output.seed is None else self.table
 
 
 def write_staged(
@@ -154,13 +162,11 @@ def write_staged(
         numbers = [number for number, rows in enumerate(unwritten) if rows.split == split]
         interleaved = [[number] for number in numbers] if level is None else [numbers]
         for together in interleaved:
-            edges, sizes = _write_frames(frames, {number: unwritten[number].to_write for number in together}, level)
+            tables = {number: unwritten[number].to_write(output) for number in together}
+            edges, sizes = _write_frames(frames, tables, level)
             for number in together:
                 _, table, wanted, batch, task, ids = unwritten[number]
-                blocks = ""
-                if wanted:
-                    tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
-                    blocks = encode_blocks(_blocks(tokens, weights, wanted, output.limits))
+                blocks = blocks_of(table, wanted, output) if wanted else ""
                 size = sizes[number] + _WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
                 staged = StagedRows(path, size, split, blocks, encode_edges(edges), number)
                 written[number] = staged._replace(batch=batch, task=task, ids=ids)
@@ -253,9 +259,9 @@ def _read_tables(staging: str, wanted: Sequence[StagedRows], blank_ids: bool) ->
         except (FileNotFoundError, ValueError):
             raise discard_damaged(span.path) from None
         for rows in group:
-            tables = frames.get(rows.number, [])
+            tables = [widened(table) for table in frames.get(rows.number, [])]
             if rows.blocks and sum(table.num_rows for table in tables) != rows.row_count:
-                raise DataError(f"The staged file {span.path} changed after it was counted.")
+                raise changed_after_counting(span.path)
             if rows.ids:
                 tables = [rows.ids.put_into(it, it[TOKENS].to_numpy(), next(id_contents)) for it in tables]
             if tables:
@@ -286,6 +292,10 @@ def _frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
         if crc32(content[start : data.tell()]).to_bytes(_WORD_BYTES, "little") != data.read(_WORD_BYTES):
             raise ValueError
     return frames
+
+
+def changed_after_counting(path: str) -> DataError:
+    return DataError(f"The staged file {path} changed after it was counted.")
 
 
 def discard_damaged(path: str) -> DataError:

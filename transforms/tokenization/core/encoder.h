@@ -41,7 +41,7 @@ class EncoderOf : public Encoder {
     for (size_t row = 0; row < texts.count; ++row) {
       if (texts.valid[row]) {
         if (options.bos >= 0) ids_.push(options.bos);
-        const size_t readable = texts.offsets[texts.count] - texts.offsets[row + 1];
+        const size_t readable = texts.offsets[texts.count] - texts.offsets[row + 1] + texts.spare;
         if (!texts[row].empty()) encode(readable >= kTextPadding ? texts[row] : padded(texts[row]), options);
         const size_t limit = offsets[row] + options.max_length - (options.eos >= 0);
         if (options.max_length >= 0 && ids_.size() > limit) {
@@ -52,6 +52,7 @@ class EncoderOf : public Encoder {
       }
       offsets[row + 1] = ids_.size();
     }
+    last_text_.release();
     return truncated;
   }
 
