@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 
 from .column_check import ColumnCheck
-from .columns import make_table, select, take_rows
+from .columns import make_table, select
 from .documents import to_document
 from .json.columns import to_python
 from .problems import Problem, Problems
 from .provenance import PROVENANCE, FileTally, Origin, StoredIds
 from .rejects import Filter, Reject, as_content
+from .taking import take_rows
 from .tokens import IdColumn
 
 _DIGEST_BYTES = 32

@@ -15,7 +15,6 @@ from .json import columns as json_columns
 from .problems import Problem, Problems
 from .type_names import JSON, is_json, is_list, type_name, with_article
 
-_LONG_CELL_BYTES = 1 << 10
 _FLOAT_LIMITS = {16: 65520.0, 32: 2.0**128 - 2.0**103, 64: math.inf}
 
 
@@ -87,43 +86,6 @@ def _first_present(first: pa.Array, second: pa.Array) -> pa.Array:
 def make_table(columns: dict[str, pa.Array], rows: int) -> pa.Table:
     """Keeps the number of rows even if there are no columns."""
     return pa.table(columns) if columns else pa.table({"_": pa.nulls(rows)}).select([])
-
-
-def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    columns = [_take(column, rows) for column in table.columns]
-    return pa.Table.from_arrays(columns, schema=table.schema)
-
-
-def _take(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
-    """Arrow's `take` builds an index for every id of a list, several times the data. Long cells are copied whole."""
-    if _is_plain_numbers(column):
-        return pa.chunked_array([_take_as_bytes(whole(column), rows)])
-    if column.nbytes <= _LONG_CELL_BYTES * len(column):
-        return column.take(rows)
-    chunks = column.chunks
-    starts = np.cumsum([0, *map(len, chunks)])
-    which = starts.searchsorted(rows, "right") - 1
-    places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
-    cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
-    return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
-
-
-def _is_plain_numbers(column: pa.ChunkedArray) -> bool:
-    """Lists of integers without a null, in less than 2 GB."""
-    if not pa.types.is_list(column.type) or not pa.types.is_integer(column.type.value_type) or column.null_count:
-        return False
-    chunks = column.chunks
-    return 0 < column.nbytes < 2**31 and not any(chunk.values.null_count for chunk in chunks)
-
-
-def _take_as_bytes(lists: pa.Array, rows: np.ndarray) -> pa.Array:
-    item_type, items = lists.type.value_type, lists.values
-    byte_offsets = (lists.offsets.to_numpy().astype(np.int64) + items.offset) * item_type.byte_width
-    cells = pa.Array.from_buffers(pa.large_binary(), len(lists), [None, pa.py_buffer(byte_offsets), items.buffers()[1]])
-    _, taken_offsets, content = cells.take(rows).buffers()
-    offsets = np.frombuffer(taken_offsets, np.int64, len(rows) + 1) // item_type.byte_width
-    values = pa.Array.from_buffers(item_type, int(offsets[-1]), [None, content])
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values, lists.type)
 
 
 def plain_type(data_type: pa.DataType) -> pa.DataType:

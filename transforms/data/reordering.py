@@ -16,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..storage.store import naming_full_disk
-from .columns import take_rows, whole
+from .columns import whole
 from .row_queue import RowQueue
+from .taking import take_rows
 
 _TOKENS_AT_ONCE = 1 << 21
 _BYTES_IN_MEMORY = 8 << 20

@@ -14,6 +14,7 @@ from ...data.aligned import count_trained, training_all
 from ...data.columns import whole, with_column
 from ...data.measure import list_lengths
 from ...data.packing import SEQ_LENGTHS, Packing
+from ...data.taking import take_in_parts
 from ...data.tokens import LossMask
 from ...errors import DataError
 from ...outputs.shard_format import ShardInfo
@@ -21,7 +22,7 @@ from ..folder import index_path
 from ..manifest import DataFile, IndexFile
 from . import staged_files
 from .index_writer import IndexWriter
-from .late_sort import read_sorted
+from .late_sort import read_unsorted
 from .output import OutputSpec
 from .published import Published
 from .spending import spend
@@ -126,15 +127,12 @@ class ShardTask(NamedTuple):
         hidden = hidden[: len(hidden) - len(workspace.output.side_columns)]
         most_rows = min(_CHUNK_ROWS, _CHUNK_CELLS // len(schema) + 1)
         for staged, first_row, rows in self.slices:
+            wanted = slice(first_row, first_row + rows)
             if staged.sorts_late:
-                table = read_sorted(workspace.staging, staged, schema, slice(first_row, first_row + rows))
+                chunks = _gathered_chunks(*read_unsorted(workspace.staging, staged, schema), wanted, most_rows)
             else:
-                table = next(tables).slice(first_row, rows)
-            weights = table[staged_files.BYTES].to_numpy()
-            chunk_of_row = (np.cumsum(weights) - weights) // _CHUNK_BYTES + np.arange(rows) // most_rows
-            edges = [*np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist(), rows]
-            for start, end in itertools.pairwise(edges):
-                chunk = table.slice(start, end - start)
+                chunks = _chunks(next(tables)[wanted], most_rows)
+            for chunk in chunks:
                 index.add(chunk)
                 yield self._with_masks(chunk.drop_columns(hidden))
 
@@ -148,6 +146,23 @@ class ShardTask(NamedTuple):
             return documents
         ones = training_all(documents[tokens.ids]).cast(masks.type)
         return with_column(documents, tokens.mask.column, pc.coalesce(whole(masks), ones))
+
+
+def _chunk_slices(weights: np.ndarray, most_rows: int) -> Iterator[slice]:
+    chunk_of_row = (np.cumsum(weights) - weights) // _CHUNK_BYTES + np.arange(len(weights)) // most_rows
+    edges = [*np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist(), len(weights)]
+    return itertools.starmap(slice, itertools.pairwise(edges))
+
+
+def _chunks(table: pa.Table, most_rows: int) -> Iterator[pa.Table]:
+    for part in _chunk_slices(table[staged_files.BYTES].to_numpy(), most_rows):
+        yield table[part]
+
+
+def _gathered_chunks(table: pa.Table, order: np.ndarray, wanted: slice, most_rows: int) -> Iterator[pa.Table]:
+    rows = order[wanted]
+    parts = _chunk_slices(table[staged_files.BYTES].to_numpy()[rows], most_rows)
+    return take_in_parts(table, (rows[part] for part in parts))
 
 
 def _count_mask(rows: pa.Table, mask: LossMask, packing: Packing) -> tuple[int, int]:

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...data.columns import take_rows
 from ...data.rejects import Filter
+from ...data.taking import take_rows
 from ..folder import TRAIN
 from . import shuffle
 from .launch import Launch

@@ -11,7 +11,6 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from ...data.columns import take_rows
 from .output import OutputSpec
 from .staged_files import (
     BYTES,
@@ -46,10 +45,11 @@ def stage_unsorted(
     return staged._replace(blocks=blocks_of(sizes, blocks, output), sorts_late=True)
 
 
-def read_sorted(staging: str, rows: StagedRows, schema: pa.Schema, wanted: slice) -> pa.Table:
+def read_unsorted(staging: str, rows: StagedRows, schema: pa.Schema) -> tuple[pa.Table, np.ndarray]:
+    """The rows, and the order in which to take them."""
     (listing,) = read_staged(staging, [rows._replace(blocks="")])
     members = [StagedRows.from_json(it) for it in json.loads(listing["members"][0].as_py())]
     table = read_joined(staging, members, schema)
     if table is None or table.num_rows != rows.row_count:
         raise changed_after_counting(f"{staging}/{rows.path}")
-    return take_rows(table, shuffled_order(table)[wanted])
+    return table, shuffled_order(table)

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ...data.columns import take_rows, with_column
+from ...data.columns import with_column
 from ...data.rejects import Filter
+from ...data.taking import take_rows
 from ...errors import DataError
 from ..folder import TRAIN
 from .launch import Launch

@@ -29,7 +29,7 @@ def narrowed(table: pa.Table, column: str) -> pa.Table:
 
 def widened(table: pa.Table) -> pa.Table:
     """The table that was given to `narrowed`."""
-    if not (name := table.column_names[-1]).startswith(_HIGH_BITS_OF):
+    if not (name := table.field(-1).name).startswith(_HIGH_BITS_OF):
         return table
     column = name.removeprefix(_HIGH_BITS_OF)
     low, high = (whole(table[it]).flatten().to_numpy() for it in (column, name))

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.batch import Batch, Presence
-from ...data.columns import conform_table, convert, inexact_as_floats, make_table, plain, select, take_rows, with_column
+from ...data.columns import conform_table, convert, inexact_as_floats, make_table, plain, select, with_column
 from ...data.masks import LOSS_MASK
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
 from ...data.provenance import NO_READER, ORIGINS, PROVENANCE
 from ...data.rejects import Filter, Reject
+from ...data.taking import take_rows
 from ...data.tokens import TokenColumns
 from ...data.type_names import is_list
 from ...inputs.work_units import batch_bytes, batch_records

@@ -32,7 +32,8 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ... import storage
-from ...data.columns import conform, take_rows
+from ...data.columns import conform
+from ...data.taking import take_rows
 from ...errors import Advice, DataError, Option
 from ..manifest import StoredFile
 from .late_sort import fits_a_shard, shuffled_order, stage_unsorted

@@ -1,15 +1,13 @@
 """A staged file holds one or more tables of rows, each whole or cut into shuffle buckets.
 
-It is a series of frames: a table's number in the file, an Arrow IPC stream, and a CRC-32 of both. Tables that are cut
-into buckets lie bucket by bucket, so that one request gives a stretch of buckets of them all. With tables 0 and 1 and
-three buckets:
+It is a series of frames, each with rows of one table. Tables that are cut into buckets lie bucket by bucket, so that
+one request gives a stretch of buckets of them all. With tables 0 and 1 and three buckets:
 
     [0|rows] [1|rows]   [1|rows]   [0|rows] [1|rows]
     ^ edge              ^ edge     ^ edge            ^ edge
 """
 
 import base64
-import collections
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
@@ -24,6 +22,7 @@ from ... import storage
 from ...data.columns import conform_table, with_column
 from ...data.provenance import NO_TASK, ORIGINS, PROVENANCE
 from ...errors import DataError, changed_input
+from .frames import WORD_BYTES, FrameWriter, read_frames
 from .id_spans import IdSpan
 from .narrow_ids import narrowed, widened
 from .output import OutputSpec
@@ -36,7 +35,6 @@ ORIGIN, ORIGIN_POSITION = (f"_tokenbeam_{name}" for name in ORIGINS.names)
 ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"))
 #: Where a row came from. The last two are there only if the job reads a dataset.
 PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
-_WORD_BYTES = 8
 
 #: Where rows are staged first.
 FIRST_FOLDER = "parts"
@@ -105,7 +103,7 @@ class StagedRows(NamedTuple):
         return self._replace(edges=encode_edges([offsets[buckets.start], offsets[buckets.stop]]), blocks="")
 
     def sizes(self) -> np.ndarray:
-        places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * _WORD_BYTES, -1)
+        places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * WORD_BYTES, -1)
         return np.frombuffer(places.T.tobytes(), "<i8").reshape(-1, 3)
 
 
@@ -118,7 +116,7 @@ class StagedBatch(NamedTuple):
 
 def encode_blocks(sizes: np.ndarray) -> str:
     """All first bytes of the blocks, then all second bytes, and so on. Most are zero, so that compresses well."""
-    return base64.b64encode(np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * _WORD_BYTES}u1").T.tobytes()).decode()
+    return base64.b64encode(np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * WORD_BYTES}u1").T.tobytes()).decode()
 
 
 def encode_edges(offsets: Sequence[int]) -> str:
@@ -156,7 +154,7 @@ def write_staged(
     stream: BinaryIO, path: str, unwritten: Sequence[UnstagedRows], output: OutputSpec, level: int | None
 ) -> list[StagedRows]:
     """With a `level`, each table is sorted by ORDER and is cut into buckets by that level's bits of it."""
-    frames = _FrameWriter(stream)
+    frames = FrameWriter(stream)
     written: dict[int, StagedRows] = {}
     for split in dict.fromkeys(rows.split for rows in unwritten):
         numbers = [number for number, rows in enumerate(unwritten) if rows.split == split]
@@ -167,7 +165,7 @@ def write_staged(
             for number in together:
                 _, table, wanted, batch, task, ids = unwritten[number]
                 blocks = blocks_of(table, wanted, output) if wanted else ""
-                size = sizes[number] + _WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
+                size = sizes[number] + WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
                 staged = StagedRows(path, size, split, blocks, encode_edges(edges), number)
                 written[number] = staged._replace(batch=batch, task=task, ids=ids)
     return [written[number] for number in range(len(unwritten))]
@@ -181,7 +179,7 @@ def _bucket_starts(table: pa.Table, level: int | None) -> list[int]:
 
 
 def _write_frames(
-    frames: "_FrameWriter", tables: dict[int, pa.Table], level: int | None
+    frames: FrameWriter, tables: dict[int, pa.Table], level: int | None
 ) -> tuple[list[int], dict[int, int]]:
     """Gives the edges, and the bytes of each table's streams."""
     starts = {number: _bucket_starts(table, level) for number, table in tables.items()}
@@ -193,38 +191,6 @@ def _write_frames(
                 sizes[number] += frames.add(number, table.slice(first, end - first), level is not None)
         edges.append(frames.position)
     return edges, sizes
-
-
-class _FrameWriter:
-    """Arrow writes through it. Closing does nothing, since closing the real stream is what publishes an object."""
-
-    closed = False
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream, self._checksum, self.position = stream, 0, stream.tell()
-
-    def add(self, number: int, table: pa.Table, is_bucket: bool) -> int:
-        """Gives the size of the table's stream."""
-        self._checksum = 0
-        self.write(number.to_bytes(_WORD_BYTES, "little"))
-        start = self.position
-        # A bucket is small, and the calls for its many parts would cost more than joining them.
-        sink = pa.BufferOutputStream() if is_bucket else pa.PythonFile(self, "w")
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table)
-        if is_bucket:
-            self.write(sink.getvalue())
-        size = self.position - start
-        self.write(self._checksum.to_bytes(_WORD_BYTES, "little"))
-        return size
-
-    def write(self, data: Any) -> None:
-        self._checksum = crc32(data, self._checksum)
-        self._stream.write(data)
-        self.position += len(data)
-
-    def close(self) -> None:
-        pass
 
 
 def read_staged(
@@ -255,7 +221,7 @@ def _read_tables(staging: str, wanted: Sequence[StagedRows], blank_ids: bool) ->
     id_contents = map(IdSpan.blank, id_spans) if blank_ids else _read_ids(staging, id_spans)
     for span, group in sharing:
         try:
-            frames = _frames(next(contents), span.size)
+            frames = read_frames(next(contents), span.size)
         except (FileNotFoundError, ValueError):
             raise discard_damaged(span.path) from None
         for rows in group:
@@ -278,20 +244,6 @@ def _read_ids(staging: str, spans: Sequence[IdSpan]) -> Iterator[pa.Buffer]:
         if len(content) != span.end - span.start or crc32(content) != span.checksum:
             raise changed_input(span.path) if span.is_in_input else discard_damaged(span.place(staging).path)
         yield content
-
-
-def _frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
-    data, frames = pa.BufferReader(content), collections.defaultdict(list)
-    while data.tell() < size:
-        start = data.tell()
-        try:
-            number = int.from_bytes(data.read(_WORD_BYTES), "little")
-            frames[number].append(pa.ipc.open_stream(data).read_all())
-        except (pa.ArrowException, OSError) as error:
-            raise ValueError from error
-        if crc32(content[start : data.tell()]).to_bytes(_WORD_BYTES, "little") != data.read(_WORD_BYTES):
-            raise ValueError
-    return frames
 
 
 def changed_after_counting(path: str) -> DataError:
