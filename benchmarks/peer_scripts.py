@@ -22,40 +22,38 @@ FILES_AT_ONCE = 4
 IDS_AT_ONCE = 1 << 22
 
 
-def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
-    """A few files at a time is both faster and smaller than the whole corpus at once."""
+def _gigatoken_ids(files: list[Path], tokenizer: str) -> tuple[Iterator[np.ndarray], type[np.unsignedinteger]]:
+    """A few files at a time is both faster and smaller than the whole corpus at once. Also the narrowest type."""
     import awkward
     import gigatoken
 
     loaded = gigatoken.Tokenizer(tokenizer)
-    id_type = np.uint16 if loaded.vocab_size <= 2**16 else np.uint32
     source = gigatoken.ParquetFileSource if files[0].suffix == ".parquet" else gigatoken.JsonlFileSource
-    for first in range(0, len(files), FILES_AT_ONCE):
-        documents = loaded.encode_files(source(files[first : first + FILES_AT_ONCE]))
-        awkward.flatten(documents).to_numpy().astype(id_type, copy=False).tofile(output / f"{first:05d}.ds")
+    groups = (source(files[first : first + FILES_AT_ONCE]) for first in range(0, len(files), FILES_AT_ONCE))
+    parts = (awkward.flatten(loaded.encode_files(group)).to_numpy() for group in groups)
+    return parts, np.uint16 if loaded.vocab_size <= 2**16 else np.uint32
+
+
+def with_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
+    parts, id_type = _gigatoken_ids(files, tokenizer)
+    for number, ids in enumerate(parts):
+        ids.astype(id_type, copy=False).tofile(output / f"{number:05d}.ds")
 
 
 def with_tuned_gigatoken(files: list[Path], tokenizer: str, output: Path) -> None:
     """It writes on a second thread, and keeps its output out of the system's cache as tokenbeam does."""
-    import awkward
-    import gigatoken
+    parts, id_type = _gigatoken_ids(files, tokenizer)
 
-    loaded = gigatoken.Tokenizer(tokenizer)
-    id_type = np.uint16 if loaded.vocab_size <= 2**16 else np.uint32
-    source = gigatoken.ParquetFileSource if files[0].suffix == ".parquet" else gigatoken.JsonlFileSource
-
-    def append(file: BinaryIO, documents: Any) -> None:
-        ids = awkward.flatten(documents).to_numpy()
+    def append(file: BinaryIO, ids: np.ndarray) -> None:
         for start in range(0, len(ids), IDS_AT_ONCE):
             file.write(ids[start : start + IDS_AT_ONCE].astype(id_type, copy=False))
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     with open(output / "all.ds", "wb") as file, concurrent.futures.ThreadPoolExecutor(1) as writer:
         writing = writer.submit(int)
-        for first in range(0, len(files), FILES_AT_ONCE):
-            documents = loaded.encode_files(source(files[first : first + FILES_AT_ONCE]))
+        for ids in parts:
             writing.result()
-            writing = writer.submit(append, file, documents)
+            writing = writer.submit(append, file, ids)
         writing.result()
 
 

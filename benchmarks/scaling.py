@@ -2,13 +2,17 @@
 
 import json
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 from .jobs import digest_of, tokenize
-from .measuring import TOKENBEAM, command_cost, median_cost
+from .measuring import TOKENBEAM, Cost, command_cost, median_cost
+
+PAIR = "two separate jobs of one worker"
 
 
 def run(corpus: str, tokenizer: str, rounds: int) -> None:
@@ -21,14 +25,15 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
             "one worker": [corpus, "--workers", 1],
             "two workers": [corpus, "--workers", 2],
         }
-        costs, digests = {name: [] for name in ("import apache_beam", *cases)}, {}
+        costs, digests = {name: [] for name in ("import apache_beam", *cases, PAIR)}, {}
         for number in range(rounds):
             costs["import apache_beam"].append(command_cost(sys.executable, "-c", "import apache_beam"))
             for name, (source, *flags) in cases.items():
                 costs[name].append(tokenize(source, tokenizer, out, *flags))
                 if "worker" in name and not number:
                     digests[name] = digest_of(out.glob("megatron-*"))
-        tokens = json.loads((out / "manifest.json").read_text())["counts"]["tokens"]
+            costs[PAIR].append(_two_jobs_at_once(corpus, tokenizer, out))
+        tokens = json.loads((out / "first/manifest.json").read_text())["counts"]["tokens"]
         estimate = _estimate(corpus, tokenizer, Path(scratch))
     cost = {name: median_cost(found) for name, found in costs.items()}
     for name, found in cost.items():
@@ -39,8 +44,17 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
         f"two workers against one, start-up aside: "
         f"{(cost['one worker'].seconds - start) / (whole.seconds - start):.2f}, {same}"
     )
+    most = 2 * (cost["one worker"].seconds - start) / (cost[PAIR].seconds - start)
+    print(f"{PAIR}, which shows what the machine allows: {most:.2f}")
     print(f"shuffled and packed: {cost['shuffled and packed'].seconds / whole.seconds:.2f} times the plain job")
     print(f"plan estimates {estimate:,} tokens of {tokens:,}: {estimate / tokens - 1:+.1%}")
+
+
+def _two_jobs_at_once(corpus: str, tokenizer: str, output: Path) -> Cost:
+    shutil.rmtree(output)
+    job = [*TOKENBEAM, "tokenize", corpus, "--tokenizer", tokenizer, "--workers", "1", "--output"]
+    first, second = (shlex.join([*job, str(output / name)]) for name in ("first", "second"))
+    return command_cost("sh", "-c", f"{first} & {second} && wait $!")
 
 
 def _estimate(corpus: str, tokenizer: str, scratch: Path) -> int:

@@ -102,6 +102,11 @@ class DataError(UserError):
     """The data, or the state of the output folder, stops the job."""
 
 
+def is_utf8_name(name: str) -> bool:
+    """Python gives each byte of a file's name that is not UTF-8 as a lone surrogate."""
+    return not re.search("[\ud800-\udfff]", name)
+
+
 def changed_input(path: str) -> DataError:
     return DataError(f"{path} changed while the job was reading it. Run the job again once nothing writes to it.")
 

@@ -205,7 +205,6 @@ def test_staged_files_go_as_shards_are_written_and_a_resume_does_not_miss_them(
     tokenize(*flags, status=1)
     left = list((tmp_path / "out").glob(f"*/*/{folder}/*"))
     assert 0 < len(left) <= len(shard_tokens(tmp_path / "unbroken")) < len(paths_with(f"/{folder}/", created)) / 2
-    assert len(list((tmp_path / "out").glob("*/*/parts/*"))) == (len(left) if folder == "parts" else 1)
     shutil.copytree(tmp_path / "out", tmp_path / "stopped")
 
     created.clear()
@@ -216,8 +215,6 @@ def test_staged_files_go_as_shards_are_written_and_a_resume_does_not_miss_them(
     shutil.rmtree(tmp_path / "out")
     (tmp_path / "stopped").rename(tmp_path / "out")
     (tmp_path / "out/megatron-00001.bin").unlink()
-    if folder == "shuffled":
-        assert "run the job again" in tokenize(*flags, status=1)
     tokenize(*flags)
     assert data_files(tmp_path / "out") == data_files(tmp_path / "unbroken")
 
@@ -249,10 +246,3 @@ def test_a_shard_leaves_the_cache_unless_that_means_waiting(tmp_path, monkeypatc
         for megabytes in range(1, 321):
             behind.reached(megabytes << 20)
     assert len(advised) == calls
-
-
-def test_a_folder_whose_name_is_not_utf8_is_refused_as_output_and_can_be_read(tokenize, corpus, tmp_path):
-    assert "is not UTF-8" in tokenize(corpus, out="\udcff", status=2)
-    path = str(write(tmp_path / "\udcff/a", b"abc" * (1 << 19)))
-    spans = storage.read_spans([storage.Span(path, 1, 3), storage.Span(path, 0, 3 << 19)])
-    assert [it.to_pybytes() for it in spans] == [b"bc", b"abc" * (1 << 19)]

@@ -12,6 +12,7 @@ from beam_pipelines.config.spelling import as_yaml
 from beam_pipelines.display.terminal import shell_words
 from tests.faults.conftest import texts_in
 from tests.support.corpora import jsonl, write
+from transforms import storage
 
 SEEN = ["a{% endraw %}{{ 7*7 }}{% raw %}b", "a\x85b", "1e3", "a\u3000b", "\xa0a", "a\rb", "\x1b[2J", "a\n  read 9 = 9"]
 FRAGMENTS = [
@@ -76,3 +77,11 @@ def test_a_whole_job_with_such_names(tokenize, cli, tmp_path):
         line.partition("tokenbeam rejects ")[2] for line in summary.splitlines() if line.startswith("See what")
     )
     subprocess.run(["bash", "-c", f"test -f {command}/manifest.json"], check=True)
+
+
+def test_a_folder_whose_name_is_not_utf8_is_refused_as_output_and_can_be_read(tokenize, tmp_path):
+    corpus = write(tmp_path / "a.jsonl", jsonl(["a"]))
+    assert "is not UTF-8" in tokenize(corpus, out="\udcff", status=2)
+    path = str(write(tmp_path / "\udcff/a", b"abc" * (1 << 19)))
+    spans = storage.read_spans([storage.Span(path, 1, 3), storage.Span(path, 0, 3 << 19)])
+    assert [it.to_pybytes() for it in spans] == [b"bc", b"abc" * (1 << 19)]

@@ -158,3 +158,12 @@ def test_beam_is_not_imported(gpt2):
 def test_a_missing_extension_is_an_error():
     code = "import sys; sys.modules['transforms.tokenization.core._core'] = None; import transforms.tokenization"
     assert "_core" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("behind", [b"", b"s" * 79, b"s" * 200, b"\x80" * 200, b" \n" * 100])
+def test_what_lies_behind_the_last_text_changes_no_id(gpt2, behind):
+    for text in ("it'", "a  ", "na\u00ef", "word" * 16):
+        content = pa.py_buffer(text.encode() + behind)[: len(text.encode())]
+        offsets = pa.array([0, content.size], pa.int32()).buffers()[1]
+        texts = pa.Array.from_buffers(pa.string(), 1, [None, offsets, content])
+        assert loaded(gpt2).encode_batch(texts).to_pylist() == [loaded(gpt2).encode(text)]

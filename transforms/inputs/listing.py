@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 
 from .. import storage
 from ..data.layout import PLANS
-from ..errors import ConfigError, DataError, listed
+from ..errors import ConfigError, DataError, is_utf8_name, listed
 from ..storage import FileInfo
 from .folders import Listing, find_data, is_hidden, without_doubles
 
 _WILDCARD = re.compile(r"[*?\[]")
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NAMES_WORTH_A_LISTING = 8
 
 _Stat = Callable[[str], FileInfo | None]
@@ -26,7 +25,7 @@ def find_inputs(paths: Sequence[str], extensions: Sequence[str]) -> Listing:
     listing = _joined(_expand(storage.absolute(path), extensions) for path in paths)
     found = {file.path: file for file in listing.files}
     for file in found.values():
-        if _NOT_UTF8.search(file.path):
+        if not is_utf8_name(file.path):
             raise ConfigError(f"The name of the input {file.path} is not UTF-8. Rename it.")
         if file.size < 0:
             raise ConfigError(f"The input {file.path} is a broken link, or no regular file.")

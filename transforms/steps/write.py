@@ -24,7 +24,7 @@ from ..dataset.writing.holdout import Holdout
 from ..dataset.writing.launch import Launch
 from ..dataset.writing.mix import Mix
 from ..dataset.writing.output import Dedup, OutputSpec
-from ..errors import ConfigError, listed, quoted
+from ..errors import ConfigError, is_utf8_name, listed, quoted
 from ..job.spec import JobSpec, operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
 from .arguments import Keys, OnError, Path, as_recorded
@@ -35,7 +35,6 @@ from .wiring import job_ending_in, launches_of, lineage, link_of, receive_ledger
 from .write_graph import unwindowed, write_batches
 
 _MOST_REPEATS = 1000
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][\w-]*")
 
 
@@ -81,7 +80,7 @@ class WriteDataset(Step):
         super().__post_init__()
         if not str(self.path):
             raise ConfigError("path names no folder.", "path")
-        if _NOT_UTF8.search(folder := storage.absolute(self.path)):
+        if not is_utf8_name(folder := storage.absolute(self.path)):
             raise ConfigError(f"The name of the output {folder} is not UTF-8. Choose another.", "path")
         storage.require_writable(str(self.path))
         if not self.format:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ...data.aligned import count_trained, training_all
 from ...data.columns import whole, with_column
 from ...data.measure import list_lengths
+from ...data.overlap import ahead
 from ...data.packing import SEQ_LENGTHS, Packing
 from ...data.taking import take_in_parts
 from ...data.tokens import LossMask
@@ -122,7 +123,7 @@ class ShardTask(NamedTuple):
     ) -> Iterator[pa.Table]:
         """Gives the shard's documents some MB at a time, and adds their provenance to the index."""
         in_order = [it.staged for it in self.slices if not it.staged.sorts_late]
-        tables = read_staged(workspace.staging, in_order, schema, blank_ids)
+        tables = ahead(read_staged(workspace.staging, in_order, schema, blank_ids))
         hidden = [it.name for it in staged_files.hidden_schema(workspace.output)]
         hidden = hidden[: len(hidden) - len(workspace.output.side_columns)]
         most_rows = min(_CHUNK_ROWS, _CHUNK_CELLS // len(schema) + 1)

@@ -51,10 +51,10 @@ def read_frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
             data.seek(start + WORD_BYTES)
             table = _read_stream(data)
         except (pa.ArrowException, OSError, StopIteration) as error:
-            raise ValueError from error
+            raise ValueError("a frame is damaged") from error
         end = data.tell()
         if crc32(view[start:end]).to_bytes(WORD_BYTES, "little") != bytes(view[end : end + WORD_BYTES]):
-            raise ValueError
+            raise ValueError("a frame is damaged")
         frames[int.from_bytes(view[start : start + WORD_BYTES], "little")].append(table)
         start = end + WORD_BYTES
     return frames

@@ -7,7 +7,10 @@ from typing import Any
 
 from ...errors import Advice
 
-SAVE_AS_JSON = Advice("Load it with transformers and call save_pretrained, which writes a tokenizer.json")
+# To convert a .model, transformers may need a newer protobuf than Beam allows.
+SAVE_AS_JSON = Advice(
+    "In an environment without Beam, load it with transformers and call save_pretrained, which writes a tokenizer.json"
+)
 
 LIKE_ROBERTA = ("Roberta", "Bart", "Longformer", "LED", "Mvp", "Luke")
 LIKE_BERT = ("Bert", "DistilBert", "Electra", "MobileBert", "SqueezeBert", "ConvBert")

@@ -1,0 +1,97 @@
+"""Rows come back from staging, and from being taken, just as they were."""
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.corpus.model import written
+from tests.dataset.test_writing_less import created, paths_with
+from tests.support.corpora import jsonl, write
+from tests.support.pipelines import run
+from transforms import ReadJsonl, WriteDataset
+from transforms.data._gathering import gather
+from transforms.data.taking import take_in_parts
+from transforms.dataset.writing.frames import FrameWriter, read_frames
+from transforms.dataset.writing.narrow_ids import narrowed, widened
+
+__all__ = ["created"]
+
+EDGE_IDS = st.sampled_from([0, 1, 2**16 - 1, 2**16, 2**17 + 5, 2**18 - 1])
+
+
+def through_a_frame(table):
+    FrameWriter(stream := io.BytesIO()).add(7, table, is_bucket=False)
+    (found,) = read_frames(pa.py_buffer(stream.getvalue()), stream.tell())[7]
+    return found
+
+
+@given(st.lists(st.lists(EDGE_IDS | st.integers(0, 2**18 - 1), min_size=1, max_size=70), min_size=2, max_size=6))
+def test_ids_of_18_bits_come_back_whole(rows):
+    table = pa.table({"ids": pa.array([*rows, []], pa.list_(pa.uint32())), "n": range(len(rows) + 1)}).slice(1)
+    narrow = narrowed(table, "ids")
+    assert narrow["ids"].type == pa.list_(pa.uint16())
+    assert widened(through_a_frame(narrow)).equals(table)
+
+
+@pytest.mark.parametrize(
+    "rows", [[[2**18]], [[1] * 40, [2**32 - 1, 1]], [[1], None], [[1, None]], [[]], [[1] * 9 + [2**18 + 1]]]
+)
+def test_other_ids_stay_as_they_are(rows):
+    table = pa.table({"ids": pa.array(rows, pa.list_(pa.uint32()))})
+    assert narrowed(table, "ids") is table
+    assert widened(table) is table
+
+
+def test_a_job_stages_wide_ids_in_little_more_than_half_the_room(tmp_path, created):
+    rows = np.random.default_rng(0).integers(0, 2**18, (20, 5000)).tolist()
+    source = write(tmp_path / "a.jsonl", jsonl([{"input_ids": ids} for ids in rows]))
+    run(ReadJsonl(source), WriteDataset(tmp_path / "out"))
+    assert [list(ids) for _, ids in written(tmp_path / "out")] == rows
+    assert 0.56 < sum(created[path] for path in paths_with("/parts/", created)) / (4 * np.size(rows)) < 0.58
+
+
+def test_a_frame_may_hold_a_dictionary_or_no_rows():
+    table = pa.table({"tags": pa.array([["a", "b"], ["a"]], pa.list_(pa.dictionary(pa.int8(), pa.string())))})
+    assert through_a_frame(table).equals(table)
+    assert through_a_frame(pa.table({"n": [1]})[:0]).equals(pa.table({"n": [1]})[:0])
+
+
+def test_a_frame_that_is_cut_or_has_any_byte_changed_is_refused():
+    FrameWriter(stream := io.BytesIO()).add(0, pa.table({"ids": [[1, 2], [3]], "text": ["a", None]}), is_bucket=True)
+    whole = stream.getvalue()
+    for at in range(len(whole)):
+        for damaged in (whole[:at], whole[:at] + bytes([whole[at] ^ 4]) + whole[at + 1 :]):
+            with pytest.raises(ValueError, match="damaged"):
+                read_frames(pa.py_buffer(damaged), len(whole))
+
+
+@given(st.data())
+def test_taking_rows_gives_what_arrow_gives(data):
+    item_type = data.draw(st.sampled_from([pa.uint8(), pa.uint16(), pa.int32(), pa.int64()]))
+    nulls = data.draw(st.sampled_from([st.nothing(), st.nothing(), st.none()]))
+    cells = st.lists(st.lists(st.integers(0, 200) | nulls, max_size=5) | nulls, min_size=1, max_size=6)
+    tables = []
+    for rows in data.draw(st.lists(cells, min_size=1, max_size=4)):
+        lists = pa.array(rows, pa.list_(item_type))
+        if not lists.null_count:  # as from a reader whose lists begin inside a larger buffer
+            lists = pa.ListArray.from_arrays(
+                lists.offsets, pa.concat_arrays([pa.array([9], item_type), lists.values])[1:]
+            )
+        table = pa.table({"ids": lists, "n": range(len(rows)), "text": [str(it) * 300 for it in rows]})
+        tables.append(table[data.draw(st.integers(0, len(rows))) :])
+    table = pa.concat_tables(tables)
+    rows = st.lists(st.integers(0, len(table) - 1) if len(table) else st.nothing(), max_size=12 * bool(len(table)))
+    parts = [np.array(it, np.int64) for it in data.draw(st.lists(rows, min_size=1, max_size=2))]
+    for part, taken in zip(parts, take_in_parts(table, parts), strict=True):
+        taken.validate(full=True)
+        assert taken.equals(table.take(part))
+
+
+@pytest.mark.parametrize(("source", "start", "size"), [(0, 2, 2), (0, -1, 1), (0, 1, -1), (1, 0, 1), (-1, 0, 1)])
+def test_gathering_stays_inside_its_buffers(source, start, size):
+    with pytest.raises((ValueError, IndexError), match=r"outside its buffer|range"):
+        gather([pa.py_buffer(b"abc")], np.array([source]), np.array([start]), np.array([size]))
