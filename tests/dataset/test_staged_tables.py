@@ -31,10 +31,11 @@ def through_a_frame(table):
 
 @given(st.lists(st.lists(EDGE_IDS | st.integers(0, 2**18 - 1), min_size=1, max_size=70), min_size=2, max_size=6))
 def test_ids_of_18_bits_come_back_whole(rows):
-    table = pa.table({"ids": pa.array([*rows, []], pa.list_(pa.uint32())), "n": range(len(rows) + 1)}).slice(1)
+    list_type = pa.list_(pa.field("element", pa.uint32()))
+    table = pa.table({"ids": pa.array([*rows, []], list_type), "n": range(len(rows) + 1)}).slice(1)
     narrow = narrowed(table, "ids")
     assert narrow["ids"].type == pa.list_(pa.uint16())
-    assert widened(through_a_frame(narrow)).equals(table)
+    assert widened(through_a_frame(narrow)).equals(table, check_metadata=True)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ def widened(table: pa.Table) -> pa.Table:
 
 def _with_values(lists: pa.ChunkedArray, values: np.ndarray) -> pa.Array:
     offsets = whole(lists).offsets.to_numpy()
-    return pa.ListArray.from_arrays(offsets - offsets[0], values)
+    item = lists.type.value_field.with_type(pa.from_numpy_dtype(values.dtype))  # Parquet would show another name
+    return pa.ListArray.from_arrays(offsets - offsets[0], values, pa.list_(item))
 
 
 def _empty(count: int, number_type: type[np.unsignedinteger]) -> np.ndarray:

@@ -112,6 +112,13 @@ class ByteBpe final : public Model {
   // A symbol for each byte, or for a whole character where merging is sure to make it one.
   void spell(MergeJob& job) const {
     uint32_t* out = job.ids;
+    if (job.size <= 16 && every_byte_known() &&
+        !((load<uint64_t>(job.text) | load<uint64_t>(job.text + 8)) & kTopBits)) {
+      // A loop of fixed length is never mispredicted. What it spoils belongs to jobs that are spelled later.
+      for (int i = 0; i < 16; ++i) out[i] = byte_ids_[job.text[i]];
+      job.count = job.size;
+      return;
+    }
     for (const uint8_t *const begin = job.text, *const end = begin + job.size, *at = begin; at < end;) {
       const uint8_t* stop = at + 1;
       if (*at >= 0x80) {

@@ -39,7 +39,7 @@ class CachedMerger {
   }
 
  private:
-  static constexpr uint32_t kInlineIds = 16 / sizeof(Id) - 1, kSlack = 32, kAtOnce = 4;
+  static constexpr uint32_t kInlineIds = 16 / sizeof(Id) - 1, kSlack = 32, kAtOnce = 4, kFewIds = 8;
 
   struct Inline {
     Id ids[kInlineIds];
@@ -156,7 +156,12 @@ class CachedMerger {
       const MergeJob& job = *holes_[i].job;
       const Id* const kept = holes_[i].at + job.size;
       const size_t kept_count = (i + 1 < hole_count_ ? holes_[i + 1].at : end) - kept;
-      out = std::copy_n(job.ids, job.count, out);
+      if (job.count <= kFewIds && kept - out >= kFewIds) {
+        std::copy_n(job.ids, kFewIds, out);  // a fixed number needs no loop
+      } else {
+        std::copy_n(job.ids, job.count, out);
+      }
+      out += job.count;
       std::memmove(out, kept, kept_count * sizeof(Id));
       out += kept_count;
     }

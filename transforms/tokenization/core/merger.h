@@ -58,10 +58,10 @@ struct alignas(32) ShortWord {
 
   void merge_at(uint32_t at, const PairTable& pairs, NewPairs& made) {
     const uint32_t gone = next[at], right = next[gone], left = previous[at], merged = result[at];
-    const NewPairs asked{left, at, {pairs, symbol[left], merged}, {pairs, merged, symbol[right]}};
-    asked.with_left.prefetch();
-    asked.with_right.prefetch();
-    made = asked;
+    made.left = left;
+    made.at = at;
+    made.with_left.ask(pairs, symbol[left], merged);
+    made.with_right.ask(pairs, merged, symbol[right]);
     symbol[at] = merged;
     next[at] = right;
     previous[right] = at;
@@ -118,7 +118,7 @@ class Merger {
 
   template <class Ops, int N, bool KeepsPair, class Alphabet>
   static void merge_side_by_side(const Buffer<MergeJob*>& jobs, const PairTable& pairs, const Alphabet& alphabet) {
-    constexpr size_t kLanes = std::max(8, 1024 / N);
+    constexpr size_t kLanes = std::max(8, 2048 / N);
     ShortWord<N> words[kLanes];
     ShortWord<N>* active[kLanes];
     uint32_t positions[kLanes];
@@ -136,6 +136,10 @@ class Merger {
         }
         live = kept;
         for (size_t i = 0; i < live; ++i) active[i]->merge_at(positions[i], pairs, made[i]);
+        for (size_t i = 0; i < live; ++i) {
+          made[i].with_left.locate(pairs);
+          made[i].with_right.locate(pairs);
+        }
         for (size_t i = 0; i < live; ++i) active[i]->rank(made[i]);
       }
       for (size_t i = 0; i < lanes; ++i) words[i].finish();

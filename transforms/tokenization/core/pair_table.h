@@ -63,17 +63,20 @@ class PairTable {
       place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
   }
 
-  // A look-up in two steps, so that other work can fill the wait for its slot.
+  // A look-up in three steps, so that other work can fill the waits for its bucket and for its slot.
   class Query {
    public:
-    Query() = default;
-    Query(const PairTable& table, uint32_t left, uint32_t right) : key_(key_of(left, right)) {
+    [[gnu::always_inline]] void ask(const PairTable& table, uint32_t left, uint32_t right) {
+      key_ = key_of(left, right);
+      __builtin_prefetch(&table.buckets_[table.bucket_of(hash_of(key_))]);
+    }
+    [[gnu::always_inline]] void locate(const PairTable& table) {
       const uint64_t hash = hash_of(key_);
       const Bucket bucket = table.buckets_[table.bucket_of(hash)];
       const size_t may_be_there = bucket.filter >> filter_bit(hash) & 1;
       slot_ = &table.slots_[(table.slot_of(hash, bucket.pilot) + 1) & -may_be_there];
+      __builtin_prefetch(slot_);
     }
-    [[gnu::always_inline]] void prefetch() const { __builtin_prefetch(slot_); }
     Merge answer() const {
       const uint64_t rank = slot_->key_and_rank ^ key_ << kRankBits;  // larger than any rank if the keys differ
       return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot_->result};
@@ -84,7 +87,12 @@ class PairTable {
     const Slot* slot_;
   };
 
-  Merge find(uint32_t left, uint32_t right) const { return Query(*this, left, right).answer(); }
+  Merge find(uint32_t left, uint32_t right) const {
+    Query query;
+    query.ask(*this, left, right);
+    query.locate(*this);
+    return query.answer();
+  }
 
   // Calls `found(i, merge)` for each symbol and the next.
   template <class Found>
@@ -93,10 +101,8 @@ class PairTable {
     Query queries[kAtOnce];
     for (uint32_t first = 0; first + 1 < count; first += kAtOnce) {
       const uint32_t asked = std::min(kAtOnce, count - 1 - first);
-      for (uint32_t i = 0; i < asked; ++i) {
-        queries[i] = {*this, symbols[first + i], symbols[first + i + 1]};
-        queries[i].prefetch();
-      }
+      for (uint32_t i = 0; i < asked; ++i) queries[i].ask(*this, symbols[first + i], symbols[first + i + 1]);
+      for (uint32_t i = 0; i < asked; ++i) queries[i].locate(*this);
       for (uint32_t i = 0; i < asked; ++i) found(first + i, queries[i].answer());
     }
   }

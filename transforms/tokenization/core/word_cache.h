@@ -89,7 +89,7 @@ class WordCache {
   uint32_t allocate(size_t bytes) { return std::exchange(arena_used_, arena_used_ + (bytes + 3) / 4); }
 
  private:
-  static constexpr size_t kFetchAhead = 48;
+  static constexpr size_t kFetchAhead = 160;
   static constexpr size_t kFirstBuckets = (2 << 20) / (2 * sizeof(Slot)), kMaxBuckets = 16 * kFirstBuckets;
   static_assert(kMaxBuckets * 2 * sizeof(Slot) <= 1u << (32 - kWeakHashBits));
   static constexpr size_t kArenaWords = (24 << 20) / 4;

@@ -28,7 +28,7 @@ struct Words {
 class WordStarts {
  public:
   // A group is large enough to hide the latency of its cache probes, and small enough to stay in the L2 cache.
-  static constexpr size_t kGroupBlocks = 256;
+  static constexpr size_t kGroupBlocks = 512;
   static constexpr size_t kMaxGroup = kGroupBlocks * 64;
 
   explicit WordStarts(bool vector) : vector_(vector && has_vector_unit()) {}
