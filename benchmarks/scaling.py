@@ -44,8 +44,8 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
         f"two workers against one, start-up aside: "
         f"{(cost['one worker'].seconds - start) / (whole.seconds - start):.2f}, {same}"
     )
-    most = 2 * (cost["one worker"].seconds - start) / (cost[PAIR].seconds - start)
-    print(f"{PAIR}, which shows what the machine allows: {most:.2f}")
+    gain = 2 * (cost["one worker"].seconds - start) / (cost[PAIR].seconds - start)
+    print(f"{PAIR} against one, start-up aside: {gain:.2f}")
     print(f"shuffled and packed: {cost['shuffled and packed'].seconds / whole.seconds:.2f} times the plain job")
     print(f"plan estimates {estimate:,} tokens of {tokens:,}: {estimate / tokens - 1:+.1%}")
 
