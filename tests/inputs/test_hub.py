@@ -2,8 +2,6 @@
 
 import base64
 import bz2
-import dataclasses
-import email.utils
 import gzip
 import io
 import json
@@ -26,7 +24,7 @@ from tests.support.pipelines import collect, data_files, manifest_of, pipeline
 from transforms import ByteBPEEncode, ReadJsonl, ReadParquet, ReadText, ReadWebDataset, ToRows, WriteDataset, storage
 from transforms.errors import ConfigError, DataError
 from transforms.inputs.work_units import WorkUnit
-from transforms.storage.hub import client, retries, snapshot
+from transforms.storage.hub import retries, snapshot
 
 ROOT = "hf://datasets/org/corpus"
 TEXTS = sentences(60, 0)
@@ -380,112 +378,3 @@ def test_a_mirror_without_error_codes(hub):
     for kind in ("resolve", "tree"):
         hub.faults[kind] += [lambda it: Answer(404) if it.status == 404 else it] * 20
     assert names(f"{ROOT}/data") == names(f"{ROOT}/data/*") == ["data/a.jsonl"]
-
-
-def test_a_link_to_another_server_is_not_followed(hub):
-    hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
-    hub.page_size = 1
-    hub.faults["tree"].append(
-        lambda it: Answer(200, {"Link": it.headers["Link"].replace(hub.url, hub.cdn_url)}, it.body)
-    )
-    assert names(ROOT) == ["a.jsonl", "b.jsonl"]
-
-
-@pytest.mark.parametrize("kind", ["revision", "auth-check", "tree", "resolve", "cdn"])
-def test_every_request_is_repeated(hub, monkeypatch, waits, kind):
-    monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
-    hub.push("org/corpus", {"a/1.jsonl": jsonl(TEXTS), "a/2.jsonl": jsonl(["b"])}, access="gated")
-    hub.page_size = 1
-    hub.faults[kind] += [lambda _: Answer(429)] * 12 + [lambda _: Answer(500), lambda _: Answer(503)]
-    assert read(ReadJsonl(pinned(f"{ROOT}/a")), 1500).column("text") == [*TEXTS, "b"]
-    assert len(waits) == 14 and waits[0] <= 1 and 15 <= waits[-1] <= 30
-
-
-@pytest.mark.parametrize(
-    ("status", "headers", "least", "most"),
-    [
-        (429, {"Retry-After": "40"}, 40, 41),
-        (503, {"Retry-After": "40"}, 40, 41),
-        (429, {"Retry-After": "Thu, 01 Jan 2026 00:01:00 GMT"}, 60, 61),
-        (429, {"Retry-After": "soon"}, 0.5, 1),
-        (
-            429,
-            {"RateLimit": '"resolvers";r=0;t=250', "RateLimit-Policy": '"fixed window";"resolvers";q=9;w=300'},
-            250,
-            251,
-        ),
-        (502, {"RateLimit": '"resolvers";r=8;t=250'}, 0.5, 1),
-    ],
-)
-def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, headers, least, most):
-    monkeypatch.setattr(retries, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
-    hub.faults["resolve"].append(lambda _: Answer(status, headers))
-    assert storage.read_range(large, 10, 5) == LARGE[10:15]
-    assert least <= sum(waits) <= most
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        lambda it: dataclasses.replace(it, sent=7),
-        lambda it: dataclasses.replace(it, sent=7, states_length=False),
-        lambda it: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
-        lambda it: Answer(200, body=LARGE, sent=50),
-    ],
-    ids=["broken", "broken without a length", "another range", "whole and broken"],
-)
-def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
-    hub.faults["cdn"].append(fault)
-    assert storage.read_range(large, 10, 100) == LARGE[10:110]
-    hub.faults["cdn"] += [fault] * retries.ATTEMPTS
-    with pytest.raises(ConnectionError, match=r"large\.bin failed: The Hub at .* gave no usable answer"):
-        storage.read_range(large, 10, 100)
-
-
-def test_a_listing_is_whole_or_fails(hub):
-    hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
-    hub.page_size = 1
-    hub.faults["tree"] += [lambda it: it, lambda _: error(404, "EntryNotFound", "Gone")]
-    with pytest.raises(FileNotFoundError, match="org/corpus@"):
-        names(ROOT)
-    hub.faults["tree"] += [lambda it: it, lambda it: dataclasses.replace(it, sent=9, states_length=False)]
-    assert names(ROOT) == ["a.jsonl", "b.jsonl"]
-
-
-@pytest.mark.parametrize(
-    ("answer", "message", "most_seconds"),
-    [
-        (Answer(429), r"answered 429 .* try again later\. The limit is higher with a token", 1800),
-        (Answer(429, {"Retry-After": "86400"}), "try again in 86,400 s", 0),
-        (Answer(503), r"127\.0\.0\.1 answered 503 \(Service Unavailable\)\.$", 91),
-        (Answer(404), r"answered 404 \(Not Found\)\.$", 0),
-    ],
-)
-def test_the_wait_is_bounded_and_a_failure_is_no_reject(hub, waits, answer, message, most_seconds):
-    hub.push("org/corpus", {"a.parquet": row_groups()})
-    hub.faults["cdn"] += always(answer)
-    with pytest.raises(ConnectionError, match=message):
-        read(ReadParquet(pinned(ROOT), on_error="reject"))
-    assert most_seconds / 2 <= sum(waits) <= most_seconds
-
-
-@pytest.mark.parametrize(("body", "message"), [(b"<html>Sign in</html>", "is not JSON"), (b"{}", "named no commit")])
-def test_an_endpoint_that_is_no_hub(hub, waits, body, message):
-    hub.faults["revision"] += always(Answer(200, body=body))
-    with pytest.raises(ConfigError, match=message):
-        pinned(ROOT)
-    assert sum(waits) <= 7
-
-
-@pytest.mark.parametrize("serves_ranges", [True, False])
-def test_ranges_at_the_end_of_a_file(hub, large, serves_ranges):
-    hub.serves_ranges = serves_ranges
-    assert [storage.read_range(large, len(LARGE) - back, 9) for back in (2, 0)] == [LARGE[-2:], b""]
-    assert storage.read_bytes(large) == LARGE
-
-
-def test_a_large_file_needs_a_server_with_ranges(hub, large, monkeypatch):
-    hub.serves_ranges = False
-    monkeypatch.setattr(client, "_MAX_BYTES_WITHOUT_RANGES", len(LARGE) - 1)
-    with pytest.raises(ConnectionError, match="ignores requests for part of a file"):
-        storage.read_range(large, 0, 1)

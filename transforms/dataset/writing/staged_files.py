@@ -36,8 +36,6 @@ ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"
 #: Where a row came from. The last two are there only if the job reads a dataset.
 PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
 
-#: Where rows are staged first.
-FIRST_FOLDER = "parts"
 BUCKET_BITS = 6
 BUCKETS = 1 << BUCKET_BITS
 

@@ -16,7 +16,7 @@ from .launch import Launch, unless_finished
 from .output import OutputSpec
 from .preparing import Prepared, UnstagedRejects, prepare
 from .receipts import Receipt, ReceiptsFile, ReceiptsName, StagedRejects
-from .staged_files import FIRST_FOLDER, UnstagedRows, write_staged
+from .staged_files import UnstagedRows, write_staged
 from .uneven_shards import IdsWriter
 from .workspace import Workspace
 
@@ -76,7 +76,7 @@ def _write(workspace: Workspace, batches: Sequence[Prepared]) -> list[str]:
     first, last = receipts[0].origin, receipts[-1].origin
     if any(batch.size for batch in batches):
         # The name is this attempt's own, so no other attempt can change what a receipt describes.
-        path = f"{FIRST_FOLDER}/{first.reader + 1}-{first.work_unit:06d}-{first.sequence:04d}-{uuid.uuid4().hex[:12]}"
+        path = f"parts/{first.reader + 1}-{first.work_unit:06d}-{first.sequence:04d}-{uuid.uuid4().hex[:12]}"
         with workspace.stage(path) as stream:
             receipts = _write_file(stream, path, batches, workspace.output)
             staged.append(StoredFile(path, stream.tell()))
