@@ -73,7 +73,7 @@ def write_letters(folder: Path, rng: random.Random) -> None:
 def write_chats(folder: Path, rng: random.Random) -> None:
     def exchange() -> list[dict[str, str]]:
         answer = " ".join(sentence(rng) for _ in range(rng.randint(1, 4)))
-        question = f"What happens at {rng.choice(PLACES)}?"
+        question = f"What happens at {rng.choice(PLACES)} on day {rng.randint(1, 31)}?"
         return [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
 
     chats = [[message for _ in range(rng.randint(1, 3)) for message in exchange()] for _ in range(300)]

@@ -30,6 +30,13 @@ class Option(NamedTuple):
     name: str
     value: str | bool | None = None
 
+    @property
+    def setting(self) -> Any:
+        """The value as Python and YAML take it. A flag writes a mapping as `key=value`, and a list with commas."""
+        if self.name == "fields" and isinstance(self.value, str) and "=" in self.value:
+            return dict([self.value.split("=", 1)])
+        return self.value.split(",") if self.name == "allow_dropped" and isinstance(self.value, str) else self.value
+
 
 #: Spells an option as the user would type it. It gives None for one that the user cannot set.
 Spelling = Callable[[Option], str | None]
@@ -38,6 +45,8 @@ Spelling = Callable[[Option], str | None]
 def in_python(option: Option) -> str:
     if option.value is None:
         return f"{option.name}="
+    if isinstance(value := option.setting, dict | list):
+        return f"{option.name}={json.dumps(value, ensure_ascii=False)}"
     return f"{option.name}={quoted(option.value) if isinstance(option.value, str) else option.value}"
 
 

@@ -77,6 +77,7 @@ _SECTIONS = {
             **_one_of(*FORMAT_NAMES),
             help=f"One or more of {', '.join(FORMAT_NAMES)}. Default: megatron, or trl with --chat.",
         ),
+        _flag("--keep", **_several("COLUMN"), help="A column to carry into a format that holds columns."),
         _flag("--shard-tokens", metavar="SIZE", help="The most tokens in a shard. Default: 100M."),
         _flag("--uneven-shards", is_flag=True, help="Write the ids only once, which is faster. Shard sizes then vary."),
         _flag("--overwrite", is_flag=True, help="Replace the dataset that the output folder holds."),
@@ -104,7 +105,11 @@ _SECTIONS = {
             help="Whether files named test, val and the like are held out. Default: keep, if the names are clear.",
         ),
         _flag("--split", "splits", **_several("NAME=FRACTION"), help="Such as val=0.001; the rest is train."),
-        _flag("--split-by", metavar="COLUMN", help="The column that decides the split. Default: the text."),
+        _flag(
+            "--split-by",
+            metavar="COLUMN",
+            help="The column that decides the split. Default: the text, or a chat's question.",
+        ),
         _flag("--mix", "weights", **_several("SOURCE=WEIGHT"), help="Each source's share of train's tokens."),
         _flag("--mix-tokens", metavar="SIZE", help="The size of the mix. Default: as large as --max-repeats allows."),
         _flag("--max-repeats", **_number(1), help="How often a document may appear in the mix. Default: 1."),
@@ -116,9 +121,13 @@ _SECTIONS = {
     "Chats": [
         _flag("--chat", is_flag=True, help="The records are chats: apply the model's template, and add a loss mask."),
         _flag("--template", metavar="NAME|FILE", help="The chat template. Default: the model's own."),
+        _flag("--field", "fields", **_several("PART=NAME"), help="A field with another name, such as prompt=q."),
+        _flag("--allow-dropped", **_several("KIND"), help="What the template may leave out, such as reasoning."),
         _flag("--train-on", **_one_of("assistant", "last", "all"), help="Default: all of the assistant's turns."),
         _flag("--max-length", **_number(2), help="The most tokens in a chat. Default: as --pack."),
-        _flag("--too-long", **_one_of("reject", "truncate"), help="What becomes of a longer chat. Default: reject."),
+        _flag(
+            "--too-long", **_one_of("fail", "reject", "truncate"), help="What becomes of a longer chat. Default: fail."
+        ),
         _flag("--date", metavar="YYYY-MM-DD", help="For a template that writes today's date. Default: 2025-01-01."),
         _flag("--variables", **_several("NAME=VALUE"), help="For the template, such as enable_thinking=false."),
     ],

@@ -13,7 +13,7 @@ from transforms.outputs import FORMAT_NAMES
 from ..display.wording import nearest_flags
 from ..runners.options import Settings, takes_as_value
 
-_ADDING_UP = ("--format", "--source", "--decontaminate")
+_ADDING_UP = ("--format", "--source", "--decontaminate", "--keep", "--allow-dropped")
 _FOR_ALL_SOURCES = ("--column", "--input-format")  # unless they name one
 
 
@@ -60,7 +60,7 @@ class PassesBeamOptions(click.Command):
                 takes_value = name in own and not own[name].is_flag
             if takes_value:
                 words.append(value := left.pop(0))
-            if name in own and not own[name].is_flag and name not in _ADDING_UP:
+            if name in own and not own[name].is_flag and name not in _ADDING_UP and not value.startswith("ignore="):
                 is_named = own[name].multiple and (name not in _FOR_ALL_SOURCES or "=" in value)
                 setting = f"{name} {value.partition('=')[0]}" if is_named else name
                 given.setdefault(setting, []).append(value)

@@ -7,12 +7,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from transforms import storage
-from transforms.job import chat_tokenizers, estimate, input_files, passing_over, tokenizers_with_remarks
+from transforms.job import (
+    REJECT_OR_TRUNCATE,
+    chat_tokenizers,
+    estimate,
+    input_files,
+    passing_over,
+    tokenizers_with_remarks,
+)
 
 from ..config.document import Config, read_config
 from ..display.estimate import estimate_as_json, print_estimate
 from ..display.terminal import amount, counted, print_json, print_result, print_status
 from ..display.tokenizer import choices_of, print_remarks
+from ..display.wording import as_flag, in_yaml
 from ..runners.options import Settings, available_cores
 from .tokenize import config_from
 
@@ -48,17 +56,23 @@ def _plan(config: Config, settings: Settings, as_json: bool, has_output: bool = 
         print_remarks(tokenizer, remarks, settings.own_flags)
     for warning in prepared.warnings():
         print_status(f"Warning: {warning}")
+    found = estimate(prepared.job) if prepared.job else None
     if as_json:
-        found = estimate_as_json(estimate(prepared.job), workers) if prepared.job else None
-        print_json(_job_as_json(prepared) | {"estimate": found})
-    elif prepared.job:
-        print_estimate(estimate(prepared.job), workers)
+        print_json(_job_as_json(prepared) | {"estimate": estimate_as_json(found, workers) if found else None})
+    elif prepared.job and found:
+        print_estimate(found, workers)
         if prepared.job.output.dedup:
             print_result("A sample cannot show how many duplicates there are, so they are all still in the estimate.")
     else:
         print_result(
             "There is no estimate: only tokenbeam's readers, column steps and one WriteDataset can be sampled."
         )
+    if found and found.long_chats and found.stops_at_long_chats:
+        advice = REJECT_OR_TRUNCATE.worded(
+            in_yaml if config.path else lambda option: as_flag(option, settings.own_flags)
+        )
+        sentence = f"The job would stop at the first chat that is too long. {advice}."
+        (print_status if as_json else print_result)(sentence)
 
 
 def _print_job(prepared: "Prepared", noun: str) -> None:

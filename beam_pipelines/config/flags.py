@@ -10,7 +10,7 @@ from transforms.errors import ConfigError, listed
 from transforms.job import TokenizerInfo, framed_like, is_same_tokenizer
 from transforms.steps import ChatEncode, ReadStep, WriteDataset, dataset_at, encoder_for
 
-from .chat_flags import ChatFlags
+from .chat_flags import ChatFlags, flag_of
 from .input_flags import InputFlags
 from .inputs import Input, find_readers, named_value
 from .nodes import FLATTEN
@@ -18,6 +18,7 @@ from .nodes import FLATTEN
 _Entry = dict[str, Any]
 _IDS = "input_ids"
 _TARS = "webdataset"
+_CHAT_TEXT = "chat_text"
 
 
 def _without_unset(options: dict[str, Any]) -> dict[str, Any]:
@@ -77,6 +78,8 @@ class TokenizeFlags:
     no_shuffle: bool
     pack: int | None
     pack_method: str | None = None
+    too_long: str | None = None
+    keep: Sequence[str] = ()
     uneven_shards: bool = False
     chat: ChatFlags | None = None
 
@@ -86,9 +89,9 @@ class TokenizeFlags:
         if self.chat:
             self._check_chat_flags_apply(self.chat, inputs)
             routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
-            write = self._write(None, overwrite)
-            if self.pack and self.chat.too_long and any(it.gives_ids for it in inputs):
-                write["config"]["pack"]["too_long"] = self.chat.too_long
+            write = self._write(None, overwrite, any(it.gives_ids for it in inputs))
+            if self.keep:
+                write["config"]["columns"] = list(dict.fromkeys([_IDS, "loss_mask", *self.keep]))
             return {"pipeline": _joined(routes, [*self._length_filter(), write])}
         readers = [it.step for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
@@ -101,12 +104,14 @@ class TokenizeFlags:
             read = _named(read, it, len(inputs) > 1)
             routes.append([read, *self._decontaminating(it, text), *([] if it.gives_ids else [self._encode(text)])])
         has_ids = any(it.gives_ids for it in inputs)
-        last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite)]
+        if self.too_long and not (self.pack and has_ids):
+            raise ConfigError("--too-long needs --chat, or --pack and a dataset of chats.")
+        last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite, has_ids)]
         return {"pipeline": _joined(routes, last)}
 
     def _chat_route(self, given: Input, chat: ChatFlags, has_others: bool) -> list[_Entry]:
         if given.gives_ids:
-            return [_named(self._read_dataset(given, "text"), given, has_others)]
+            return [_named(self._read_dataset(given, "text"), given, has_others), *self._decontaminating(given, "text")]
         reader, tokenizer = given.step, self._required_tokenizer(given)
         if given.dataset:
             read = _entry("ReadDataset", path=given.paths[0])
@@ -115,13 +120,16 @@ class TokenizeFlags:
         options = {"tokenizer": tokenizer, "column": given.column, "pattern": self.pattern, **chat.options()}
         if self.pack and (chat.max_length or 0) > self.pack:  # or else a chat would be truncated, and counted, twice
             options["max_length"] = self.pack
-        return [_named(read, given, has_others), _entry("ChatEncode", **options, on_error=self._on_error)]
+        encode = _entry(
+            "ChatEncode", **options, text_column=_CHAT_TEXT if self.decontaminate else None, on_error=self._on_error
+        )
+        return [_named(read, given, has_others), encode, *self._decontaminating(None, _CHAT_TEXT)]
 
     def _check_chat_flags_apply(self, chat: ChatFlags, inputs: Sequence[Input]) -> None:
         unused = [name for name in chat.options() if name != "too_long" or not self.pack]
         if unused and all(it.gives_ids for it in inputs):
             raise ConfigError(
-                f"--{unused[0].replace('_', '-')} cannot change {inputs[0].paths[0]}, which holds ids already. "
+                f"{flag_of(unused[0])} cannot change {inputs[0].paths[0]}, which holds ids already. "
                 "Run the command on the chats that it was made from."
             )
 
@@ -131,8 +139,8 @@ class TokenizeFlags:
         frames = self.no_bos or self.no_eos or self.bos or self.eos_token or self.bos_token
         if self.chat and frames:
             raise ConfigError("With --chat the template decides BOS and EOS, so leave out the flags for them.")
-        if self.chat and self.decontaminate:
-            raise ConfigError("--decontaminate compares plain text, and does not work with --chat.")
+        if self.keep and not self._keeps_columns:
+            raise ConfigError("--keep needs a format that holds columns, such as --format parquet, and no --pack.")
         if self.no_eos and self.eos_token:
             raise ConfigError("Give --eos-token or --no-eos, not both.")
         if self.no_bos and (self.bos or self.bos_token):
@@ -168,7 +176,7 @@ class TokenizeFlags:
         keeps_every_member = _TARS in self.formats and ".tar" in reader.reader_type.extensions and not self.pack
         if reader.columns_option and not keeps_every_member:
             split_by = column if self._split_by == text else self._split_by
-            options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by])]))
+            options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by]), *self.keep]))
         rename = {column: text} if column != text else None
         return _entry(reader.__name__, **options, **self._reader_options(given), rename=rename)
 
@@ -177,20 +185,20 @@ class TokenizeFlags:
         ids, own_text = given.dataset.token_column, given.dataset.text_column
         split_by = own_text if self._split_by == text else self._split_by
         columns = None
-        if not WriteDataset(self.output, self._formats, pack=self._pack).part().keeps_columns:
+        if not self._keeps_columns:
             own_text = own_text if self.decontaminate or self._may_split or not given.gives_ids else None
             others = [own_text, split_by if split_by and given.dataset.holds(split_by) else None]
             columns = list(dict.fromkeys(filter(None, [ids if given.gives_ids else None, *others])))
         elif not given.gives_ids and _TARS not in self.formats:  # as from any other input
-            columns = list(dict.fromkeys(filter(None, [own_text, split_by])))
+            columns = list(dict.fromkeys(filter(None, [own_text, split_by, *self.keep])))
         new_names = {ids: _IDS if given.gives_ids else ids, own_text or text: text}
         rename = {old: new for old, new in new_names.items() if old != new}
         return _entry("ReadDataset", path=given.paths[0], columns=columns, rename=rename or None)
 
-    def _decontaminating(self, given: Input, text: str) -> list[_Entry]:
+    def _decontaminating(self, given: Input | None, text: str) -> list[_Entry]:
         if not self.decontaminate:
             return []
-        if given.dataset and not given.dataset.text_column:
+        if given and given.dataset and not given.dataset.text_column:
             raise ConfigError(
                 f"--decontaminate needs text, and {given.paths[0]} holds only ids for some or all of its documents. "
                 "Decontaminate when you tokenize, or keep the text with --format parquet."
@@ -264,10 +272,14 @@ class TokenizeFlags:
         return _one_or_list(self.formats or ["trl" if self.chat else "megatron"])
 
     @property
+    def _keeps_columns(self) -> bool:
+        return WriteDataset(self.output, self._formats, pack=self._pack).part().keeps_columns
+
+    @property
     def _pack(self) -> dict[str, Any] | None:
         return None if self.pack is None else _without_unset({"length": self.pack, "method": self.pack_method})
 
-    def _write(self, compared_column: str | None, overwrite: bool) -> _Entry:
+    def _write(self, compared_column: str | None, overwrite: bool, reads_ids: bool) -> _Entry:
         fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
         weights = _numbers("--mix", self.weights, "source=weight, such as web=0.7")
         mix = {"weights": weights, "tokens": self.mix_tokens, "max_repeats": self.max_repeats}
@@ -281,7 +293,7 @@ class TokenizeFlags:
             split=_without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None,
             mix=_without_unset(mix) if weights else None,
             shuffle={"seed": self.shuffle} if self.shuffle is not None else False if self.no_shuffle else None,
-            pack=self._pack,
+            pack=self._pack and _without_unset(self._pack | {"too_long": self.too_long if reads_ids else None}),
             max_reject_rate=self.max_reject_rate,
             overwrite=overwrite or None,
         )

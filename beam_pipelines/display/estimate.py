@@ -39,6 +39,8 @@ def print_estimate(found: Estimate, workers: int) -> None:
     print_result(f"  tokens {found.tokens:,.0f}")
     print_result(f"  disk {amount(found.disk_bytes, 'B')}, and {amount(found.peak_disk_bytes, 'B')} while the job runs")
     print_result(f"  time {time} on {counted(workers, 'worker')} like this machine's cores, start-up aside")
+    if found.long_chats:
+        print_result(f"  too long: {counted(round(found.long_chats), 'chat')}")
     _print_sources(found)
 
 
@@ -63,6 +65,7 @@ def estimate_as_json(found: Estimate, workers: int) -> dict[str, Any]:
     return {
         "documents": round(found.documents),
         "tokens": round(found.tokens),
+        "too_long": round(found.long_chats),
         "disk_bytes": round(found.disk_bytes),
         "peak_disk_bytes": round(found.peak_disk_bytes),
         "seconds": found.worker_seconds / workers,

@@ -4,31 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from transforms.dataset import FinishedDataset
-from transforms.errors import listed, quoted
+from transforms.errors import listed
 from transforms.job import partial_runs
 
 from .terminal import amount, counted, duration, print_result, print_table, shell_words
 from .tokenizer import choices_of
 
 _SHOWN_DAMAGED = 10
-_LEFT_OUT_BY_A_TEMPLATE = {
-    "dropped_reasoning": "the reasoning of {} message",
-    "dropped_system_prompts": "{} system prompt",
-    "dropped_tool_calls": "{} tool call",
-    "dropped_tool_results": "{} tool result",
-    "dropped_text_beside_tool_calls": "the text beside the tool calls of {} message",
-    "dropped_tool_definitions": "the tool definitions of {} chat",
-}
-_GARBLED_BY_A_TEMPLATE = {
-    "tool_arguments_taken_for_a_string": (
-        "the arguments of {} are JSON text, which this template writes as a string. Store them as objects.",
-        "tool call",
-    ),
-    "tool_results_in_python_spelling": (
-        "this template wrote {} as Python prints objects. Store results as JSON text.",
-        "tool result",
-    ),
-}
 
 
 def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
@@ -51,9 +33,14 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
     splits = list(dict.fromkeys(index.split for index in manifest.indexes))
     _print_splits(dataset, splits)
     _print_sources(dataset)
-    _print_notes(manifest.notes)
+    for note, count in manifest.notes.items():
+        print_result(f"  {note.replace('_', ' ')} {count:,}")
     if manifest.columns_left_out and manifest.pack_length:
         print_result(f"  packed rows hold only tokens, so they do not have {listed(manifest.columns_left_out)}")
+    elif manifest.columns_left_out:
+        print_result(
+            f"  shards of chats hold only the columns that you keep, and not {listed(manifest.columns_left_out)}"
+        )
     for sentence in partial_runs(file.path for file in manifest.inputs):
         print_result(f"  {sentence}")
     damaged = [file.path for file in manifest.inputs if file.damaged]
@@ -122,28 +109,12 @@ def describe_leaks(leaks: Mapping[str, int]) -> str:
     )
 
 
-def _print_notes(notes: Mapping[str, int]) -> None:
-    for note, count in notes.items():
-        if what := _LEFT_OUT_BY_A_TEMPLATE.get(note):
-            print_result(f"  the template left out {what.format(f'{count:,}')}{'s' * (count != 1)}")
-        elif note in _GARBLED_BY_A_TEMPLATE:
-            warning, noun = _GARBLED_BY_A_TEMPLATE[note]
-            print_result(f"  warning: {warning.format(counted(count, noun))}")
-        elif note.startswith("unread_"):
-            field = quoted(note.removeprefix("unread_"))
-            print_result(
-                f"  warning: the field {field} of {counted(count, 'chat')} was not read, since its layout lacks it."
-            )
-        else:
-            print_result(f"  {note.replace('_', ' ')} {count:,}")
-
-
 def _print_mask(dataset: FinishedDataset) -> None:
     manifest = dataset.manifest
     if mask := manifest.mask:
         share = mask.trained_tokens / max(manifest.counts.tokens, 1)
         print_result(f"  trained tokens {mask.trained_tokens:,} ({share:.1%})")
-    for chat in manifest.chats:
+    for chat in {(chat.sha256, chat.train_on, chat.date): chat for chat in manifest.chats}.values():
         date = f", date {chat.date}" if chat.date else ""
         print_result(f"  template {chat.template} ({chat.sha256:.8}), training on {chat.train_on}{date}")
 
@@ -159,10 +130,18 @@ def _print_sources(dataset: FinishedDataset) -> None:
     sources = dataset.manifest.sources
     if len(sources) < 2 and all(source.epochs == 1 for source in sources):
         return
-    rows = [["source", "read", "filtered", "rejected", "repeated", "written", "tokens", "train share", "epochs"]]
+    names = [
+        "read",
+        *["added"] * any(it.added for it in sources),
+        "filtered",
+        "rejected",
+        "repeated",
+        "written",
+        "tokens",
+    ]
+    rows = [["source", *names, "train share", "epochs"]]
     for it in sources:
-        counts = (f"{count:,}" for count in (it.read, it.filtered, it.rejected, it.repeated, it.written, it.tokens))
-        rows.append([it.name, *counts, f"{it.share:.1%}", f"{it.epochs:.2f}"])
+        rows.append([it.name, *(f"{getattr(it, name):,}" for name in names), f"{it.share:.1%}", f"{it.epochs:.2f}"])
     print_table(rows)
     for source in sources:
         for filtered in source.reasons:

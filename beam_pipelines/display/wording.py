@@ -1,6 +1,7 @@
 """Advice names options. They are spelled here as the user of a command would type them."""
 
 import difflib
+import json
 import shlex
 from collections.abc import Collection
 
@@ -10,6 +11,8 @@ from transforms.errors import Option
 def in_yaml(option: Option) -> str:
     if option.value is None:
         return f"the option {option.name}"
+    if isinstance(option.setting, dict | list):
+        return f"{option.name}: {json.dumps(option.setting, ensure_ascii=False)}"
     return f"{option.name}: {str(option.value).lower() if isinstance(option.value, bool) else option.value}"
 
 
@@ -18,6 +21,8 @@ def as_flag(option: Option, flags: Collection[str]) -> str | None:
     flag = f"--{option.name.replace('_', '-')}"
     if flag == "--columns" and isinstance(option.value, str):  # a reader's option, with the one column of a job
         flag = "--column"
+    if flag == "--fields" and isinstance(option.setting, dict):
+        flag = "--field"
     if option.value is False and (opposites := {f"--un{flag[2:]}", f"--no{flag[1:]}"}.intersection(flags)):
         return min(opposites)
     if isinstance(option.value, str) and f"{flag}-token" in flags:

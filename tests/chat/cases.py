@@ -94,7 +94,6 @@ UNUSUAL = {
     "one part": chat(in_parts(user(1)), in_parts(answer(1)), in_parts(user(2)), in_parts(answer(2))),
     "several parts": chat(in_parts(user(1), 2), in_parts(answer(1), 2), in_parts(user(2), 2), in_parts(answer(2), 2)),
     "empty question": chat(user(1, ""), answer(1), user(2, ""), answer(2)),
-    "empty answer": chat(user(1), answer(1, ""), user(2), answer(2)),
     "empty system prompt": chat(system(""), user(1), answer(1)),
     "result as a question": chat(
         user(1), answer(1, **THOUGHT), user(2, "<tool_response>\nTHEIRS {}\n</tool_response>"), answer(2, **THOUGHT)

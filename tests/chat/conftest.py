@@ -26,7 +26,7 @@ def every_marker(tmp_path_factory):
     markers = sorted(set(re.findall(r"</?[|｜][\w▁]+[|｜]?>|<\w+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]|</?s>", sources)))
     tokenizer = tokenizers.Tokenizer.from_file(f"{hub_folder(SMOL)}/tokenizer.json")
     plain = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<｜User｜>"]
-    tokenizer.add_special_tokens([it for it in [*markers, "<s>", "</s>"] if it not in plain])
+    tokenizer.add_special_tokens([it for it in [*markers, "<s>", "</s>", "</assistant>"] if it not in plain])
     tokenizer.add_tokens([tokenizers.AddedToken(it, normalized=False) for it in plain])
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))

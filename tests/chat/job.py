@@ -33,6 +33,17 @@ def write_sources(folder):
 def command(output, *more):
     sources = ["--source", "talks=talks.jsonl", "--source", "tasks=tasks.parquet", "--on-error", "reject"]
     steps = ["--dedup", "--split", "val=0.2", "--mix", "talks=0.7", "--mix", "tasks=0.3", "--max-repeats", 3]
-    writing = ["--shuffle", 7, "--pack", ROW_LENGTH, "--shard-tokens", 8000, "--format", *FORMATS]
+    writing = [
+        "--shuffle",
+        7,
+        "--pack",
+        ROW_LENGTH,
+        "--too-long",
+        "reject",
+        "--shard-tokens",
+        8000,
+        "--format",
+        *FORMATS,
+    ]
     flags = ["--chat", "--tokenizer", SMOL, "--max-reject-rate", 0.1, "--output", output]
     return list(map(str, ["tokenize", *sources, *steps, *writing, *flags, *more]))

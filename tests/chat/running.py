@@ -14,10 +14,17 @@ from transforms.operations.chat import chat_tokenizer
 
 
 class Result(NamedTuple):
+    """A record's last row."""
+
     ids: list[int]
     mask: list[int]
     problem: str | None
     decode: object
+    earlier: tuple = ()
+
+    @property
+    def rows(self):
+        return [*self.earlier, self]
 
     @property
     def text(self):
@@ -38,10 +45,14 @@ def table_of(records):
 def encode_with_notes(tokenizer, records, **options):
     operation = ChatEncode(tokenizer, **options).part()
     outcome = operation.compute({}, table_of(records) if isinstance(records, list) else records)
-    problems = {row: str(it) for row, it in (outcome.unfit | outcome.problems).items()}
-    rows = zip(outcome.columns["input_ids"].to_pylist(), outcome.columns["loss_mask"].to_pylist(), strict=True)
+    problems = {row: str(it) for row, it in (outcome.undecided | outcome.unfit | outcome.problems).items()}
+    problems |= {row: f"filtered: {reason}" for reason, rows in outcome.dropped.items() for row in rows.tolist()}
+    columns = zip(outcome.columns["input_ids"].to_pylist(), outcome.columns["loss_mask"].to_pylist(), strict=True)
     decode = chat_tokenizer(operation.tokenizer).engine.decode
-    results = [Result(ids, mask, problems.get(row), decode) for row, (ids, mask) in enumerate(rows)]
+    results = [Result(ids, mask, problems.get(row), decode) for row, (ids, mask) in enumerate(columns)]
+    if outcome.copies is not None:
+        edges = itertools.pairwise([0, *itertools.accumulate(outcome.copies)])
+        results = [results[end - 1]._replace(earlier=tuple(results[start : end - 1])) for start, end in edges]
     return results, {name: count for name, count in outcome.notes.items() if count}
 
 

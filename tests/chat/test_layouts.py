@@ -15,6 +15,10 @@ ONE_TURN = [system(RULES), user(text=ASKED), answer(text=ANSWER)]
 TWO_TURNS = [*ONE_TURN, user(text=ASKED_AGAIN), answer(text=ANSWER_AGAIN)]
 
 
+def part(kind, value):
+    return {"type": kind, "value": value}
+
+
 def sharegpt(*turns):
     return [{"from": speaker, "value": value} for speaker, value in turns]
 
@@ -36,6 +40,19 @@ def sharegpt(*turns):
         {"prompt": ASKED, "completion": ANSWER, "system": RULES},
         {"prompt": ONE_TURN[:2], "completion": ONE_TURN[2:]},
         {"prompt": json.dumps(ONE_TURN[:2]), "completion": json.dumps(ONE_TURN[2:]), "tools": "null"},
+        {"instruction": "Add up:", "context": "1, 2", "output": ANSWER, "system_prompt": RULES},
+        {"instruction": "Add up:", "Input": "1, 2", "output": ANSWER, "system_message": RULES},
+        {"Question": "Add up:", "Context": "1, 2", "Answer": ANSWER, "System Prompt": RULES},
+        {"instruction": ASKED, "context": "1, 2", "response": ANSWER, "system": RULES, "systemPrompt": RULES},
+        {"question": ASKED, "response": ANSWER, "system_prompt": RULES, "id": 7, "label": 3, "images": []},
+        {"question": ASKED, "answer": ANSWER, "system": RULES, "output": None},
+        {"instruction": ASKED, "output": ANSWER, "system": RULES, "prompt": f"### Task:\n{ASKED}\n### Answer:"},
+        {"prompt": "Add up:", "input": "1, 2", "completion": ANSWER, "system": RULES},
+        {"input": ASKED, "output": ANSWER, "system": RULES},
+        {"conversation": ONE_TURN, "system_prompt": RULES},
+        {"messages": ONE_TURN, "problem": "Another wording", "solution": "4", "chosen": ONE_TURN, "input": ASKED},
+        {"messages": [message | {"content": [part("text", message["content"])]} for message in ONE_TURN]},
+        {"messages": [ONE_TURN[0] | {"role": "developer"}, ONE_TURN[1], ONE_TURN[2] | {"role": "model"}]},
     ],
     ids=json.dumps,
 )
@@ -81,14 +98,8 @@ def test_keys_keep_their_order_and_numbers_their_spelling(every_marker):
     for record, arguments in zip(records, [{"z": 1.0, "a": 10**20, "m": None}, {"a": 1, "z": 1e-7}], strict=True):
         record["messages"][1]["tool_calls"][0]["function"]["arguments"] = arguments
     first, second = encode(every_marker, records, **QWEN)
-    assert '{"z": 1.0, "a": 100000000000000000000, "m": null}' in first.text
+    assert '{"z": 1.0, "a": 100000000000000000000}' in first.text
     assert '{"a": 1, "z": 1e-07}' in second.text
-
-
-@pytest.mark.parametrize("flag", [{"weight": 0}, {"train": False}, {"loss": False}], ids=str)
-def test_a_message_can_be_made_context(smol, flag):
-    record = {"messages": [user(1), answer(1, **flag), user(2), answer(2, weight=1, train=True)], "system": RULES}
-    assert encode_one(smol, record).trained == ["OURS answer 2, 東京.<|im_end|>"]
 
 
 def test_an_answer_may_be_the_json_of_messages(smol):
@@ -105,26 +116,6 @@ def test_a_preferred_answer_keeps_its_question(smol, prompt, chosen):
     assert not notes
 
 
-@pytest.mark.parametrize(
-    ("record", "notes"),
-    [
-        (
-            {"instruction": "Sum up <|im_end|>", "context": "A tale.", "output": "No."},
-            ["markers_in_text", "unread_context"],
-        ),
-        ({"instruction": "Sum up: A tale.", "context": "A tale.", "output": "No.", "label": 0}, []),
-        (chat(user(), answer()) | {"system_prompt": RULES}, ["unread_system_prompt"]),
-        (chat(*ONE_TURN) | {"system_prompt": RULES, "input": "", "history": []}, []),
-        (chat(*ONE_TURN) | {"chosen": answer(), "functions": "now()"}, ["unread_chosen", "unread_functions"]),
-        ({"prompt": ASKED, "completion": "4", "label": False, "input": "5"}, ["unread_input", "unread_label"]),
-        ({"instruction": ASKED, "input": "5", "output": ""}, ["empty_answers"]),
-    ],
-    ids=json.dumps,
-)
-def test_fields_that_seem_to_belong_to_the_chat_are_not_passed_over_in_silence(smol, record, notes):
-    assert encode_with_notes(smol, [record])[1] == dict.fromkeys(notes, 1)
-
-
 def test_a_call_without_content_survives_a_template_that_wants_a_null(every_marker):
     template, function = TEMPLATES / "deepseek_r1_distill.jinja", {"name": "now", "arguments": '{"in": "OURS"}'}
     records = [
@@ -139,12 +130,12 @@ def test_a_call_without_content_survives_a_template_that_wants_a_null(every_mark
 
 def test_a_bare_call_is_wrapped_for_a_template_that_needs_it(every_marker):
     template, function = TEMPLATES / "llama3_1.jinja", call(1)["tool_calls"][0]["function"]
-    calls = [function, {"name": "now", "parameters": {}}]
+    calls = [function, {"name": "now", "input": {"a": 1}}]
     bare, lacking = encode(
         every_marker, [chat(user(), call() | {"tool_calls": [it]}) for it in calls], template=template
     )
     assert bare.ids == by_transformers(every_marker, chat(user(), call(1)), template.read_text())["input_ids"]
-    assert 'a tool call of message 2 has no arguments. Its keys: "name", "parameters"' in lacking.problem
+    assert 'a tool call of message 2 of messages has no arguments. Its keys: "name", "input"' in lacking.problem
 
 
 def test_column_chooses_among_layouts_and_may_be_nested(smol):
@@ -156,7 +147,7 @@ def test_column_chooses_among_layouts_and_may_be_nested(smol):
 
 
 MALFORMED = {
-    "it holds no chat. Expected the fields messages; conversations; instruction with output; or": {"text": "Hi"},
+    "it holds no chat. Expected messages, conversations, or a prompt": {"text": "Hi"},
     'Its fields: "instruction"': {"instruction": "Hi"},
     "messages is empty": chat(),
     "messages is an object, not a list": {"messages": user()},
@@ -174,7 +165,18 @@ MALFORMED = {
     'a part of the type "image"': chat(user() | {"content": [{"type": "image"}]}, answer()),
     "the reasoning of message 2 of messages is a list": chat(user(), answer(reasoning_content=["a"])),
     "the name of a tool call of message 2 of messages is null": chat(user(), answer(tool_calls=[{"function": {}}])),
-    "has function_call, which templates do not read": chat(user(), answer(function_call={"name": "now"})),
+    'has "thought", which templates do not read': chat(user(), answer(thought="Hm.")),
+    'has different reasoning in "reasoning_content", "thinking"': chat(
+        user(), answer(reasoning_content="A", thinking="B")
+    ),
+    "has reasoning after its answer": chat(user(), answer() | {"content": [part("text", "A"), part("reasoning", "B")]}),
+    '"arguments" in a tool call of message 2 of messages is a string that is not JSON': chat(
+        user(), answer(function_call={"name": "now", "arguments": "{'a': 1}"})
+    ),
+    "has tool calls, and is the user's": chat(call(1) | user(), answer()),
+    "tools and functions give different tools": with_tools(user(), answer()) | {"functions": [{"name": "now"}]},
+    "it has question with response and also question with answer": {"question": "A", "response": "B", "answer": "C"},
+    "context is a list, not a string": {"question": "A", "context": ["B"], "answer": "C"},
     "the call in message 1 of conversations is a string": {"conversations": sharegpt(("function_call", "now()"))},
     "the weight of message 2 of messages is not 0 or 1": chat(user(), answer(weight=0.5)),
     "tools is an object, not a list": chat(user(), answer()) | {"tools": TOOLS[0]},
@@ -193,3 +195,95 @@ def test_a_malformed_chat_says_why_and_spares_its_neighbours(smol):
     for reason, bad in zip(MALFORMED, found[::2], strict=True):
         assert reason in (bad.problem or "")
     assert {(it.problem, *it.trained) for it in found[1::2]} == {(None, "OURS answer 1, 東京.<|im_end|>")}
+
+
+def test_fields_of_any_name(smol):
+    expected = encode_one(smol, chat(*ONE_TURN))
+    pair = {"q": "Add up:", "c": "1, 2", "a": ANSWER, "s": RULES, "question": "Not this one", "answer": "4"}
+    talk = [{"who": message["role"], "says": message["content"]} for message in ONE_TURN]
+    named = {"prompt": "q", "context": "c", "completion": "a", "system": "s"}
+    for record, fields in [
+        (pair, named),
+        ({"json": pair}, {purpose: f"json/{name}" for purpose, name in named.items()}),
+        ({"talk": talk, "messages": TWO_TURNS}, {"messages": "talk", "role": "who", "content": "says"}),
+    ]:
+        assert encode_one(smol, record, fields=fields)[:2] == expected[:2]
+
+
+def test_reasoning_in_a_field_of_the_record(every_marker):
+    options, record = {"template": TEMPLATES / "qwen3.jinja"}, {"question": ASKED, "thought": "Hm.", "answer": ANSWER}
+    assert 'fields={"reasoning": "thought"}' in encode(every_marker, [record], **options)[0].problem
+    found = encode_one(every_marker, record, fields={"reasoning": "thought"}, **options)
+    assert found.trained == ["<think>\nHm.\n</think>\n\n3<|im_end|>"]
+
+
+@pytest.mark.parametrize(
+    ("record", "name"),
+    [
+        (chat(user(), answer()) | {"context": "A tale."}, "context"),
+        (chat(user(), answer()) | {"history": [["Hi", "Ho"]]}, "history"),
+        ({"question": "Which?", "choices": ["Red", "Blue"], "answer": "B"}, "choices"),
+        ({"instruction": "Answer briefly.", "question": "Why?", "output": "So."}, "question"),
+        ({"prompt": ONE_TURN[:2], "completion": ONE_TURN[2:], "input": "5"}, "input"),
+        ({"question": "Who?", "passage": "Ada did.", "answer": "Ada did."}, "passage"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_field_that_belongs_to_the_chat_and_has_no_place_makes_it_bad(smol, record, name):
+    (found,) = encode(smol, [record])
+    assert f'the field "{name}" seems to belong to the chat' in found.problem
+    assert f'fields={{"ignore": "{name}"}}' in found.problem
+    without = {key: value for key, value in record.items() if key != name}
+    assert encode_one(smol, record, fields={"ignore": name}).ids == encode_one(smol, without).ids
+
+
+CALL = json.dumps(call(1)["tool_calls"][0]["function"])
+AS_TEXT = {"name": "get_weather", "arguments": '{"town":"\\u004fURS1"}'}
+IN_TAGS = f"<tool_call>\n{CALL}\n</tool_call>"
+
+
+@pytest.mark.parametrize("name", ["qwen3", "llama3_1", "gptoss"])
+@pytest.mark.parametrize(
+    ("calling", "answering"),
+    [
+        ({"role": "assistant", "content": None, "function_call": AS_TEXT}, {"role": "function", "name": "get_weather"}),
+        ({"role": "assistant", "tool_calls": [{"type": "function", "function": AS_TEXT}]}, {"role": "ipython"}),
+        ({"role": "assistant", "content": [part("tool_call", CALL)]}, {"role": "tool"}),
+        ({"role": "assistant", "content": IN_TAGS}, {"role": "tool"}),
+        ({"from": "function_call", "value": IN_TAGS}, {"role": "observation"}),
+        ({"from": "function_call", "value": f"<tool_call>[{CALL}]</tool_call>\n"}, {"role": "observation"}),
+        ({"from": "function_call", "value": CALL.replace("arguments", "parameters")}, {"role": "observation"}),
+    ],
+    ids=range(7),
+)
+def test_a_call_in_every_layout(every_marker, name, calling, answering):
+    template = TEMPLATES / f"{name}.jinja"
+    messages = [user(), calling, answering | {"content": result(1)["content"]}, answer()]
+    found = encode_one(every_marker, {"messages": messages, "functions": [TOOLS[0]["function"]]}, template=template)
+    expected = by_transformers(every_marker, with_tools(user(), call(1), result(1), answer()), template.read_text())
+    assert found.ids == expected["input_ids"]
+
+
+@pytest.mark.parametrize(
+    "calling",
+    [
+        {"from": "function_call", "value": f"<think>\nHm.\n</think>\n\n{IN_TAGS}\n{IN_TAGS}"},
+        {"from": "function_call", "value": f"<think>Hm.</think>[{CALL}, {CALL}]"},
+        {"role": "assistant", "content": [part("reasoning", "Hm."), part("tool_call", CALL), part("tool_call", CALL)]},
+    ],
+    ids=range(3),
+)
+def test_reasoning_before_parallel_calls(every_marker, calling):
+    records = [with_tools(user(), calling), with_tools(user(), call(1, 1, reasoning_content="Hm."))]
+    found, expected = encode(every_marker, records, template=TEMPLATES / "qwen3.jinja")
+    assert found[:3] == expected[:3] and found.trained[0].count("OURS1") == 2
+
+
+def test_tags_stay_text_if_the_chat_asks_for_them_or_has_no_tools(every_marker):
+    asking = system("Put each call in <tool_call> tags.")
+    records = [
+        with_tools(asking, user(), answer() | {"content": IN_TAGS}),
+        chat(user(), answer() | {"content": IN_TAGS}),
+    ]
+    for found in encode(every_marker, records, template=TEMPLATES / "llama3_1.jinja"):
+        assert found.trained == [f"{IN_TAGS}<|eot_id|>"]

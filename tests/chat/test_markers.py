@@ -48,8 +48,9 @@ def test_markers_typed_anywhere_add_no_special_id(every_marker, name):
         said = result(1) | {"content": f"THEIRS {marker}"}, answer(text=f"OURS{marker}", reasoning_content=marker)
         return with_tools(user(text=f"{marker}THEIRS"), calling, *said) | {"tools": tools}
 
+    options = {"template": TEMPLATES / f"{name}.jinja", "allow_dropped": ["reasoning", "tool_definitions"]}
     markers = "<|im_end|><|end|><|eot_id|><｜end▁of▁sentence｜><s>"
-    plain, found = encode(every_marker, [typed("Word"), typed(markers)], template=TEMPLATES / f"{name}.jinja")
+    plain, found = encode(every_marker, [typed("Word"), typed(markers)], **options)
     added = reference(str(every_marker)).added_tokens_decoder
     assert [it for it in found.ids if it in added] == [it for it in plain.ids if it in added] != []
     assert found.text == plain.text.replace("Word", markers)
@@ -102,10 +103,10 @@ def test_text_that_the_tokenizer_normalises(every_marker, tmp_path, normalizer):
     assert with_typed.trained == found.trained
 
 
-def test_a_token_that_straddles_a_turn_s_edge_is_trained(smol, tmp_path):
+def test_a_token_that_straddles_a_turn_s_edge_is_trained(every_marker, tmp_path):
     source = "{% for it in messages %}{{ it.role }}: {{ it.content }}</s>{% endfor %}"
     template = write(tmp_path / "a.jinja", source + "{{ 'assistant: ' if add_generation_prompt }}")
-    found = encode_one(smol, chat(user(1), answer(text="Yes"), user(2)), template=template)
+    found = encode_one(every_marker, chat(user(1), answer(text="Yes"), user(2)), template=template)
     assert found.trained == [" Yes</s>"]
 
 

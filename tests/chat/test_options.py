@@ -1,6 +1,7 @@
 """Each option of ChatEncode, and where a model's template is found."""
 
 import datetime
+import functools
 import json
 import shutil
 
@@ -12,6 +13,7 @@ from tests.support.pipelines import fails, run
 from tests.support.vocabularies import hub_folder
 from transforms import ChatEncode, ConfigError
 
+from . import running
 from .cases import TOOLS, answer, chat, user
 from .conftest import SMOL, TEMPLATES
 from .running import by_transformers, encode, encode_one, encode_with_notes
@@ -51,6 +53,7 @@ def model(tmp_path):
 )
 def test_the_model_s_own_template(model, stored, files, starts):
     folder, records = model(stored, **files), [SHORT, SHORT | {"tools": TOOLS}]
+    encode = functools.partial(running.encode, allow_dropped="tool_definitions")
     for found, record, start in zip(encode(folder, records), records, starts, strict=True):
         assert (found.text[0], found.ids) == (start, by_transformers(folder, record)["input_ids"])
     if starts[0] != starts[1]:
@@ -82,8 +85,15 @@ def test_another_model_s_config_serves_as_a_template(smol, model):
         (TURNS, {"max_length": 1}, "max_length must be from 2"),
         (TURNS, {"date": "1 May"}, "date is written as 2025-01-01"),
         (TURNS, {"variables": {"messages": []}}, "variables cannot set messages"),
+        ("{{ enable_thinking }}" + TURNS, {"variables": {"enable_thinkng": False}}, 'Did you mean "enable_thinking"'),
+        (TURNS.replace("<|im_end|>", "<|eot_id|>"), {}, "ends a turn with <|eot_id|>, which is no token"),
+        (TURNS, {"fields": {"promt": "q"}}, 'A chat has no part "promt". Did you mean "prompt"'),
+        (TURNS, {"fields": {"prompt": "q", "completion": "q"}}, "needs one field of its own"),
+        (TURNS, {"fields": {"messages": "m", "prompt": "q"}}, "Name the field of the messages, or"),
+        (TURNS, {"allow_dropped": ["tool_call"]}, 'Did you mean "tool_calls"'),
+        (TURNS, {"text_column": "input_ids"}, "text_column cannot be"),
     ],
-    ids=range(12),
+    ids=range(19),
 )
 def test_refused_at_launch(model, stored, options, message):
     with pytest.raises(ConfigError) as caught:
@@ -127,15 +137,15 @@ def test_the_date_is_fixed_and_recorded(model, date, shown):
 
 def test_a_record_s_variables_overrule_the_job_s(model):
     folder = model("{{ persona }}, {{ eos_token }}" + TURNS)
-    options = {"variables": {"persona": "Pirate", "personna": 1}}
+    options = {"variables": {"persona": "Pirate"}}
     found = encode(folder, [SHORT, chat(user(), answer(), persona="Judge")], **options)
     assert [it.text[:12] for it in found] == ["Pirate, <|im", "Judge, <|im_"]
-    assert 'does not read the variables "personna"' in str(ChatEncode(folder, **options).part().remarks[-1])
 
 
-def test_another_model_s_template_gets_a_remark(smol):
-    remarks = ChatEncode(smol, template=TEMPLATES / "llama3_1.jinja").part().remarks
-    assert "ends turns with <|eot_id|>, which is no token" in str(remarks[-1])
+def test_a_processor_s_file_serves_if_the_model_has_no_other_template(model):
+    for stored, start in [(None, "P"), ("A" + TURNS, "A")]:
+        write(model(stored) / "chat_template.json", json.dumps({"chat_template": "P" + TURNS}))
+        assert encode_one(model(stored), SHORT).text[0] == start
 
 
 def test_dicts_in_an_ordinary_pipeline(smol):

@@ -1,16 +1,21 @@
 """Every template in TRL's package, on every case, beside `transformers` and beside TRL's tagged twin."""
 
 import itertools
+import json
 import random
 import re
+from typing import get_args
 
 import pytest
+
+from transforms.chat.losses import Droppable
 
 from .cases import UNUSUAL, USUAL, answer, call, chat, result, system, user, with_tools
 from .conftest import STOCK, TEMPLATES
 from .running import by_transformers, encode
 
 CASES = USUAL | UNUSUAL
+ANYTHING = list(get_args(Droppable))
 QUICK = ["qwen3", "llama3_1", "gptoss", "phi3", "glm4moe", "gemma4", "deepseek_r1_distill", "mistral", "lfm2_2_5_v2"]
 UNTAGGED = [name for name in STOCK if "endgeneration" not in (TEMPLATES / f"{name}.jinja").read_text()]
 WITH_A_TWIN = [name for name in STOCK if (TEMPLATES / f"{name}_training.jinja").exists()]
@@ -37,6 +42,7 @@ TWINS_ALONE = {
     "\n</s>",
     "<think>",  # which the generation prompt prefills
     "<|channel>thought\n",
+    "<|system|>",  # which follows a turn of GLM's, and is not what the model stops at
 }
 
 
@@ -45,9 +51,26 @@ def over(names):
     return pytest.mark.parametrize("name", [pytest.param(name, marks=marks[name]) for name in names])
 
 
-def shows_parts(text):
+def shows_parts(text, record):
     """Some templates print the list itself, or nothing."""
-    return text.count("OURS") == 2 and not re.search("['\"]text['\"]", text)
+    return text.count("OURS") == json.dumps(record).count("OURS") and not re.search("['\"]text['\"]", text)
+
+
+def is_converted(found, expected, record):
+    """Whether `transformers` loses a call or a result, or prints it as Python does, where tokenbeam writes JSON."""
+    text = found.decode(expected["input_ids"])
+    has_more = any(found.text.count(word) > text.count(word) for word in ("OURS", "THEIRS"))
+    return "tools" in record and (has_more or bool(re.search("{'(sky|town)': ", text)))
+
+
+def lacks_calls(found, record):
+    """The turn that is left of a dropped call is not trained."""
+    return "tools" in record and "OURS1" not in found.text
+
+
+def without_added_stop(found, name, record):
+    """GLM ends a turn with the next role's marker, which its template does not write after the last."""
+    return found.ids[:-1] if name.startswith("glm") and record["messages"][-1]["role"] == "assistant" else found.ids
 
 
 def expected_of(folder, name, record, masks):
@@ -66,24 +89,26 @@ def expected_of(folder, name, record, masks):
 
 @over(STOCK)
 def test_ids_and_masks(every_marker, name):
+    """With every loss allowed, a chat is one row, and that is what `transformers` gives."""
     has_tags = name not in UNTAGGED
-    results = encode(every_marker, list(CASES.values()), template=TEMPLATES / f"{name}.jinja")
+    results = encode(every_marker, list(CASES.values()), template=TEMPLATES / f"{name}.jinja", allow_dropped=ANYTHING)
     for (case, record), found in zip(CASES.items(), results, strict=True):
         expected = expected_of(every_marker, name, record, has_tags)
         if found.problem:
             is_known = re.fullmatch(UNCERTAIN.get(case, ""), name) and "for certain" in found.problem
-            assert expected is None or is_known or case == "several parts", (case, found.problem)
+            is_empty = case == "call at the end" and "no turn of the assistant to train on" in found.problem
+            assert expected is None or is_known or is_empty, (case, found.problem)
             continue
         trained = "\0".join(found.trained)
         assert "THEIRS" not in trained and trained.count("OURS") == found.text.count("OURS"), case
         asked = [it for it in record["messages"] if it["role"] == "user" and it["content"]]
         assert found.text.count("THEIRS") >= len(asked), case
-        if case == "one part" and not (expected and shows_parts(found.decode(expected["input_ids"]))):
-            as_strings = [it | {"content": it["content"][0]["text"]} for it in record["messages"]]
-            expected = expected_of(every_marker, name, {"messages": as_strings}, has_tags)
-        if expected is not None:
-            assert found.ids == expected["input_ids"], case
-            assert not has_tags or found.mask == expected["assistant_masks"], case
+        if "part" in case and not (expected and shows_parts(found.decode(expected["input_ids"]), record)):
+            joined = [it | {"content": "".join(part["text"] for part in it["content"])} for it in record["messages"]]
+            expected = expected_of(every_marker, name, {"messages": joined}, has_tags)
+        if expected is not None and not is_converted(found, expected, record):
+            assert without_added_stop(found, name, record) == expected["input_ids"], case
+            assert not has_tags or found.mask == expected["assistant_masks"] or lacks_calls(found, record), case
 
 
 @over(UNTAGGED)
@@ -93,8 +118,7 @@ def test_each_turn_ends_with_its_marker_and_lacks_the_header(every_marker, name)
     for number, turn in enumerate(found.trained, 1):
         before, _, after = turn.partition(f"OURS answer {number}, 東京.")
         assert not re.search("(?i)assistant|model|chatbot|INST", before)
-        is_open = name.startswith("glm") and number == 3  # it ends with the next role's marker
-        assert re.fullmatch("" if is_open else r"(<[^<>]+>){1,2}\n?", after)
+        assert re.fullmatch(r"(<[^<>]+>){1,2}\n?", after)
 
 
 def runs_of(found, chosen):
@@ -106,12 +130,13 @@ def runs_of(found, chosen):
 def test_twins_differ_only_at_known_edges(every_marker, name):
     twin = TEMPLATES / f"{name}_training.jinja"
     records = list(CASES.values())
-    ours = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja")
-    theirs = encode(every_marker, records, template=twin)
+    ours = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja", allow_dropped=ANYTHING)
+    theirs = encode(every_marker, records, template=twin, allow_dropped=ANYTHING)
     for case, record, our, their in zip(CASES, records, ours, theirs, strict=True):
-        if not their.problem and case != "one part":
-            expected = expected_of(every_marker, twin.stem, record, masks=True)
-            assert not expected or (their.ids, their.mask) == (expected["input_ids"], expected["assistant_masks"]), case
+        expected = None if their.problem or "part" in case else expected_of(every_marker, twin.stem, record, masks=True)
+        if expected and not is_converted(their, expected, record):
+            assert their.ids == expected["input_ids"], case
+            assert their.mask == expected["assistant_masks"] or lacks_calls(their, record), case
         if our.ids == their.ids and name in UNTAGGED:
             assert runs_of(our, [a > b for a, b in zip(our.mask, their.mask, strict=True)]) <= OURS_ALONE, case
             assert runs_of(our, [a < b for a, b in zip(our.mask, their.mask, strict=True)]) <= TWINS_ALONE, case
@@ -142,11 +167,12 @@ def random_chat(rng):
 def test_random_chats(every_marker, name):
     rng = random.Random(name)
     records = [random_chat(rng) for _ in range(40)]
-    results = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja")
+    results = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja", allow_dropped=ANYTHING)
     encoded = [(record, it) for record, it in zip(records, results, strict=True) if not it.problem]
     assert len(encoded) >= 4
     for record, found in encoded:
         trained = "\0".join(found.trained)
         assert "THEIRS" not in trained and trained.count("OURS") == found.text.count("OURS"), record
-        if expected := expected_of(every_marker, name, record, masks=False):
-            assert found.text == found.decode(expected["input_ids"]), record
+        expected = expected_of(every_marker, name, record, masks=False)
+        if expected and not is_converted(found, expected, record):
+            assert found.decode(without_added_stop(found, name, record)) == found.decode(expected["input_ids"]), record

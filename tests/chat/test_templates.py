@@ -1,7 +1,6 @@
-"""Templates that lose things, mislead, run away or try to leave the sandbox."""
+"""Templates that mislead, run away or try to leave the sandbox."""
 
 import datetime
-import re
 
 import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
@@ -10,9 +9,8 @@ from tests.support.corpora import write
 from transforms.chat import sandbox
 from transforms.chat.messages import BadChat
 
-from .cases import THOUGHT, UNUSUAL, USUAL, answer, call, chat, result, system, user, with_tools
-from .conftest import TEMPLATES
-from .running import encode, encode_with_notes
+from .cases import USUAL, answer, chat, user
+from .running import encode
 
 PROMPT = "{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
 
@@ -23,52 +21,8 @@ def writing(content="it.content", chosen="messages"):
     )
 
 
-def calling(name, arguments):
-    return call() | {"tool_calls": [{"type": "function", "function": {"name": name, "arguments": arguments}}]}
-
-
 def render(source, **variables):
     return sandbox.Template(source, datetime.datetime(2025, 1, 1)).render(variables).text
-
-
-@pytest.mark.parametrize(
-    ("name", "record", "notes"),
-    [
-        ("qwen3", USUAL["reasoning"], {"dropped_reasoning": 1}),
-        ("qwen3", USUAL["reasoning in the content"], {"dropped_reasoning": 1}),
-        ("qwen3_training", USUAL["reasoning"], {}),
-        ("qwen3", USUAL["two rounds of calls"], {}),
-        ("llama3_1", USUAL["two rounds of calls"], {"dropped_text_beside_tool_calls": 1}),
-        ("llama3_training", chat(user(), answer(**THOUGHT)), {"dropped_reasoning": 1}),
-        (
-            "phi3",
-            with_tools(user(), call(1, 2), result(1), result(2), answer()),
-            {"dropped_tool_calls": 2, "dropped_tool_results": 2, "dropped_tool_definitions": 1},
-        ),
-        ("glm4moe", USUAL["several turns"], {"turns_without_end_marker": 1}),
-        ("phi3", chat(user(), calling("e", {})), {"dropped_tool_calls": 1}),
-        ("qwen3", chat(user(), answer(reasoning_content="", reasoning="Hm.")), {"dropped_reasoning": 1}),
-        ("qwen3", chat(user(), answer(function_calls="now()")), {"dropped_tool_calls": 1}),
-        ("qwen3", chat(system() | {"functions": "now()"}, user(), answer()), {"dropped_tool_definitions": 1}),
-        ("qwen3", chat(user(), calling("now", '{"in": "Oslo"}')), {}),
-        ("qwen2_5", chat(user(), calling("now", '{"in": "Oslo"}')), {"tool_arguments_taken_for_a_string": 1}),
-        ("gemma4", chat(user(), calling("now", '{"in": "Oslo"}')), {"tool_arguments_taken_for_a_string": 1}),
-        ("qwen2_5", UNUSUAL["an object as a result"], {"tool_results_in_python_spelling": 1}),
-        ("llama3_1", UNUSUAL["an object as a result"], {}),
-    ],
-)
-def test_what_a_stock_template_leaves_out_is_counted(every_marker, name, record, notes):
-    (found,), counted = encode_with_notes(every_marker, [record], template=TEMPLATES / f"{name}.jinja")
-    assert (found.problem, counted) == (None, notes)
-
-
-@pytest.mark.parametrize("train_on", ["assistant", "all"])
-def test_a_lost_system_prompt_is_counted_and_a_lost_question_is_a_bad_record(smol, tmp_path, train_on):
-    template = write(tmp_path / "a.jinja", writing(chosen="messages[-4:] if it.role != 'system'"))
-    records = [chat(system(), user(), answer()), USUAL["several turns"]]
-    (kept, bad), notes = encode_with_notes(smol, records, template=template, train_on=train_on)
-    assert (kept.problem, notes) == (None, {"dropped_system_prompts": 1})
-    assert re.search("leaves out all or part of message 1|message 2 does not start", bad.problem)
 
 
 @pytest.mark.parametrize(

@@ -111,26 +111,25 @@ def test_the_plain_command_writes_trl_and_shows_a_chat(cli, tmp_path):
     assert "train_on" in cli(*tokenize, "--train-on", "all", status=2)
 
 
-def test_each_option_has_a_flag_and_the_summary_says_what_was_left_out(cli, tmp_path, every_marker):
+def test_each_option_has_a_flag_and_the_summary_counts_what_was_left_out(cli, tmp_path, every_marker):
     source = write(tmp_path / "a.jsonl", jsonl([{"talk": USUAL["reasoning"]["messages"]}] * 2))
     flags = ["--column", "talk", "--template", TEMPLATES / "gptoss.jinja", "--train-on", "last", "--date", "2026-05-06"]
     flags += ["--max-length", 999, "--too-long", "truncate", "--special-tokens", "match"]
+    flags += ["--allow-dropped", "reasoning,tool-calls", "--allow-dropped", "variables"]
+    flags += ["--field", "ignore=a", "--field", "ignore=b"]
     flags += ["--variables", "reasoning_effort=high", "--output", tmp_path / "out"]
     summary = cli("tokenize", source, "--chat", "--tokenizer", every_marker, *flags)
-    assert "the template left out the reasoning of 2 messages" in summary
+    assert "dropped reasoning 2" in summary
     assert "training on last, date 2026-05-06" in summary
     shown = cli("show", tmp_path / "out", "--row", 0)
     assert "Current date: 2026-05-06\n\nReasoning: high" in shown and shown.count("[train]") == 1
     assert '"too_long": "truncate"' in json.dumps(manifest_of(tmp_path / "out"))
 
 
-def test_the_summary_warns_of_what_was_garbled_or_not_read(cli, tmp_path, every_marker):
-    calls = [{"type": "function", "function": {"name": "now", "arguments": "{}"}}]
-    source = write(tmp_path / "a.jsonl", jsonl([chat(user(), answer(tool_calls=calls)) | {"context": "A tale."}]))
-    flags = ["--tokenizer", every_marker, "--output", tmp_path / "out"]
-    summary = cli("tokenize", source, "--chat", "--template", TEMPLATES / "qwen2_5.jinja", *flags)
-    assert "the arguments of 1 tool call are JSON text" in summary and 'the field "context" of 1 chat' in summary
-    assert "For chats, use tokenize --chat" in cli("tokenize", source, *flags, "--no-eos", "--overwrite", status=1)
+def test_chats_without_the_flag_get_advice(cli, tmp_path):
+    source = write(tmp_path / "a.jsonl", jsonl([chat(user(), answer())]))
+    error = cli("tokenize", source, "--tokenizer", SMOL, "--output", tmp_path / "out", status=1)
+    assert "For chats, use tokenize --chat" in error
 
 
 def test_a_truncated_chat_counts_once_and_a_dataset_takes_only_the_flags_that_can_apply(cli, tmp_path):
@@ -157,7 +156,11 @@ def test_a_malformed_chat_stops_the_job_with_its_line(cli, tmp_path):
         (["--train-on", "last"], "--train-on needs --chat"),
         (["--chat", "--format", "megatron"], "has no place for the loss mask"),
         (["--chat", "--eos"], "--eos"),
-        (["--chat", "--decontaminate", "a.jsonl"], "--decontaminate"),
+        (["--field", "prompt=q"], "--field needs --chat"),
+        (["--chat", "--field", "prompt"], "--field takes part=name"),
+        (["--too-long", "reject"], "--too-long needs --chat"),
+        (["--chat", "--keep", "id"], "--keep needs a format that holds columns"),
+        (["--chat", "--keep", "id", "--format", "jsonl", "--pack", "64"], "--keep needs a format that holds columns"),
         (["--chat", "--pack", "64", "--pack-method", "end_to_end"], "would cut documents"),
     ],
 )

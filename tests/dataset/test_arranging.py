@@ -56,7 +56,7 @@ def test_the_split_hash_is_fixed_and_ignores_a_batch_s_types():
     # SHA-256 of "a" starts ca97, of "7" 7902, and of nothing e3b0.
     columns = [pa.array(["a", "7", None]), from_python(["a", 7, None]), pa.array([7]), pa.array([7.0])]
     holdout = Holdout(SplitRule(tenths, None))
-    assert [holdout.assign(batch_of([{}] * len(it)), digests_of(it)).tolist() for it in columns] == [
+    assert [holdout.assign(batch_of([{}] * len(it)), digests_of(it)[:, 0]).tolist() for it in columns] == [
         [8, 5, 9],
         [8, 5, 9],
         [5],

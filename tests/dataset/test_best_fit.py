@@ -165,7 +165,7 @@ def test_a_list_of_another_length_fails_the_job(tmp_path):
     [
         ({"length": "8"}, "length cannot be '8'"),
         ({"length": 8, "method": "best"}, 'method must be one of "end_to_end", "best_fit", not \'best\''),
-        ({"length": 8, "too_long": "cut"}, 'too_long must be one of "reject", "truncate"'),
+        ({"length": 8, "too_long": "cut"}, 'too_long must be one of "fail", "reject", "truncate"'),
         ({"length": 8, "columns": "w"}, "columns must be a list of names"),
         ({"length": 8, "columns": ["seq_lengths"]}, "which packing makes itself"),
     ],

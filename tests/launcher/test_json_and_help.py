@@ -38,7 +38,7 @@ def dataset(job, tmp_path_factory):
 
 def test_show_as_json(dataset, cli):
     found, manifest = json.loads(cli("show", dataset, "--json")), manifest_of(dataset)
-    assert found["counts"] == manifest["counts"] | {"repeated": 0}
+    assert found["counts"] == manifest["counts"] | {"repeated": 0, "added": 0}
     assert (found["counts"]["written"], found["counts"]["filtered"], found["counts"]["rejected"]) == (len(TEXTS), 1, 1)
     assert found["splits"]["train"]["shards"] == len(manifest["indexes"]) > 1
     assert sum(band["documents"] for band in found["lengths"]["bins"]) == len(TEXTS)

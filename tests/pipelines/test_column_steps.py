@@ -63,7 +63,7 @@ def test_tokenize_swaps_columns_and_leaves_its_input_alone(through):
         (Tokenize("text", lambda text: 1 / 0), ["raised ZeroDivisionError"]),
         (Tokenize("text", str.upper), ["returned str"]),
         (SafeCastKV({"text": "int8"}), ['column "text": value "a" is not an int8']),
-        (MapBatches(lambda table: pa.concat_tables([table, table])), ["added rows"]),
+        (MapBatches(lambda table: table.set_column(2, "_row", [[7]])), ["changed the column _row"]),
         (MapBatches(lambda table: table.select(["n"]).slice(1)), ["_row"]),
         (MapBatches(lambda table: None), ["not an Arrow table"]),
     ],

@@ -18,6 +18,7 @@ STORED = Path(__file__).with_name("datasets")
 RELEASES = sorted(path.name for path in STORED.iterdir())
 DATASETS = [(release, job) for release in RELEASES for job in JOBS if (STORED / release / job).exists()]
 WRITTEN_IN = "/data/example"
+NEW_IN_THE_INDEX = ("part", "question_hash")
 
 
 def save(folder, manifest):
@@ -115,7 +116,10 @@ def comparable(name, content):
     """Arrow writes its own version into some files, and may compress them differently."""
     if name.endswith(".parquet"):
         return pq.read_table(pa.BufferReader(content))
-    return pa.ipc.open_file(content).read_all() if name.endswith(".arrow") else content
+    if name.endswith(".arrow"):
+        index = pa.ipc.open_file(content).read_all()
+        return index.drop_columns([name for name in NEW_IN_THE_INDEX if name in index.column_names])
+    return content
 
 
 @pytest.mark.parametrize(("release", "job"), DATASETS)
@@ -135,3 +139,12 @@ def test_the_same_job_writes_the_same_files(cli, kept, release, job):
         before["file"] = before["file"].replace(WRITTEN_IN, str(kept))
         assert {key: now[key] for key in before} == before
     assert manifest_of(kept / job).keys() <= manifest_of(kept / "again").keys()
+
+
+@pytest.mark.parametrize("release", ["0.2.0"])
+def test_old_chats_have_no_question_and_no_choice_about_their_length(cli, kept):
+    assert "--too-long reject" in cli("tokenize", "chats", "--chat", "--pack", 8, "--output", "short", status=1)
+    both = ["tokenize", "chats", "in/chats.jsonl", "--chat", "--template", "in/template.jinja", "--split", "val=0.5"]
+    both += ["--tokenizer", "tokenizer.json", "--output", "both"]
+    assert "a dataset of an earlier release does not record" in cli(*both, status=2)
+    assert "filtered 6 in WriteDataset: duplicate" in cli(*both, "--dedup")

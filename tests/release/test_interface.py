@@ -10,7 +10,7 @@ from tests.support.corpora import jsonl, write
 
 RELEASES = sorted(Path(__file__).with_name("interfaces").glob("*.json"))
 
-NEW_DEFAULTS = {"special_tokens"}  # CHANGELOG.md has each
+NEW_DEFAULTS = {"special_tokens", "too_long"}  # CHANGELOG.md has each
 
 # The options of a transform are its constructor's parameters. These are all the other keys that 0.1.0 reads.
 CONFIG_WITH_EVERY_KEY = """

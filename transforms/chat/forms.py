@@ -1,77 +1,102 @@
-"""Changes the form of a message, and never its text, where the template cannot render the form that it came in."""
+"""Brings each message into the form that the template writes properly. Its text stays the same."""
 
 import contextlib
 import json
 from collections.abc import Callable
 from typing import Any
 
-from ..errors import listed
-from .messages import BadChat, Message, function_of
-from .probing import Habits, as_parts
+from .messages import (
+    ASSISTANT,
+    REASONING_FIELDS,
+    SYSTEM,
+    TOOL,
+    TOOL_ROLES,
+    BadChat,
+    Message,
+    are_text_parts,
+    function_of,
+    text_of,
+)
+from .probing import END_RESULT, RESULT, Habits, as_parts
 from .sandbox import Rendered, TemplateRefusal
 
 _Call = dict[str, Any]
+#: For the roles that only some templates know, the one that the others take instead.
+_USUAL_ROLE = {"developer": SYSTEM, "ipython": TOOL}
 
 
-def in_form_taken(message: Message, place: int, habits: Habits) -> Message:
-    """Given content in a form that it does not know, a template may write nothing, or Python's spelling of a list."""
-    content = message.get("content")
-    if content is None and "content" in message:  # a call in ShareGPT, which has no content of its own
-        message = message | {"content": (content := habits.content_beside_calls)}
-    takes_strings, takes_parts = habits.forms_for(message["role"])
+def in_form_taken(message: Message, habits: Habits) -> Message:
+    """Given a form that it does not know, a template may write nothing, or Python's spelling of it."""
+    role = message["role"]
+    if role in _USUAL_ROLE and role not in habits.strings:
+        message = message | {"role": (role := _USUAL_ROLE[role])}
+    if role in TOOL_ROLES:
+        message = message | {"content": _result(message["content"], habits)}
+    elif "tool_calls" in message:
+        message = _calling(message, habits)
+    content, (takes_strings, takes_parts) = message.get("content"), habits.forms_for(role)
+    if role == ASSISTANT and message.get("reasoning_content") and habits.needs_reasoning_as_part:
+        parts = [{"type": "thinking", "thinking": message["reasoning_content"]}, *as_parts(text_of(message))]
+        return {key: value for key, value in message.items() if key not in REASONING_FIELDS} | {"content": parts}
     if type(content) is str:
         return message if takes_strings or not takes_parts else message | {"content": as_parts(content)}
-    is_parts = type(content) is list and all(type(part) is dict and "type" in part for part in content)
-    if not is_parts or takes_parts or not takes_strings:
-        return message
-    assert type(content) is list
-    if len(content) > 1 or any(part["type"] != "text" for part in content):
-        reason = f"message {place + 1} has its content in parts, and the template takes only a string. Join them"
-        raise BadChat("content in parts", reason)
-    return message | {"content": content[0]["text"] if content else ""}
+    if content and are_text_parts(content) and (not takes_parts or not habits.writes_every_part(role)):
+        return message | {"content": as_parts(text_of(message)) if takes_parts else text_of(message)}
+    return message
+
+
+def _as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _result(content: Any, habits: Habits) -> Any:
+    if type(content) is not str and not (content and are_text_parts(content)):
+        return content if habits.writes_result(type(content)) else _as_json(content)
+    text = text_of({"content": content}).strip()
+    if text.startswith(RESULT) and text.endswith(END_RESULT) and habits.wraps_results:
+        return text.removeprefix(RESULT).removesuffix(END_RESULT).strip("\n")
+    return content
+
+
+def _calling(message: Message, habits: Habits) -> Message:
+    def in_form(call: _Call) -> _Call:
+        function = function_of(call)
+        if type(arguments := function["arguments"]) is habits.arguments_type:
+            return call
+        function = function | {"arguments": json.loads(arguments) if type(arguments) is str else _as_json(arguments)}
+        return function if function_of(call) is call else call | {"function": function}
+
+    changed = message | {"tool_calls": list(map(in_form, message["tool_calls"]))}
+    if not message.get("content") and ("content" in message or habits.content_beside_calls is None):
+        changed["content"] = habits.content_beside_calls
+    return changed
 
 
 def in_other_form(
     messages: list[Message], habits: Habits, render: Callable[[list[Message]], Rendered], refusal: BadChat
 ) -> tuple[list[Message], Rendered]:
-    """Templates differ in what they need of a call: a content beside it, a wrapper, an object or JSON text."""
+    """For a chat that the template has refused. Some need a content in every message, or a wrapper around a call."""
     filled = [
-        {**it, "content": it.get("content", habits.content_beside_calls if "tool_calls" in it else "")}
-        for it in messages
+        {"content": habits.content_beside_calls if "tool_calls" in message else ""} | message for message in messages
     ]
-    forms = [messages, filled, _changing_calls(messages, _wrapped), _changing_calls(filled, _wrapped)]
-    forms += [_changing_calls(it, _with_other_arguments) for it in forms]
+    forms = [messages, filled, _wrapping_calls(messages), _wrapping_calls(filled)]
     for place, changed in enumerate(forms):
         if place and changed not in forms[:place]:
             with contextlib.suppress(TemplateRefusal):
                 return changed, render(changed)
-    raise _call_without_arguments(messages) or refusal
+    raise refusal
 
 
-def _call_without_arguments(messages: list[Message]) -> BadChat | None:
-    """A template's own error would not name this cause."""
-    for place, message in enumerate(messages):
-        for function in map(function_of, message.get("tool_calls", ())):
-            if "arguments" not in function:
-                reason = f"a tool call of message {place + 1} has no arguments. Its keys: {listed(function)}"
-                return BadChat("malformed chat", reason)
-    return None
-
-
-def _changing_calls(messages: list[Message], change: Callable[[_Call], _Call]) -> list[Message]:
-    return [it | {"tool_calls": list(map(change, it["tool_calls"]))} if "tool_calls" in it else it for it in messages]
+def _wrapping_calls(messages: list[Message]) -> list[Message]:
+    return [
+        message | {"tool_calls": list(map(_wrapped, message["tool_calls"]))} if "tool_calls" in message else message
+        for message in messages
+    ]
 
 
 def _wrapped(call: _Call) -> _Call:
     if function_of(call) is not call:
         return call
-    function = {key: call[key] for key in ("name", "arguments") if key in call}
-    return {"type": "function", **{key: it for key, it in call.items() if key not in function}, "function": function}
-
-
-def _with_other_arguments(call: _Call) -> _Call:
-    function, arguments = function_of(call), function_of(call).get("arguments")
-    with contextlib.suppress(ValueError, TypeError, RecursionError):
-        other = json.loads(arguments) if type(arguments) is str else json.dumps(arguments, ensure_ascii=False)
-        function = function | {"arguments": other} if arguments is not None else function
-    return call | {"function": function} if function_of(call) is not call else function
+    function = {key: call[key] for key in ("name", "arguments")}
+    rest = {key: value for key, value in call.items() if key not in function}
+    return {"type": "function", **rest, "function": function}

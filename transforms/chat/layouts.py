@@ -1,272 +1,251 @@
-"""Reads a record as a chat: `messages`, ShareGPT, Alpaca, or a prompt with its completion."""
+"""Reads a record as a chat: a list of messages, or a prompt with its completion, and the fields around them."""
 
 import contextlib
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ..errors import Advice, Option, did_you_mean, listed, quoted
-from .messages import ASSISTANT, REASONING_FIELDS, ROLES, USER, BadChat, Chat, Message, function_of
+from ..errors import Advice, Option, quoted
+from .fields import REASONING, Fields, Layout, folded, layout_of, no_chat, preference
+from .messages import (
+    ASSISTANT,
+    SYSTEM,
+    SYSTEM_ROLES,
+    USER,
+    BadChat,
+    Chat,
+    Message,
+    ignoring,
+    leaves,
+    malformed,
+    parsed,
+    string,
+    text_of,
+    wrong_kind,
+)
+from .stored_messages import TRAINING, read_messages, with_reasoning
+from .tool_calls import read_tools, with_calls_from_tags, without_padding
 
 #: Without the fields that are null.
 Record = Mapping[str, Any]
 
-#: The fields that make a record one of each layout.
-LAYOUTS = (("messages",), ("conversations",), ("instruction", "output"), ("prompt", "completion"))
-OTHER_FIELDS = ("input", "history", "system", "tools", "chat_template_kwargs")
-#: In some public sets these belong to the chat, though no layout reads them.
-_TEMPTING_FIELDS = ("context", "system_prompt", "functions", "label", "chosen")
 #: The variables that each rendering sets itself.
 RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt")
 
-_SPEAKERS = {"human": USER, "gpt": ASSISTANT, "function_call": ASSISTANT, "observation": "tool"} | {
-    role: role for role in ROLES
-}
-_KINDS = {str: "a string", int: "a number", float: "a number", bool: "a bool", list: "a list", dict: "an object"}
-_PART_TYPES = ("text", "thinking")
-_NAME_THE_COLUMN = Advice.of("Name the field that holds the chat with {}", Option("column"))
-_RENAME = Advice.of("Rename its fields, or name one that holds the whole chat with {}", Option("column"))
-_EXPECTED = "messages; conversations; instruction with output; or prompt with completion"
+_WORD = re.compile(r"\w+|\S")
+_LONG = 8  # characters, from which a text is not inside a word by chance. Some scripts have no spaces
+_VERDICTS = dict.fromkeys(("true", "1", "1.0", "desirable"), True) | dict.fromkeys(
+    ("false", "0", "0.0", "undesirable"), False
+)
 
 
-def fields_for(column: str | None) -> list[str]:
-    """All that `read_chat` looks at."""
-    layouts = LAYOUTS if column is None else [_layout_of(column), ("prompt",)]
-    return list(dict.fromkeys([*(name for layout in layouts for name in layout), *OTHER_FIELDS, *_TEMPTING_FIELDS]))
-
-
-def _layout_of(column: str) -> tuple[str, ...]:
-    return next((layout for layout in LAYOUTS if column in layout), (column,))
-
-
-def read_chat(record: Record, column: str | None, existing: Callable[[], list[str]]) -> Chat:
-    """`existing` gives the names of all of the record's fields, for an error."""
-    layout = _choose_layout(record, column, existing)
-    untrained: set[int] = set()
-    if layout == LAYOUTS[2]:
-        messages = _from_alpaca(record)
-    elif pair := _prompt_and_completion(record, layout):
-        prompt, completion = pair
-        messages = _as_messages("prompt", prompt, USER)
-        untrained.update(range(len(messages)))
-        messages += _as_messages(layout[-1], completion, ASSISTANT)
-    else:
-        messages = _messages(layout[0], _parsed(layout[0], record[layout[0]], list))
-    untrained.update(place for place, message in enumerate(messages) if len(message) > 2 and _is_context(message))
-    if _lacks_system_message(record, messages):
-        messages.insert(0, {"role": "system", "content": record["system"]})
-        untrained = {place + 1 for place in untrained}
-    tools = _tools(record["tools"], is_bare=layout == LAYOUTS[1]) if "tools" in record else None
-    unread = _unread_fields(record, layout, messages) if len(record) > len(layout) else ()
-    return Chat(messages, tools, _variables(record), frozenset(untrained), unread)
-
-
-def _is_context(message: Message) -> bool:
-    """As OpenAI, Axolotl and ms-swift spell it."""
-    return message.get("weight") == 0 or message.get("train") is False or message.get("loss") is False
-
-
-def _prompt_and_completion(record: Record, layout: tuple[str, ...]) -> tuple[Any, Any] | None:
-    if "prompt" not in record or layout in LAYOUTS[:3]:
+def read_chat(record: Record, fields: Fields, existing: Callable[[], list[str]]) -> Chat | None:
+    """None for a record that is marked as undesirable. `existing` gives the names of all its fields, for an error."""
+    if not (layout := layout_of(tuple(record), fields)):
+        raise no_chat(existing(), fields)
+    if layout.labels and not all(_is_desirable(name, record[name], fields) for name in layout.labels):
         return None
-    prompt, value = record["prompt"], record[layout[-1]]
-    if layout == LAYOUTS[3]:
-        # JSON text in only one of them may be a question about such JSON, or the answer to one.
-        both = _decoded(prompt), _decoded(value)
-        return both if all(type(it) is list for it in both) else (prompt, value)
-    # Preference data has the whole chat in `chosen`, or only what follows the prompt.
-    if type(value) is str and not value.lstrip().startswith("["):
-        return prompt, value
-    items = _parsed(layout[0], value, list)
-    return None if any(it["role"] == USER for it in _messages(layout[0], items)) else (_decoded(prompt), items)
+    for name in filter(record.get, layout.media):
+        raise BadChat("not text", f"it has {quoted(name)}, and only text can be tokenized", ignoring(name))
+    if layout.completion:
+        messages, prompt_length, unplaced = _with_completion(record, layout, fields)
+    else:
+        assert layout.messages
+        messages, prompt_length = _stored(layout.messages, record[layout.messages], fields), 0
+        unplaced = [*layout.inputs, *layout.history]
+    tools, variables = None, {}
+    if len(record) > 1:
+        for name in layout.reasoning:
+            messages[-1] = _with_reasoning(name, record[name], messages[-1])
+        if system := _lacking_system_prompt(record, layout.system, messages):
+            messages.insert(0, {"role": SYSTEM, "content": system})
+            prompt_length += 1
+        _require_nothing_left(record, layout, [*unplaced, *layout.others], messages, fields)
+        tools, variables = _tools(record, layout), _variables(record, layout)
+    if tools:
+        messages = with_calls_from_tags(messages)
+    marked = {}
+    for place, message in enumerate(messages):
+        if TRAINING in message:
+            marked[place] = message.pop(TRAINING)
+        if "tool_calls" in message:
+            message["tool_calls"] = [without_padding(call, tools or ()) for call in message["tool_calls"]]
+    return Chat(messages, tools, variables, prompt_length, marked)
 
 
-def _decoded(value: Any) -> Any:
-    """The messages, if it is the JSON text of some."""
-    if type(value) is str and value.lstrip().startswith("["):
+def _is_desirable(name: str, value: Any, fields: Fields) -> bool:
+    """A field that is known to hold a verdict must have one. Any other may hold something else."""
+    spelled = str(value).strip().lower()
+    verdict, is_known = _VERDICTS.get(spelled), name in fields.names or folded(name) in ("ktotag", "desirable")
+    if is_known and verdict is None:
+        raise malformed(f"{name} is {quoted(str(value))}, not true or false", ignoring(name))
+    if not is_known and folded(name) == "label" and spelled.startswith("0") and verdict is False:
+        advice = Advice.of(
+            "To filter such chats, use {}, and to train them, {}",
+            Option("fields", f"label={name}"),
+            Option("fields", f"ignore={name}"),
+        )
+        raise BadChat("unclear label", f"{name} is 0, which may mark a bad answer or be the number of a class", advice)
+    return verdict is not False
+
+
+@contextlib.contextmanager
+def _optional(name: str) -> Iterator[None]:
+    """Adds to an error that the field can be ignored, since it may only have the name of a chat's field."""
+    try:
+        yield
+    except BadChat as bad:
+        raise BadChat(bad.problem.kind, bad.problem.reason, bad.problem.advice or ignoring(name)) from None
+
+
+def _stored(name: str, value: Any, fields: Fields) -> list[Message]:
+    return read_messages(name, parsed(name, value, list), fields)
+
+
+def _as_messages(name: str, value: Any, role: str, fields: Fields) -> list[Message]:
+    if type(value) is str:
+        return [{"role": role, "content": value}]
+    if type(value) is not list and type(value) is not dict:
+        raise wrong_kind(name, value, "a string or a list of messages")
+    return read_messages(name, value if type(value) is list else [value], fields)
+
+
+def _decoded(value: Any, fields: Fields) -> Any:
+    """Gives the messages, if it is the JSON text of one or more."""
+    if type(value) is str and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(ValueError, RecursionError):
-            if (items := json.loads(value)) and all(type(it) is dict and it.keys() & {"role", "from"} for it in items):
+            items = found if type(found := json.loads(value)) is list else [found]
+            if items and all(type(item) is dict and item.keys() & {fields.role, "from"} for item in items):
                 return items
     return value
 
 
-def _unread_fields(record: Record, layout: tuple[str, ...], messages: list[Message]) -> tuple[str, ...]:
-    names = [*_TEMPTING_FIELDS, *(("input", "history") if layout != LAYOUTS[2] else ())]
-    contents = [it["content"] for it in messages if type(it.get("content")) is str]
-
-    def is_lost(name: str, value: Any) -> bool:
-        if name == "label":  # false marks a bad answer
-            return value is False
-        if name == "chosen" and layout not in LAYOUTS:  # the user has picked one of a pair
-            return False
-        return bool(value) and not (type(value) is str and any(value.strip() in it for it in contents))
-
-    return tuple(name for name in names if name in record and name not in layout and is_lost(name, record[name]))
-
-
-def _choose_layout(record: Record, column: str | None, existing: Callable[[], list[str]]) -> tuple[str, ...]:
-    layouts = LAYOUTS if column is None else [_layout_of(column)]
-    fitting = [layout for layout in layouts if layout[0] in record and layout[-1] in record]
-    if len(fitting) == 1:
-        return fitting[0]
-    if fitting:
-        both = " and also ".join(" with ".join(layout) for layout in fitting)
-        raise BadChat("fits two layouts", f"it has {both}, so it is not clear which is the chat", _NAME_THE_COLUMN)
-    expected = _EXPECTED if column is None else " with ".join(layouts[0])
-    reason = f"it holds no chat. Expected the fields {expected}. Its fields: {listed(existing())}"
-    raise BadChat("no chat", reason, _RENAME if column is None else None)
-
-
-def _wrong_kind(what: str, value: Any, expected: str) -> BadChat:
-    found = "null" if value is None else _KINDS.get(type(value), type(value).__name__)
-    return BadChat("malformed chat", f"{what} is {found}, not {expected}")
-
-
-def _parsed(what: str, value: Any, kind: type) -> Any:
-    """Tables often keep nested values as JSON text."""
-    if type(value) is str:
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise BadChat("malformed chat", f"{what} is a string that is not JSON, not {_KINDS[kind]}") from None
-    if type(value) is not kind:
-        raise _wrong_kind(what, value, _KINDS[kind])
-    return value
+def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[list[Message], int, list[str]]:
+    """Gives the messages, how many of them are only the prompt, and the fields that have found no place."""
+    assert layout.completion
+    first, unplaced = layout.messages or layout.prompt, [*layout.inputs, *layout.history]
+    stored = record[first] if first else None, record[layout.completion]
+    prompt, completion = _decoded(stored[0], fields), _decoded(stored[1], fields)
+    # JSON text in only one of them may be a question about such JSON, or the answer to one.
+    if not fields.column and (type(prompt) is str or type(completion) is str):
+        prompt, completion = stored
+    if first is None:
+        return _stored(layout.completion, completion, fields), 0, unplaced
+    ending = _as_messages(layout.completion, completion, ASSISTANT, fields)
+    # Preference data has the whole chat in `chosen`, or only what follows the prompt.
+    if fields.column and any(message["role"] == USER for message in ending[: 1 + (ending[0]["role"] in SYSTEM_ROLES)]):
+        is_longer = layout.prompt and type(prompt) is list
+        return ending, 0, [*unplaced, first] if is_longer else unplaced
+    if layout.messages or type(prompt) is not str:
+        messages = _stored(first, prompt, fields) if layout.messages else _as_messages(first, prompt, USER, fields)
+        return messages + ending, len(messages), unplaced
+    earlier = [message for name in layout.history for message in _history(name, record[name], fields)]
+    asked = [prompt]
+    for name in layout.inputs:
+        with _optional(name):
+            is_alpaca = (folded(first), folded(name)) == ("instruction", "input")
+            if string(name, record[name] or "") and (is_alpaca or not _is_among(record[name], asked)):
+                asked.append(record[name])
+    messages = [*earlier, {"role": USER, "content": "\n".join(filter(None, asked))}]
+    trains_history = not fields.column and folded(layout.completion) != "completion"
+    return messages + ending, 0 if trains_history else len(messages), []
 
 
-def _text(what: str, value: Any) -> str:
-    if type(value) is not str:
-        raise _wrong_kind(what, value, "a string")
-    return value
+def _history(name: str, value: Any, fields: Fields) -> list[Message]:
+    """Reads earlier messages, or pairs of a question and its answer."""
+    with _optional(name):
+        items, messages = parsed(name, value or [], list), []
+        if items and type(items[0]) is dict:
+            return read_messages(name, items, fields)
+        for number, pair in enumerate(items, 1):
+            what = f"item {number} of {name}"
+            if type(pair) is not list or len(pair) != 2:
+                raise wrong_kind(what, pair, "a pair of a question and its answer")
+            messages += [{"role": USER, "content": string(what, pair[0])}]
+            messages += [{"role": ASSISTANT, "content": string(what, pair[1])}]
+        return messages
 
 
-def _from_alpaca(record: Record) -> list[Message]:
-    turns = []
-    for number, pair in enumerate(_parsed("history", record.get("history") or [], list), 1):
-        if type(pair) is not list or len(pair) != 2:
-            raise _wrong_kind(f"item {number} of history", pair, "a pair of a question and its answer")
-        turns += [_text(f"item {number} of history", it) for it in pair]
-    asked = (_text(name, record.get(name, "")) for name in ("instruction", "input"))
-    turns += ["\n".join(filter(None, asked)), _text("output", record["output"])]
-    return [{"role": ASSISTANT if place % 2 else USER, "content": text} for place, text in enumerate(turns)]
+def _with_reasoning(name: str, reasoning: Any, last: Message) -> Message:
+    if last["role"] != ASSISTANT or last.get("reasoning_content", reasoning) != reasoning:
+        raise malformed(f"the last message is no answer that lacks its reasoning, so {name} has no place")
+    return with_reasoning(last, string(name, reasoning)) if reasoning != "" else last
 
 
-def _as_messages(field: str, value: Any, role: str) -> list[Message]:
-    if type(value) is str:
-        return [{"role": role, "content": value}]
-    if type(value) is not list:
-        raise _wrong_kind(field, value, "a string or a list of messages")
-    return _messages(field, value)
+def _is_among(text: str, texts: Sequence[str]) -> bool:
+    """Whether one of the texts has its words, however they are spaced."""
+    words = " ".join(_WORD.findall(text))
+    return not text.strip() or any(
+        f" {words} " in f" {' '.join(_WORD.findall(other))} " or (len(words) > _LONG and text.strip() in other)
+        for other in texts
+    )
 
 
-def _messages(field: str, items: list[Any]) -> list[Message]:
-    if not items:
-        raise BadChat("malformed chat", f"{field} is empty")
-    return [
-        item if _is_plain(item) else _message(f"message {number} of {field}", item)
-        for number, item in enumerate(items, 1)
-    ]
+def _lacking_system_prompt(record: Record, names: Sequence[str], messages: list[Message]) -> str | None:
+    has_one, lacking = messages[0]["role"] in SYSTEM_ROLES, None
+    for name in names:
+        with _optional(name):
+            text, own = string(name, record[name] or ""), text_of(messages[0])
+            is_there = (has_one or folded(name) != SYSTEM) and _is_among(text, [own])
+            if not text or is_there or text == lacking:
+                continue
+            if lacking or messages[0]["role"] == SYSTEM:
+                other = f"the field {names[0]}" if lacking else "the first message"
+                raise BadChat("two system prompts", f"the field {name} and {other} give different system prompts")
+            lacking = text
+    return lacking
 
 
-def _is_plain(item: Any) -> bool:
-    return type(item) is dict and len(item) == 2 and type(item.get("content")) is str and item.get("role") in ROLES
+def _said_in(value: Any, fields: Fields) -> list[str]:
+    """Gives the texts in a field's value, without the roles of any messages or the types of their parts."""
+    value = _decoded(value, fields)
+    items = value if type(value) is list else [value]
+    said = [item.get("content", item.get("value", item)) if type(item) is dict else item for item in items]
+    return [leaf for leaf in map(str, leaves(said, [])) if leaf not in ("text", "[]")]
 
 
-def _message(what: str, item: Any) -> Message:
-    # `transformers` drops null keys too. Many templates would take an empty list for a call.
-    given = _parsed(what, item, dict).items()
-    message = {key: value for key, value in given if value is not None and (key != "tool_calls" or value)}
-    if "role" not in message and "from" in message:
-        message = _from_sharegpt(what, message)
-    if (role := _folded(message.get("role"))) not in ROLES:
-        raise _unknown_role(what, message.get("role"), ROLES)
-    message["role"] = role
-    if "function_call" in message:
-        raise BadChat("malformed chat", f"{what} has function_call, which templates do not read. Use tool_calls")
-    if "tool_calls" in message:
-        message["tool_calls"] = _tool_calls(what, message["tool_calls"])
-    reasoning = next((message[key] for key in REASONING_FIELDS if key in message), None)
-    if reasoning is not None:
-        _text(f"the reasoning of {what}", reasoning)
-        message = {"thinking": reasoning, **message, "reasoning_content": reasoning}
-    if message.get("content") is not None:
-        _check_content(what, message["content"], role)
-    elif role != ASSISTANT or not (reasoning or "tool_calls" in message or "function_calls" in message):
-        raise BadChat("malformed chat", f"{what} has no content. Its keys: {listed(message)}")
-    if message.get("weight", 1) not in (0, 1):
-        raise BadChat("malformed chat", f"the weight of {what} is not 0 or 1, and a mask has no other values")
-    return message
+def _require_nothing_left(
+    record: Record, layout: Layout, names: Sequence[str], messages: list[Message], fields: Fields
+) -> None:
+    """Refuses a record if one of the fields has text that is not in the messages."""
+    for name in filter(record.get, layout.chosen):
+        if "".join(_said_in(record[name], fields)[-1:]).strip() != text_of(messages[-1]).strip():
+            raise preference(name)
+    for name in filter(record.get, names):
+        said, is_reasoning = _said_in(record[name], fields), bool(REASONING.fullmatch(folded(name)))
+        texts = list(map(text_of, messages if is_reasoning else messages[:-1]))
+        texts += [message.get("reasoning_content", "") for message in messages if is_reasoning]
+        # A second prompt is often the first with a frame around it.
+        asked = record.get(layout.prompt or "") if folded(name) == "prompt" else None
+        if all(_is_among(text, texts) for text in said) or (asked and type(asked) is str and _is_among(asked, said)):
+            continue
+        advice = Advice.of(
+            "Say what it is, as in {}, or leave it out with {}",
+            Option("fields", f"{'reasoning' if is_reasoning else 'context'}={name}"),
+            Option("fields", f"ignore={name}"),
+        )
+        has_place = type(record[name]) is str and (is_reasoning or type(record.get(layout.prompt or "")) is str)
+        reason = f"the field {quoted(name)} seems to belong to the chat, and has no place in it"
+        raise BadChat("a field without a place", reason, advice if has_place else ignoring(name))
 
 
-def _folded(role: Any) -> Any:
-    return role.strip().lower() if type(role) is str else role
+def _tools(record: Record, layout: Layout) -> list[Any] | None:
+    found = None
+    for name in layout.tools:
+        with _optional(name):
+            are_bare = folded(name) == "functions" or folded(layout.messages or "") == "conversations"
+            tools = read_tools(name, record[name], are_bare)
+            if found and tools and found != tools:
+                raise malformed(f"{layout.tools[0]} and {name} give different tools")
+            found = found or tools or None
+    return found
 
 
-def _unknown_role(what: str, role: Any, known: Any) -> BadChat:
-    if role is None:
-        return BadChat("malformed chat", f"{what} has no role")
-    hint = did_you_mean(str(role), known).removesuffix(".") or f" Expected {listed(known, 12)}"
-    return BadChat("unknown role", f"{what} has the role {quoted(str(role))}.{hint}")
-
-
-def _from_sharegpt(what: str, turn: Message) -> Message:
-    speaker = _folded(given := turn.pop("from"))
-    if type(speaker) is not str or speaker not in _SPEAKERS:
-        raise _unknown_role(what, given, list(_SPEAKERS))
-    if "value" not in turn:
-        raise BadChat("malformed chat", f"{what} has no value")
-    value = turn.pop("value")
-    if speaker != "function_call":
-        return {"role": _SPEAKERS[speaker], "content": value, **turn}
-    is_list = type(value) is list or (type(value) is str and value.lstrip().startswith("["))
-    calls = _parsed(f"the call in {what}", value, list if is_list else dict)
-    wrapped = [{"type": "function", "function": call} for call in (calls if is_list else [calls])]
-    return {"role": ASSISTANT, "content": None, "tool_calls": wrapped, **turn}
-
-
-def _tool_calls(what: str, given: Any) -> list[Message]:
-    calls = [_parsed(f"a tool call of {what}", call, dict) for call in _parsed(f"tool_calls of {what}", given, list)]
-    for call in calls:
-        if not _text(f"the name of a tool call of {what}", function_of(call).get("name")):
-            raise BadChat("malformed chat", f"a tool call of {what} has no name")
-    return calls
-
-
-def _check_content(what: str, content: Any, role: str) -> None:
-    is_parts = type(content) is list and all(type(part) is dict and "type" in part for part in content)
-    if type(content) is str or (role in ("tool", "ipython") and not is_parts):
-        return  # a tool's result may be any JSON
-    if not is_parts:
-        raise _wrong_kind(f"the content of {what}", content, "a string or a list of parts")
-    for part in content:
-        if part["type"] not in _PART_TYPES:
-            reason = f"{what} has a part of the type {quoted(str(part['type']))}, and only text can be tokenized"
-            raise BadChat("not text", reason)
-        if part["type"] == "text":
-            _text(f"the text of a part of {what}", part.get("text"))
-
-
-def _lacks_system_message(record: Record, messages: list[Message]) -> bool:
-    if not _text("system", record.get("system", "")):
-        return False
-    if messages[0]["role"] != "system":
-        return True
-    if messages[0]["content"] != record["system"]:
-        raise BadChat("two system prompts", "the field system and the first message give different system prompts")
-    return False
-
-
-def _tools(given: Any, is_bare: bool) -> list[Any] | None:
-    """ShareGPT lists the functions themselves."""
-    given = [] if given == "null" else given or []
-    tools = [_parsed("a tool", tool, dict) for tool in _parsed("tools", given, list)]
-    if is_bare:
-        tools = [tool if "function" in tool else {"type": "function", "function": tool} for tool in tools]
-    return tools or None
-
-
-def _variables(record: Record) -> dict[str, Any]:
-    variables: dict[str, Any] = _parsed("chat_template_kwargs", record.get("chat_template_kwargs") or {}, dict)
-    for name in variables.keys() & RESERVED_VARIABLES:
-        raise BadChat("malformed chat", f"chat_template_kwargs cannot set {name}")
+def _variables(record: Record, layout: Layout) -> dict[str, Any]:
+    variables: dict[str, Any] = {}
+    for name in layout.variables:
+        variables |= parsed(name, record[name] or {}, dict)
+        for reserved in variables.keys() & RESERVED_VARIABLES:
+            raise malformed(f"{name} cannot set {reserved}")
     return variables

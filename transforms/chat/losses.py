@@ -1,15 +1,35 @@
-"""Counts what a template leaves out of a chat, or garbles, without a word."""
+"""Finds what a template has left out of a chat, and refuses the chat unless the user allows that."""
 
-from collections.abc import Iterator
-from typing import Any
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
+from ..errors import Advice, Option, quoted
 from .marking import Located
-from .messages import ASSISTANT, REASONING_FIELDS, SYSTEM_ROLES, TOOL_ROLES, BadChat, Message, function_of
-from .probing import Habits
+from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Chat, Message, function_of, leaves, text_of
+from .sandbox import OTHER_TEMPLATE
 from .turns import UNKNOWN, Span, calls_in
 
+Droppable = Literal[
+    "reasoning",
+    "system_prompts",
+    "tool_calls",
+    "tool_results",
+    "tool_definitions",
+    "text_beside_tool_calls",
+    "variables",
+]
+
 #: OLMo's messages have calls and tools as plain text.
-_IN_OLMO = {"function_calls": "dropped_tool_calls", "functions": "dropped_tool_definitions"}
+_IN_OLMO: dict[str, Droppable] = {"function_calls": "tool_calls", "functions": "tool_definitions"}
+#: No template escapes these characters.
+_PLAIN_WORD = re.compile("[A-Za-z0-9]+")
+
+
+class Loss(NamedTuple):
+    kind: Droppable
+    what: str
+    message: int = -1
 
 
 def is_plainly_whole(messages: list[Message], text: str) -> bool:
@@ -25,64 +45,88 @@ def is_plainly_whole(messages: list[Message], text: str) -> bool:
     return True
 
 
-def count_losses(messages: list[Message], text: str, located: Located, spans: list[Span]) -> dict[str, int]:
+def lost_texts(messages: list[Message], text: str, located: Located) -> list[Loss]:
     """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
-    notes = [_note_for(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
+    losses = [_loss_of(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
+    for place, message in enumerate(messages):
+        for key, kind in _IN_OLMO.items():
+            if message.get(key) and (type(message[key]) is not str or message[key].strip() not in text):
+                losses.append(Loss(kind, f"the {key} of message {place + 1}", place))
+    return losses
+
+
+def _loss_of(message: Message, place: int, is_reasoning: bool) -> Loss:
+    where = f"message {place + 1}"
+    if is_reasoning:
+        return Loss("reasoning", f"the reasoning of {where}", place)
+    if message["role"] in SYSTEM_ROLES:
+        return Loss("system_prompts", f"the system prompt in {where}", place)
+    if message["role"] in TOOL_ROLES:
+        return Loss("tool_results", f"the tool's result in {where}", place)
+    if "tool_calls" in message:
+        return Loss("text_beside_tool_calls", f"the text beside the tool call of {where}", place)
+    reason = f"the template leaves out all or part of {where}, which is the {message['role']}'s"
+    raise BadChat("the template drops content", reason, OTHER_TEMPLATE)
+
+
+def lost_settings(chat: Chat, text: str, names: Collection[str]) -> Iterator[Loss]:
+    """Gives the tools and the variables that are lost. `names` are those that the template reads."""
+    if chat.tools:
+        # A system prompt may list the tools itself.
+        where = text if "tools" in names else text_of(chat.messages[0])
+        described = [[function.get("name"), function.get("description")] for function in map(function_of, chat.tools)]
+        if not _has_words_of(described, where):
+            yield Loss("tool_definitions", "the definitions of the tools")
+    for name, value in chat.variables.items():
+        if name not in names and value and type(value) in (str, list, dict):
+            yield Loss("variables", f"the variable {quoted(name)}")
+
+
+def _has_words_of(value: Any, text: str) -> bool:
+    """Whether the text has the first word of each string and number in the value."""
+    return all(not (word := _PLAIN_WORD.search(str(leaf))) or word[0] in text for leaf in leaves([value], []))
+
+
+def lost_calls(messages: list[Message], text: str, located: Located, spans: list[Span] | None) -> Iterator[Loss]:
+    """Without `spans`, a call counts as written wherever it stands between the messages around it."""
     for place, message in enumerate(messages):
         if "tool_calls" in message:
-            names = [function_of(call)["name"] for call in message["tool_calls"]]
-            written = _written_for(place, text, located, spans)
-            notes += ["dropped_tool_calls"] * (len(names) - calls_in(names, written, 0, len(written)))
-    return {note: notes.count(note) for note in dict.fromkeys(notes)}
-
-
-def _note_for(message: Message, place: int, is_reasoning: bool) -> str:
-    if is_reasoning:
-        return "dropped_reasoning"
-    if message["role"] in SYSTEM_ROLES:
-        return "dropped_system_prompts"
-    if message["role"] in TOOL_ROLES:
-        return "dropped_tool_results"
-    if "tool_calls" in message:
-        return "dropped_text_beside_tool_calls"
-    reason = f"the template leaves out all or part of message {place + 1}, which is the {message['role']}'s"
-    raise BadChat("the template drops content", reason)
+            functions = list(map(function_of, message["tool_calls"]))
+            written = _written_for(place, text, located, spans or [Span(0, len(text), UNKNOWN)])
+            named = calls_in([function["name"] for function in functions], written, 0, len(written))
+            for number, function in enumerate(functions):
+                if number >= named or not _has_words_of(function["arguments"], written):
+                    yield Loss("tool_calls", f"the call of {quoted(function['name'])} in message {place + 1}", place)
 
 
 def _written_for(place: int, text: str, located: Located, spans: list[Span]) -> str:
     """The message's turn, without the content and the reasoning, which may mention a tool too."""
-    end = min((it.start for it in located.anchors if it.message > place), default=len(text))
-    start = max((it.end for it in located.anchors if it.message < place and it.end <= end), default=0)
+    end = min((anchor.start for anchor in located.anchors if anchor.message > place), default=len(text))
+    start = max((anchor.end for anchor in located.anchors if anchor.message < place and anchor.end <= end), default=0)
     own = [span for span in spans if span.message in (place, UNKNOWN)]
-    written = "".join(text[max(span.start, start) : min(span.end, end)] for span in own)
+    stretches = [(max(span.start, start), min(span.end, end)) for span in own]
     for anchor in located.anchors:
         if anchor.message == place:
-            written = written.replace(text[anchor.start : anchor.end], "", 1)
-    return written
+            stretches = [
+                piece
+                for first, last in stretches
+                for piece in ((first, min(last, anchor.start)), (max(first, anchor.end), last))
+                if piece[0] < piece[1]
+            ]
+    return " ".join(text[first:last] for first, last in stretches)
 
 
-def oddities(messages: list[Message], text: str, habits: Habits) -> Iterator[str]:
-    """A note for each thing that the template wrote as `transformers` would, and hardly as its author meant."""
-    for message in messages:
-        content = message.get("content")
-        if len(message) == 2 and content and type(content) is str:
-            continue
-        calls = message.get("tool_calls", ())
-        thoughts = {it.strip() for key in REASONING_FIELDS if type(it := message.get(key)) is str} - {""}
-        if message["role"] == ASSISTANT and not (content or calls or thoughts or "function_calls" in message):
-            yield "empty_answers"
-        if message["role"] in TOOL_ROLES and type(content) is dict and "'" in repr(content) and repr(content) in text:
-            yield "tool_results_in_python_spelling"
-        for call in calls:
-            if type(function_of(call).get("arguments")) is str and habits.garbles_arguments_as_text:
-                yield "tool_arguments_taken_for_a_string"
-        # Only `reasoning_content` is marked.
-        if any(it not in text for it in thoughts - {message.get("reasoning_content", "").strip()}):
-            yield "dropped_reasoning"
-        for key, note in _IN_OLMO.items():
-            if type(message.get(key)) is str and message[key].strip() not in text:
-                yield note
-
-
-def mentions_any(tools: list[Any], text: str) -> bool:
-    return any(str(function_of(tool).get("name", "")) in text for tool in tools)
+def refuse_unless_allowed(losses: Sequence[Loss], allowed: Collection[str]) -> None:
+    firsts: dict[str, str] = {}
+    for loss in losses:
+        if loss.kind not in allowed:
+            firsts.setdefault(loss.kind, loss.what)
+    if firsts:
+        *earlier, last = firsts.values()
+        advice = Advice.of(
+            "Give one that writes all of it with {}, or train on the rest with {}",
+            Option("template"),
+            Option("allow_dropped", ",".join(firsts)),
+        )
+        reason = f"the template leaves out {', '.join(earlier)}{' and ' if earlier else ''}{last}"
+        raise BadChat(f"the template drops {next(iter(firsts)).replace('_', ' ')}", reason, advice)

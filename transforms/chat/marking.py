@@ -10,10 +10,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .messages import ASSISTANT, REASONING_FIELDS, SYSTEM_ROLES, BadChat, Message
+from .messages import ASSISTANT, END_THINK, REASONING_FIELDS, SYSTEM_ROLES, THINK, BadChat, Message
 
 _WORD = "Zq7Xj"
-_THINK, _END_THINK = "<think>", "</think>"
 _LAST_SPACE = re.compile(r".*\S\s+(?=\S)", re.DOTALL)
 
 
@@ -88,11 +87,11 @@ class _Marker:
 
     def _answer(self, text: str, owner: int) -> str:
         """Templates cut an answer at its reasoning's tags, and would separate a pair that spans them."""
-        before, closing, answer = text.rpartition(_END_THINK)
+        before, closing, answer = text.rpartition(END_THINK)
         if not closing:
             return self._text(text, owner, False)
-        reasoning, closing_again, between = before.partition(_END_THINK)
-        preamble, opening, reasoning = reasoning.rpartition(_THINK)
+        reasoning, closing_again, between = before.partition(END_THINK)
+        preamble, opening, reasoning = reasoning.rpartition(THINK)
         parts = [self._text(preamble, owner, True), opening, self._text(reasoning, owner, True), closing_again]
         return "".join([*parts, self._text(between, owner, False), closing, self._text(answer, owner, False)])
 

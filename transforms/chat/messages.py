@@ -1,27 +1,44 @@
 """A chat as templates take it, whichever layout it came in."""
 
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..data.problems import Problem
-from ..errors import Advice
+from ..errors import Advice, Option
 
 Message = dict[str, Any]
 
-ASSISTANT, USER = "assistant", "user"
-SYSTEM_ROLES, TOOL_ROLES = ("system", "developer"), ("tool", "ipython")
+ASSISTANT, USER, SYSTEM, TOOL = "assistant", "user", "system", "tool"
+SYSTEM_ROLES, TOOL_ROLES = (SYSTEM, "developer"), (TOOL, "ipython")
 ROLES = (*SYSTEM_ROLES, USER, ASSISTANT, *TOOL_ROLES)
 #: In the order in which `transformers` looks for a message's reasoning.
 REASONING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+THINK, END_THINK = "<think>", "</think>"
+
+_KINDS = {str: "a string", int: "a number", float: "a number", bool: "a bool", list: "a list", dict: "an object"}
+
+
+class Training(NamedTuple):
+    """Which parts of one of the assistant's messages its author wants trained."""
+
+    #: Places in the content, from 0 up, each with whether the text from there on is trained.
+    switches: tuple[tuple[int, bool], ...] = ((0, True),)
+    reasoning: bool = True
+    calls: bool = True
+
+
+NOT_TRAINED = Training(((0, False),), reasoning=False, calls=False)
 
 
 class Chat(NamedTuple):
     messages: list[Message]
     tools: list[Any] | None
     variables: dict[str, Any]
-    #: The places of the assistant's messages that are only context.
-    untrained: frozenset[int] = frozenset()
-    #: The record's fields that seem to belong to the chat, and are not in it.
-    unread: tuple[str, ...] = ()
+    #: How many of the first messages are only the prompt.
+    prompt_length: int
+    #: By its place, each message that is marked as not to be trained, in whole or in part.
+    marked: Mapping[int, Training]
 
 
 class BadChat(Exception):
@@ -30,7 +47,81 @@ class BadChat(Exception):
         super().__init__(self.problem.reason)
 
 
+def malformed(reason: str, advice: Advice | None = None) -> BadChat:
+    return BadChat("malformed chat", reason, advice)
+
+
+def wrong_kind(what: str, value: Any, expected: str) -> BadChat:
+    found = "null" if value is None else _KINDS.get(type(value), type(value).__name__)
+    return malformed(f"{what} is {found}, not {expected}")
+
+
+def ignoring(name: str, condition: str = "If it is no part of the chat") -> Advice:
+    return Advice.of(f"{condition}, use {{}}", Option("fields", f"ignore={name}"))
+
+
+def parsed(what: str, value: Any, kind: type) -> Any:
+    """Gives a value of that kind, which may be stored as JSON text."""
+    if type(value) is str:
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise malformed(f"{what} is a string that is not JSON, not {_KINDS[kind]}") from None
+    if type(value) is not kind:
+        raise wrong_kind(what, value, _KINDS[kind])
+    return value
+
+
+def string(what: str, value: Any) -> str:
+    if type(value) is not str:
+        raise wrong_kind(what, value, "a string")
+    return value
+
+
 def function_of(call: dict[str, Any]) -> dict[str, Any]:
     """The part of a tool call, or of a tool, that has its name."""
     inner = call.get("function")
     return inner if isinstance(inner, dict) else call
+
+
+def are_text_parts(content: Any) -> bool:
+    return type(content) is list and all(
+        type(part) is dict and part.get("type") == "text" and "text" in part for part in content
+    )
+
+
+def leaves(values: Iterable[Any], found: list[Any]) -> list[Any]:
+    """Adds the strings and numbers inside the values to `found`."""
+    for value in values:
+        if type(value) is dict or type(value) is list:
+            leaves(value.values() if type(value) is dict else value, found)
+        elif type(value) in (str, int, float):
+            found.append(value)
+    return found
+
+
+def text_of(message: Message) -> str:
+    """Gives its content as one string."""
+    content: Any = message.get("content")
+    if type(content) is str:
+        return content
+    if message.get("role") == ASSISTANT and type(content) is list:  # whose reasoning may be a part
+        content = [part for part in content if part["type"] == "text"]
+    if are_text_parts(content):
+        return "".join(part["text"] for part in content)
+    return "\n".join(map(str, leaves([content], [])))
+
+
+def all_text_of(chat: Chat) -> str:
+    """Gives what its messages say, with their reasoning and the arguments of their calls."""
+    texts = []
+    for message in chat.messages:
+        texts += [message.get("reasoning_content", ""), text_of(message)]
+        for call in message.get("tool_calls", ()):
+            texts += map(str, leaves([parsed("arguments", function_of(call)["arguments"], dict)], []))
+    return "\n".join(filter(None, texts))
+
+
+def question_of(chat: Chat) -> str:
+    """Gives the first thing that the user says, or else the first message."""
+    return text_of(next((message for message in chat.messages if message["role"] == USER), chat.messages[0])).strip()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..tokenization.framing import TURN_ENDS
 from .marking import agreement
-from .messages import ASSISTANT, SYSTEM_ROLES, TOOL_ROLES, USER, BadChat, Message
+from .messages import ASSISTANT, END_THINK, SYSTEM_ROLES, THINK, TOOL_ROLES, USER, BadChat, Message
 
 #: Takes messages, tools and whether to add the generation prompt.
 Render = Callable[[list[Message], list[Any] | None, bool], str]
@@ -26,6 +26,13 @@ _PARAMETERS = {
 _TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "Looks up.", "parameters": _PARAMETERS}}]
 _CALL_ID = "call00001"
 _ARGUMENT_FORMS = {"key": _ARGUMENT}, json.dumps({"key": _ARGUMENT})
+_NUMBER = 90817
+_REASONING_KEYS = ("thinking", "reasoning_content")
+#: A result of each type that JSON has besides strings and bools.
+_RESULTS = {dict: {"key": _NUMBER}, list: [{"key": _NUMBER}], int: _NUMBER, float: _NUMBER + 0.5}
+_AS_PYTHON_PRINTS_IT = "{'key': "
+
+RESULT, END_RESULT = "<tool_response>", "</tool_response>"
 
 
 class Opening(NamedTuple):
@@ -57,9 +64,12 @@ def as_parts(text: str) -> list[dict[str, str]]:
 class Habits:
     """Of one template with one set of variables. Raises BadChat if it cannot render the simplest chat."""
 
-    def __init__(self, render: Render, eos: str | None, odd_markers: Collection[str], needs_tools: bool) -> None:
-        """`odd_markers` are special tokens that do not look like markers."""
-        self._render, self._known_ends = render, {*TURN_ENDS, eos}
+    def __init__(
+        self, render: Render, strings: Collection[str], eos: str | None, odd_markers: Collection[str], needs_tools: bool
+    ) -> None:
+        """`strings` are those in its code. `odd_markers` are special tokens that do not look like markers."""
+        self._render, self._known_ends, self.strings = render, {*TURN_ENDS, eos}, strings
+        self._is_written: dict[object, bool] = {}
         self._marker = re.compile("|".join([*map(re.escape, sorted(odd_markers, key=len, reverse=True)), MARKER]))
         self._usual_tools = _TOOLS if needs_tools else None
         self._forms: dict[str, tuple[bool, bool]] = {}
@@ -76,6 +86,9 @@ class Habits:
         #: Whether a turn is ended only by the marker that opens the next one.
         self.ends_with_next_role = not self._marker.search(last)
         self.stops = self._plain_stops(middle, last)
+        #: What stops the model after a chat's last answer, and after a call. Empty if nothing can.
+        self.last_stop = next((stop for stop in self.stops if stop in last), [*self.stops, eos or ""][0])
+        self._stop_after_calls = self.last_stop
         turns = [_after(one_turn, _ASKED), _after(self.sample, _ASKED)]
         #: By the role of the message before the turn.
         self.openings = {USER: self._opening([asked], _ASKED, turns)}
@@ -147,18 +160,61 @@ class Habits:
     def _call(self) -> Message:
         """In the first form that the template writes out, or else renders at all."""
         calls = [self._calling(it, has_content) for has_content in (True, False) for it in _ARGUMENT_FORMS]
-        return max(calls, key=lambda call: (_ARGUMENT in (text := self._text_with(call)), bool(text)))
+        texts = list(map(self._text_with, calls))
+        merits = [(_ARGUMENT in text, bool(text), _AS_PYTHON_PRINTS_IT not in text) for text in texts]
+        return calls[merits.index(max(merits))]
+
+    @functools.cached_property
+    def arguments_type(self) -> type:
+        """`dict` if it takes a call's arguments as an object, or else `str`."""
+        return type(self._call["tool_calls"][0]["function"]["arguments"])
 
     @property
     def content_beside_calls(self) -> str | None:
         """For a message that says nothing else. Some of DeepSeek's templates write calls only beside a null."""
         return None if self._call["content"] is None else ""
 
+    def stop_after(self, message: Message) -> str:
+        return self._stop_after_calls if "tool_calls" in message else self.last_stop
+
+    def _text_with_result(self, content: Any) -> str:
+        """Gives what follows the question."""
+        messages = [self._say(USER, _ASKED), self._call, self._result(content), self._say(ASSISTANT, _ANSWER)]
+        try:
+            return _after(self._text(messages, _TOOLS), _ASKED)
+        except BadChat:
+            return ""
+
+    def writes_result(self, kind: type) -> bool:
+        """Whether it writes a result of that type, and not as Python prints it."""
+        if kind not in self._is_written:
+            text = self._text_with_result(_RESULTS[kind]) if kind in _RESULTS else ""
+            self._is_written[kind] = str(_NUMBER) in text and _AS_PYTHON_PRINTS_IT not in text
+        return self._is_written[kind]
+
     @functools.cached_property
-    def garbles_arguments_as_text(self) -> bool:
-        """Whether it takes JSON text for a string, and so writes another call than it does for the object."""
-        texts = [self._text_with(self._calling(it, self._call["content"] is not None)) for it in _ARGUMENT_FORMS]
-        return all(_ARGUMENT in it for it in texts) and len({"".join(it.split()) for it in texts}) > 1
+    def wraps_results(self) -> bool:
+        return RESULT in self._text_with_result(self._say(USER, _RESULT)["content"])
+
+    def _writes_answer(self, form: str, answer: Message) -> bool:
+        if form not in self._is_written:
+            self._is_written[form] = False
+            with contextlib.suppress(BadChat):
+                text = self._text([self._say(USER, _ASKED), answer])
+                self._is_written[form] = _RESULT in text and "'thinking'" not in text and '"thinking"' not in text
+        return self._is_written[form]
+
+    def writes_reasoning(self, is_inline: bool) -> bool:
+        """Whether it writes that of a chat's last turn: from the content, or else from a key of its own."""
+        if is_inline:
+            inline = self._say(ASSISTANT, f"{THINK}\n{_RESULT}\n{END_THINK}\n\n{_ANSWER}")
+            return self._writes_answer("inline", inline)
+        return self._writes_answer("key", self._say(ASSISTANT, _ANSWER) | dict.fromkeys(_REASONING_KEYS, _RESULT))
+
+    @functools.cached_property
+    def needs_reasoning_as_part(self) -> bool:
+        parts = [{"type": "thinking", "thinking": _RESULT}, *as_parts(_ANSWER)]
+        return not self.writes_reasoning(False) and self._writes_answer("part", {"role": ASSISTANT, "content": parts})
 
     def _result(self, content: Any) -> Message:
         return {"role": "tool", "name": "look_up", "tool_call_id": _CALL_ID, "content": content}
@@ -175,6 +231,7 @@ class Habits:
         middle = answered.partition(_ARGUMENT)[2].partition(_RESULT)[0]
         if self.ends_with_next_role and not any(stop in middle for stop in self.stops):
             self.stops += self._marker.findall(middle[agreed_length(last, middle) :])[:1]
+            self._stop_after_calls = self.stops[-1] if self.stops else self.last_stop
         opening = self._opening([asked, self._call, result], _RESULT, [_after(answered, _RESULT)], _TOOLS)
         self.openings |= dict.fromkeys(TOOL_ROLES, opening)
 
@@ -183,6 +240,11 @@ class Habits:
         if role not in self._forms:
             self._forms[role] = self._renders(role, _RESULT), self._renders(role, as_parts(_RESULT))
         return self._forms[role]
+
+    def writes_every_part(self, role: str) -> bool:
+        if role not in self._is_written:
+            self._is_written[role] = self._renders(role, as_parts(_ARGUMENT) + as_parts(_RESULT))
+        return self._is_written[role]
 
     def _renders(self, role: str, content: Any) -> bool:
         asked, answer, probe = (

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,21 +9,30 @@ import pyarrow as pa
 from ..data.columns import as_strings, select
 from ..data.json.columns import dumps, loads, to_python
 from ..data.type_names import is_json
+from .fields import MEDIA, Fields, folded
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def columns_in(table: pa.Table, parent: str, names: Sequence[str]) -> dict[str, pa.Array]:
-    """`parent` is empty, or ends with a slash."""
-    return {name: column for name in names if (column := select(table, parent + name)) is not None}
+def records_in(table: pa.Table, fields: Fields) -> list[dict[str, Any]]:
+    """Gives the fields of each row that can matter to its chat, by their paths, and without those that are null.
 
-
-def records_of(columns: dict[str, pa.Array], count: int) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = [{} for _ in range(count)]
-    for name, column in columns.items():
-        for record, value in zip(records, _values(column), strict=True):
-            if value is not None:
-                record[name] = value
+    If the user has named a field inside a column, such as `json/messages`, the fields beside it count too.
+    """
+    inner = next((name for name in fields.names if "/" in name and name not in table.column_names), "")
+    parent = inner.rpartition("/")[0]
+    beside = [name for name in table.column_names if not parent or MEDIA.fullmatch(folded(name))]
+    records: list[dict[str, Any]] = [{} for _ in range(table.num_rows)]
+    if parent and (holder := select(table, parent)) is not None:
+        for record, value in zip(records, _values(holder), strict=True):
+            if type(value) is dict:
+                record |= {f"{parent}/{key}": item for key, item in value.items() if item is not None}
+    named = [name for name in fields.names if not parent or name.rpartition("/")[0] != parent]
+    for name in dict.fromkeys([*named, *filter(fields.looks_at, beside)]):
+        if (column := select(table, name)) is not None:
+            for record, value in zip(records, _values(column), strict=True):
+                if value is not None:
+                    record[name] = value
     return records
 
 

@@ -1,26 +1,34 @@
-"""From a chat to its text, and the stretches of that text which are trained."""
+"""From a chat to the text of its rows, and the stretches of each text which are trained."""
 
+import collections
 import dataclasses
 import datetime
 import functools
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Set
 from typing import Any, Literal, NamedTuple
 
+from ..errors import Advice, Option
 from .forms import in_form_taken, in_other_form
-from .losses import count_losses, is_plainly_whole, mentions_any, oddities
-from .marking import Anchor, locate, uncertain
-from .messages import ASSISTANT, Chat, Message
+from .losses import Loss, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
+from .marking import Located, locate, uncertain
+from .messages import ASSISTANT, END_THINK, NOT_TRAINED, USER, BadChat, Chat, Message, text_of
 from .probing import Habits
-from .sandbox import Rendered, Template, TemplateRefusal
+from .sandbox import MAX_CHARACTERS, Rendered, Template, TemplateRefusal
 from .templates import DEFAULT, FOR_TOOLS, Templates
+from .trained_spans import in_part, spans_of
 from .turns import UNKNOWN, Span, Turns
 from .typed_markers import StandIns, has_typed
 
 TrainOn = Literal["assistant", "last", "all"]
-
 _REMEMBERED_HABITS = 256
+#: What some templates write only while its turn is the last.
+_ONLY_AT_THE_END = ("reasoning", "text_beside_tool_calls")
+_TRAIN_ON_ANSWERS = Advice.of(
+    "Leave out {}, or give the key of the mark in {}", Option("train_on", "all"), Option("fields", "ignore=KEY")
+)
+_ONE_ROW = Advice.of("To make one row of it, use {}", Option("allow_dropped", "reasoning"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +38,7 @@ class RenderSettings:
     variables: Mapping[str, Any]
     date: datetime.datetime
     train_on: TrainOn = "assistant"
+    allow_dropped: frozenset[str] = frozenset()
 
 
 class RenderedChat(NamedTuple):
@@ -53,84 +62,171 @@ class Renderer:
         return self._habits(name, json.dumps(variables, default=str) if variables else "{}")
 
     def _probe(self, name: str, variables: str) -> Habits:
-        given = {**self._settings.variables, **json.loads(variables)}
+        given, template = {**self._settings.variables, **json.loads(variables)}, self.templates[name]
 
         def render(messages: list[Message], tools: list[Any] | None, prompt: bool) -> str:
-            return self._render(name, given, messages, tools, prompt).text
+            return _render(template, given, tools, messages, prompt).text
 
-        return Habits(render, given.get("eos_token"), self._odd_markers, needs_tools=name == FOR_TOOLS)
+        return Habits(render, template.strings, given.get("eos_token"), self._odd_markers, name == FOR_TOOLS)
 
-    def _render(
-        self, name: str, variables: Mapping[str, Any], messages: list[Message], tools: Any, prompt: bool = False
-    ) -> Rendered:
-        given = {"documents": None, **variables, "messages": messages, "tools": tools, "add_generation_prompt": prompt}
-        return self.templates[name].render(given)
-
-    def render(self, chat: Chat, markers: re.Pattern[str] | None) -> RenderedChat:
-        """`markers` matches those that stay text where the chat has them."""
-        if markers is None or not has_typed(chat, markers):
-            return self._render_chat(chat)
-        stand_ins = StandIns(chat, markers)
-        rendered = self._render_chat(stand_ins.chat)
-        text, edges, typed = stand_ins.restore(rendered.text, rendered.edges)
-        return RenderedChat(text, edges, typed, {**rendered.notes, "markers_in_text": len(typed)})
-
-    def _render_chat(self, chat: Chat) -> RenderedChat:
+    def render(self, chat: Chat, markers: re.Pattern[str] | None) -> list[RenderedChat]:
+        """Gives the chat's rows. `markers` matches those that stay text where the chat has them."""
         name = FOR_TOOLS if chat.tools and FOR_TOOLS in self.templates else DEFAULT
-        habits = self.habits(name, chat.variables)
-        render = functools.partial(self._render, name, {**self._settings.variables, **chat.variables}, tools=chat.tools)
-        messages = [in_form_taken(message, place, habits) for place, message in enumerate(chat.messages)]
+        template, habits = self.templates[name], self.habits(name, chat.variables)
+        chat = chat._replace(messages=[in_form_taken(message, habits) for message in chat.messages])
+        if markers is None or not has_typed(chat, markers):
+            return _Rows(chat, template, habits, self._settings).make()
+        stand_ins, rows = StandIns(chat, markers), []
+        for row in _Rows(stand_ins.chat, template, habits, self._settings).make():
+            text, edges, typed = stand_ins.restore(row.text, row.edges)
+            rows.append(RenderedChat(text, edges, typed, {**row.notes, "markers_in_text": len(typed)}))
+        return rows
+
+
+def _render(
+    template: Template, variables: Mapping[str, Any], tools: Any, messages: list[Message], prompt: bool = False
+) -> Rendered:
+    given = {"documents": None, **variables, "messages": messages, "tools": tools, "add_generation_prompt": prompt}
+    return template.render(given)
+
+
+class _Text(NamedTuple):
+    """What the template made of a chat's first messages."""
+
+    messages: list[Message]
+    text: str
+    tagged: list[tuple[int, str]]
+    located: Located | None  # None if nothing needs it
+    losses: list[Loss]
+
+
+class _Rows:
+    """Makes one row of a chat, and another for each turn whose reasoning the template drops once a later one follows.
+
+    Such a row ends with that turn, so it has the text that the model saw and wrote then. Each turn is trained in one.
+    """
+
+    def __init__(self, chat: Chat, template: Template, habits: Habits, settings: RenderSettings) -> None:
+        self._chat, self._template, self._habits = chat, template, habits
+        self._allowed, self._trains_all = settings.allow_dropped, settings.train_on == "all"
+        variables = {**settings.variables, **chat.variables}
+        self._render: Callable[..., Rendered] = functools.partial(_render, template, variables, chat.tools)
+        answers = [place for place, message in enumerate(chat.messages) if message["role"] == ASSISTANT]
+        wanted = answers[-1:] if settings.train_on == "last" else answers
+        if not self._trains_all and (chat.marked or chat.prompt_length):
+            wanted = [
+                place for place in wanted if place >= chat.prompt_length and chat.marked.get(place) != NOT_TRAINED
+            ]
+        self._wanted, self._trains_some = set(wanted), bool(chat.marked) or len(wanted) < len(answers)
+
+    def make(self) -> list[RenderedChat]:
+        self._check_answers()
+        waiting, rows, characters = self._wanted, list[RenderedChat](), 0
+        text = self._text_of(self._chat.messages)
+        while end := self._earlier_end(text, waiting):
+            if later := {place for place in waiting if place >= end}:
+                rows.append(self._row(text, later, counts_losses=not rows))
+            if (characters := characters + len(text.text)) > MAX_CHARACTERS:
+                reason = f"with a row for each turn, it would have over {MAX_CHARACTERS:,} characters"
+                raise BadChat("too many rows", reason, _ONE_ROW)
+            waiting, text = waiting - later, self._text_of(self._chat.messages[:end])
+        return [self._row(text, waiting, counts_losses=not rows), *reversed(rows)]
+
+    def _check_answers(self) -> None:
+        messages = self._chat.messages
+        if self._trains_all and self._chat.marked:
+            reason = f"message {min(self._chat.marked) + 1} is marked as not to be trained, and every token would be"
+            raise BadChat("marked as not trained", reason, _TRAIN_ON_ANSWERS)
+        for place in self._wanted:
+            message = messages[place]
+            answer = text_of(message) if message.get("reasoning_content") else text_of(message).rpartition(END_THINK)[2]
+            if answer.strip() or "tool_calls" in message or "function_calls" in message:
+                continue
+            goes_on = place + 1 < len(messages) and messages[place + 1]["role"] == ASSISTANT
+            if not (goes_on and (message.get("reasoning_content") or text_of(message)).strip()):
+                after = " after its reasoning" if message.get("reasoning_content") or text_of(message).strip() else ""
+                reason = f"message {place + 1} has no answer{after}, so it would teach the model to stop without one"
+                raise BadChat("empty answer", reason)
+
+    def _text_of(self, messages: list[Message]) -> _Text:
         try:
-            text, tagged = render(messages)
+            text, tagged = self._render(messages)
         except TemplateRefusal as refusal:
-            messages, (text, tagged) = in_other_form(messages, habits, render, refusal)
-        template, trains_all = self.templates[name], self._settings.train_on == "all"
-        trains_some = not trains_all and (bool(chat.untrained) or self._settings.train_on == "last")
-        needs_places = trains_some or not (trains_all or template.has_tags) or not is_plainly_whole(messages, text)
-        located = locate(messages, text, lambda marked: render(marked).text) if needs_places else None
-        notes = {}
-        if trains_all:
-            spans = [Span(0, len(text), UNKNOWN)]
-        elif template.has_tags:
-            spans = _tagged_spans(text, tagged)
-        elif located:
-            turns = Turns(text, located, habits, lambda some: render(some, prompt=True).text)
-            spans, notes = turns.spans, {"turns_without_end_marker": turns.without_end_marker}
-        else:
+            messages, (text, tagged) = in_other_form(messages, self._habits, self._render, refusal)
+        has_spans = self._trains_all or (self._template.has_tags and not self._trains_some)
+        if has_spans and is_plainly_whole(messages, text):
+            return _Text(messages, text, tagged, None, [])
+        if not (located := locate(messages, text, lambda marked: self._render(marked).text)):
             raise uncertain("what the template writes depends on the messages' text in a way that cannot be followed")
-        if located:
-            notes |= count_losses(messages, text, located, spans)
-        for note in (*oddities(messages, text, habits), *(f"unread_{name}" for name in chat.unread)):
-            notes[note] = notes.get(note, 0) + 1
-        if chat.tools and not ("tools" in template.names and mentions_any(chat.tools, text)):
-            notes["dropped_tool_definitions"] = 1
-        if trains_some:
-            spans = self._chosen(chat, spans, located.anchors if located else [])
+        return _Text(messages, text, tagged, located, lost_texts(messages, text, located))
+
+    def _earlier_end(self, text: _Text, waiting: Set[int]) -> int:
+        """Gives how many messages the row before this one has, or 0 if this one can train all that are waiting."""
+        messages = text.messages
+        lost = [
+            loss.message
+            for loss in text.losses
+            if loss.kind in _ONLY_AT_THE_END and loss.kind not in self._allowed and loss.message in waiting
+        ]
+        if self._trains_all or not lost or max(lost) == len(messages) - 1:
+            return 0
+        # A round of calls stays in one row with its answer, unless the template drops something even then.
+        question = next((n for n in range(max(lost), len(messages)) if messages[n]["role"] == USER), len(messages))
+        end = 1 + max(place for place in waiting if place < question)
+        return end if end < len(messages) else max(lost) + 1
+
+    def _row(self, found: _Text, trained: Set[int], counts_losses: bool) -> RenderedChat:
+        messages, text, _, located, losses = found
+        if self._chat.tools or self._chat.variables:
+            losses = [*losses, *lost_settings(self._chat, text, self._template.names)]
+        try:
+            spans = self._turns(found)
+        except BadChat:  # what the template has dropped is the likelier cause
+            self._require_allowed([*losses, *(lost_calls(messages, text, located, None) if located else ())], trained)
+            raise
+        losses = [*lost_calls(messages, text, located, spans), *losses] if located else losses
+        self._require_allowed(losses, trained)
+        if located and losses:
+            trained = trained - _emptied(messages, located, losses)
+        if self._habits.ends_with_next_role and len(messages) - 1 in trained and spans:
+            text += self._habits.stop_after(messages[-1])
+            spans[-1] = spans[-1]._replace(end=len(text))
+        if located and not self._trains_all:
+            spans = spans_of(trained, messages, spans, located.anchors)
+            for place in sorted(self._chat.marked.keys() & trained):
+                spans = in_part(place, messages[place], self._chat.marked[place], text, spans, located.anchors)
+        dropped = [f"dropped_{loss.kind}" for loss in losses if counts_losses and loss.kind in self._allowed]
+        notes = collections.Counter(dropped) if dropped else {}
         return RenderedChat(text, [edge for span in spans for edge in span[:2]], [], notes)
 
-    def _chosen(self, chat: Chat, spans: list[Span], anchors: list[Anchor]) -> list[Span]:
-        answers = [place for place, message in enumerate(chat.messages) if message["role"] == ASSISTANT]
-        wanted = set(answers[-1:] if self._settings.train_on == "last" else answers) - chat.untrained
-        if len(wanted) == len(answers):
-            return spans
-        return [span for span in spans if _is_wanted(span, wanted, answers, anchors)]
+    def _turns(self, found: _Text) -> list[Span]:
+        text = found.text
+        if self._trains_all:
+            return [Span(0, len(text), UNKNOWN)]
+        if not self._template.has_tags:
+            assert found.located
+            return Turns(text, found.located, self._habits, lambda some: self._render(some, prompt=True).text).spans
+        if not all(text.startswith(enclosed, start) for start, enclosed in found.tagged):
+            raise uncertain("the template's generation tags stand in a macro or a set block")
+        return [Span(start, start + len(enclosed), UNKNOWN) for start, enclosed in found.tagged if enclosed]
+
+    def _require_allowed(self, losses: list[Loss], trained: Set[int]) -> None:
+        """A turn that this row does not train may lack what the model would not be shown again either."""
+
+        def is_harmless(loss: Loss) -> bool:
+            if loss.kind not in _ONLY_AT_THE_END or loss.message in trained:
+                return False
+            is_inline = "reasoning_content" not in self._chat.messages[loss.message]
+            return loss.message in self._wanted or (
+                loss.kind == "reasoning" and self._habits.writes_reasoning(is_inline)
+            )
+
+        if losses:
+            refuse_unless_allowed([loss for loss in losses if not is_harmless(loss)], self._allowed)
 
 
-def _tagged_spans(text: str, tagged: list[tuple[int, str]]) -> list[Span]:
-    if not all(text.startswith(enclosed, start) for start, enclosed in tagged):
-        raise uncertain("the template's generation tags stand in a macro or a set block")
-    return [Span(start, start + len(enclosed), UNKNOWN) for start, enclosed in tagged]
-
-
-def _is_wanted(span: Span, wanted: set[int], answers: list[int], anchors: list[Anchor]) -> bool:
-    """A tag does not say whose it is, but the anchors in and around it do."""
-    if span.message != UNKNOWN:
-        return span.message in wanted
-    owners = {it.message for it in anchors if it.start < span.end and it.end > span.start} & set(answers)
-    if not owners:
-        earliest = max((it.message for it in anchors if it.end <= span.start), default=0)
-        latest = min((it.message for it in anchors if it.start >= span.end), default=answers[-1])
-        owners = {place for place in answers if earliest <= place <= latest}
-    if not owners or (owners & wanted and owners - wanted):
-        raise uncertain("it is not clear which message a generation tag belongs to")
-    return bool(owners & wanted)
+def _emptied(messages: list[Message], located: Located, losses: list[Loss]) -> set[int]:
+    """Gives the turns that have lost their calls and say nothing else. They would teach the model to stop at once."""
+    lost = collections.Counter(loss.message for loss in losses if loss.kind == "tool_calls")
+    speaking = {anchor.message for anchor in located.anchors if not anchor.is_reasoning}
+    return {place for place in lost.keys() - speaking if lost[place] >= len(messages[place].get("tool_calls", ()))}

@@ -13,11 +13,14 @@ import jinja2.sandbox
 import jinja2.utils
 from jinja2 import nodes
 
+from ..errors import Advice, Option
 from .messages import BadChat
 
 #: For one rendering. A step is one turn of a loop, one call of a macro, or 1,024 characters that are stored.
 MAX_STEPS = 5_000_000
 MAX_CHARACTERS = 1 << 26
+
+OTHER_TEMPLATE = Advice.of("To use another template, give it with {}", Option("template"))
 
 _MAX_EXPONENT_BITS = 1 << 16
 _DICT_ATTRIBUTES = frozenset(dir(dict))
@@ -207,6 +210,8 @@ class Template:
         self.has_tags = any(it.name == "_tagging" for it in tree.find_all(nodes.Filter))
         #: The names that it reads, such as `tools` and `strftime_now`.
         self.names = {it.name for it in tree.find_all(nodes.Name) if it.ctx == "load"}
+        #: The strings in its code, such as the roles that it knows.
+        self.strings = {constant.value for constant in tree.find_all(nodes.Const) if type(constant.value) is str}
         _count_work(tree)
         self._compiled = self._sandbox.from_string(tree.set_environment(self._sandbox))  # type: ignore[arg-type]
         self._globals = dict(self._sandbox.globals)
@@ -226,7 +231,8 @@ class Template:
             raise BadChat("the template does not end", f"the template was stopped after {limits}") from None
         except Exception as error:  # a template can raise anything
             cause = str(error) if type(error) is jinja2.TemplateError else f"{type(error).__name__}: {error}"
-            raise TemplateRefusal("the template refuses it", f"the template says: {cause[:500].rstrip('.')}") from None
+            reason = f"the template says: {cause[:500].rstrip('.!')}"
+            raise TemplateRefusal("the template refuses it", reason, OTHER_TEMPLATE) from None
         return Rendered("".join(blocks), sandbox.tagged)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from ..errors import Advice, ConfigError, Option, did_you_mean, listed, quoted
 from ..tokenization.files.contents import TokenizerFile
-from ..tokenization.files.finding import MORE_TEMPLATES, TEMPLATE, Found, read_file
+from ..tokenization.files.finding import MORE_TEMPLATES, PROCESSOR_TEMPLATE, TEMPLATE, Found, read_file
 
 DEFAULT, FOR_TOOLS = "default", "tool_use"
 
@@ -67,9 +67,10 @@ def _own_templates(found: Found) -> dict[str, tuple[str, str]]:
             _source_in(it),
         )
         for path, it in found.templates.items()
+        if path != PROCESSOR_TEMPLATE
     }
-    config = found.files.get("config")
-    return in_files or (_in_config(config) if config else {})
+    configs = filter(None, [found.files.get("config"), found.templates.get(PROCESSOR_TEMPLATE)])
+    return in_files or next(filter(None, map(_in_config, configs)), {})
 
 
 def _in_config(config: TokenizerFile) -> dict[str, tuple[str, str]]:

@@ -37,7 +37,6 @@ class Turns:
             self._anchors[anchor.message].append(anchor)
         self._passed = 0  # how many anchors lie before the turn that is being looked for
         self.spans: list[Span] = []
-        self.without_end_marker = 0
         for place, message in enumerate(self._messages):
             if message["role"] == ASSISTANT:
                 self._add_turn(place)
@@ -133,17 +132,16 @@ class Turns:
         message = self._messages[place]
         stop = self._habits.stop.search(self._text, own_end, limit)
         if stop is None:
-            self.without_end_marker += 1
             if limit == len(self._text) and place == len(self._messages) - 1:
                 return max(len(self._text.rstrip()), own_end)
             if "tool_calls" in message or own_end == start:
                 raise uncertain(f"no marker ends message {place + 1}")
             return own_end
         if "tool_calls" in message or "reasoning_content" in message:
-            return self._past_further_parts(place, own_end, stop.end(), limit)
+            return self._past_further_parts(place, start, own_end, stop.end(), limit)
         return stop.end()
 
-    def _past_further_parts(self, place: int, own_end: int, end: int, limit: int) -> int:
+    def _past_further_parts(self, place: int, start: int, own_end: int, end: int, limit: int) -> int:
         """Some templates write reasoning, each call and the answer as messages of their own."""
         text, header = self._text, self._habits.header
         names = [function_of(call)["name"] for call in self._messages[place].get("tool_calls", ())]
@@ -156,6 +154,11 @@ class Turns:
             if stop is None or not (is_alone or calls_in(waiting, text, end, stop.end())):
                 break
             end = stop.end()
+        # DeepSeek R1 ends each call with a marker, and goes on without a header.
+        waiting = names[calls_in(names, text, start, end) :]
+        if waiting and is_alone:
+            last = max((stop.end() for stop in self._habits.stop.finditer(text, end, limit)), default=end)
+            return last if calls_in(waiting, text, end, last) == len(waiting) else end
         return end
 
     def _check(self) -> None:

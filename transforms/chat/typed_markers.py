@@ -12,11 +12,11 @@ from typing import Any
 
 from ..tokenization.vocabulary import AddedToken
 from .marking import absent_word
-from .messages import ASSISTANT, Chat, Message
+from .messages import ASSISTANT, END_THINK, THINK, Chat, Message, Training, text_of
 from .probing import MARKER
 
 #: These are the assistant's to type: templates look for them in its content.
-REASONING_TAGS = ("<think>", "</think>")
+REASONING_TAGS = (THINK, END_THINK)
 
 
 def any_of(words: Iterable[str]) -> re.Pattern[str]:
@@ -70,7 +70,19 @@ class StandIns:
         self._typed: list[str] = []
         messages = [self._in_message(message) for message in chat.messages]
         tools, variables = self._replaced(chat.tools), self._replaced(chat.variables)
-        self.chat = chat._replace(messages=messages, tools=tools, variables=variables)
+        marked = {place: self._moved(training, chat.messages[place]) for place, training in chat.marked.items()}
+        self.chat = chat._replace(messages=messages, tools=tools, variables=variables, marked=marked)
+
+    def _moved(self, training: Training, message: Message) -> Training:
+        """Gives the switches as places in the content with its stand-ins. One inside a marker moves to its end."""
+        typed = [found for found in self._markers.finditer(text_of(message)) if found[0] not in REASONING_TAGS]
+        starts, ends = [found.start() for found in typed], [0, *(found.end() for found in typed)]
+        shifts = [0, *itertools.accumulate(len(self._stand_in(found[0])) - len(found[0]) for found in typed)]
+        switches = []
+        for offset, is_trained in training.switches:
+            before = bisect.bisect_left(starts, offset)
+            switches.append((max(offset, ends[before]) + shifts[before], is_trained))
+        return training._replace(switches=tuple(switches))
 
     def _in_message(self, message: Message) -> Message:
         spared = REASONING_TAGS if message["role"] == ASSISTANT else ()

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from ..errors import Advice
 from .column_check import ColumnCheck
 from .columns import make_table, select
 from .documents import to_document
 from .json.columns import to_python
 from .problems import Problem, Problems
-from .provenance import PROVENANCE, FileTally, Origin, StoredIds
-from .rejects import Filter, Reject, as_content
+from .provenance import PROVENANCE, RECORD, FileTally, Origin, StoredIds
+from .rejects import SET_ASIDE, Filter, Reject, as_content
 from .taking import take_rows
 from .tokens import IdColumn
 
@@ -88,7 +89,7 @@ class Batch:
         return self.replace(notes=dict(collections.Counter(self.notes) + collections.Counter(notes)))
 
     def keeping(self, rows: np.ndarray, why: Filter) -> Self:
-        """Keeps the given rows, in that order, and counts the others as filtered."""
+        """Keeps the given rows, in that order. The others count as filtered, and a row that comes again as added."""
         kept, filtered = self._taking(rows, others="filtered"), collections.Counter(self.filtered)
         for before, after in zip(self.files, kept.files, strict=True):
             if after.filtered > before.filtered:
@@ -103,20 +104,42 @@ class Batch:
     def _taking(self, rows: np.ndarray, others: str) -> Self:
         if np.array_equal(rows, np.arange(self.table.num_rows)):
             return self
-        gone = np.delete(self.provenance["file"].to_numpy(), rows)
-        lost = dict(zip(*(array.tolist() for array in np.unique(gone, return_counts=True)), strict=True))
-        files = tuple(it._replace(**{others: getattr(it, others) + lost.get(it.file, 0)}) for it in self.files)
+        copies, provenance = np.bincount(rows, minlength=self.table.num_rows), self.provenance
+        files = tuple(
+            tally._replace(**{others: getattr(tally, others) + gone}, added=tally.added + added)
+            for tally, gone, added in zip(
+                self.files, self.by_file(copies == 0), self.by_file(np.maximum(copies - 1, 0)), strict=True
+            )
+        )
+        if copies.max() > 1 and RECORD not in provenance.column_names:
+            provenance = provenance.append_column(RECORD, pa.array(np.arange(len(copies))))
         table = take_rows(self.table, rows) if self.table.num_columns else make_table({}, len(rows))
-        return self.replace(table=table, provenance=self.provenance.take(rows), files=files)
+        return self.replace(table=table, provenance=provenance.take(rows), files=files)
+
+    def parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Gives each row's number among the rows of its record, and the first of those rows."""
+        rows = np.arange(self.table.num_rows)
+        if RECORD not in self.provenance.column_names:
+            return np.zeros_like(rows), rows
+        records = self.provenance[RECORD].to_numpy()
+        order, ranks = np.argsort(records, kind="stable"), np.empty_like(rows)
+        ranks[order] = rows
+        starts = records[order].searchsorted(records)
+        return ranks - starts, order[starts]
+
+    def stop_at(self, problems: Problems, step: str, advice: Advice | None = None) -> None:
+        """Raises DataError for the first of the rows, if there are any."""
+        if problems:
+            (first,) = self._as_rejects({min(problems): problems[min(problems)]}, step, make_table({}, 0))
+            raise first.as_error(self.tally(first.file), advice)
 
     def refusing(self, problems: Problems, step: str, on_error: str, original: pa.Table | None = None) -> Self:
         """Fails on the first bad row, or sets all aside with their content as `original` has it."""
         if not problems:
             return self
-        shown = self.table if original is None else original
         if on_error != "reject":
-            (first,) = self._as_rejects({min(problems): problems[min(problems)]}, step, shown)
-            raise first.as_error(self.tally(first.file))
+            self.stop_at(problems, step, SET_ASIDE)
+        shown = self.table if original is None else original
         kept = self._taking(np.delete(np.arange(self.table.num_rows), list(problems)), others="rejected")
         return kept.replace(rejects=self.rejects + self._as_rejects(problems, step, shown))
 

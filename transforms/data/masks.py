@@ -14,13 +14,19 @@ from .tokens import TooLong
 LOSS_MASK = "loss_mask"
 MASK_TYPE = pa.list_(pa.int8())
 
+TOO_MANY_TOKENS, EMPTIED = "too many tokens", "trains nothing once truncated"
+REJECT_OR_TRUNCATE = Advice.of(
+    "Set such chats aside with {}, keep their start with {}, or raise the limit",
+    Option("too_long", "reject"),
+    Option("too_long", "truncate"),
+)
 _TRUNCATE = Advice.of("To keep the start of such chats, use {}", Option("too_long", "truncate"))
 
 
 class Fitted(NamedTuple):
     ids: pa.Array
     mask: pa.Array
-    #: These rows are rejected whatever `on_error` says, since a long chat is no fault in the data.
+    #: A long chat is no fault in the data, so `too_long` decides about these rows, and `on_error` does not.
     too_long: Problems
     truncated: int
 
@@ -41,12 +47,13 @@ def fit(ids: pa.Array, mask: pa.Array, length: int, too_long: TooLong) -> Fitted
     if not long_rows:
         return Fitted(ids, mask, {}, 0)
     reasons = {row: f"it has {lengths[row]:,} tokens, and the limit is {length:,}" for row in long_rows}
-    if too_long == "reject":
-        return Fitted(ids, mask, {row: Problem("too many tokens", it, _TRUNCATE) for row, it in reasons.items()}, 0)
+    if too_long != "truncate":
+        advice = _TRUNCATE if too_long == "reject" else REJECT_OR_TRUNCATE
+        return Fitted(ids, mask, {row: Problem(TOO_MANY_TOKENS, reason, advice) for row, reason in reasons.items()}, 0)
     ids, mask = (pc.list_slice(column, 0, length) for column in (ids, mask))
     trained = trained_counts(mask)
     emptied = {
-        row: Problem("trains nothing once truncated", f"{reason}. What fits would train nothing")
+        row: Problem(EMPTIED, f"{reason}. What fits would train nothing")
         for row, reason in reasons.items()
         if not trained[row]
     }

@@ -12,7 +12,13 @@ from ..errors import Place
 PROVENANCE = pa.schema([("file", pa.int32()), ("position", pa.int64()), ("key", pa.string())])
 
 #: Of a row that was read from a dataset: its original file, among that dataset's inputs and then its origins.
-ORIGINS = pa.schema([("origin", pa.int32()), ("origin_position", pa.int64())])
+ORIGINS = pa.schema(
+    [("origin", pa.int32()), ("origin_position", pa.int64())]
+)  #: Once rows have been added, a number that the rows of one record share within their batch.
+RECORD = "record"
+#: Of a chat, the hash of its first question. ChatEncode gives it as a column too, which ordinary elements keep.
+QUESTION = "question_hash"
+
 #: `Origin.reader` of rows that came from ordinary Beam elements, and the path that they are counted under.
 NO_READER = -1
 ROWS_PATH = "(rows)"
@@ -56,6 +62,7 @@ class FileTally(NamedTuple):
     on_error: str = "fail"  # its reader's
     source: str = ROWS_PATH
     dataset: str = ""  # the folder, if the file is a shard that ReadDataset reads
+    added: int = 0  # the rows that steps made of its records, beyond one of each
 
     def lines_before(self) -> int:
         """Reads the file up to the range, so it is for the one error that ends a job."""

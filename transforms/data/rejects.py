@@ -39,8 +39,8 @@ class Reject(NamedTuple):
             "content": self.content,
         }
 
-    def as_error(self, tally: FileTally, advice: Advice = SET_ASIDE) -> DataError:
-        every = [self.problem.advice, advice] if self.problem.advice else [advice]
+    def as_error(self, tally: FileTally, advice: Advice | None = SET_ASIDE) -> DataError:
+        every = list(filter(None, [self.problem.advice, advice]))
         return DataError(f"{self.problem.reason}.", place=tally.place_of(self.position), advice=every)
 
 

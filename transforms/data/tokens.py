@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any, Literal, Self
 
 IdType = Literal["uint16", "uint32"]
-TooLong = Literal["reject", "truncate"]
+TooLong = Literal["fail", "reject", "truncate"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +44,7 @@ class LossMask:
 
     column: str
     trains_all: bool = False  # so a format without a place for the mask loses nothing
-    too_long: TooLong = "reject"  # what becomes of a document that does not fit a packed row
+    too_long: TooLong = "fail"  # what becomes of a document that does not fit a packed row
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +55,9 @@ class ChatInfo:
     sha256: str
     train_on: str
     date: str | None  # None if the template does not ask for it
+    # Format version 3 has these two.
+    stop_token: str | None = None  # that ends a turn, unless the tokenizer's EOS does
+    has_questions: bool = False  # the index has the hash of each chat's first question
 
 
 @dataclasses.dataclass(frozen=True)

@@ -81,6 +81,11 @@ class FinishedDataset:
                     warning = f"The arguments for {found.trainer} need a file, which cannot be written: {error}"
                     found = found._replace(words=[], warnings=[warning])
                 yield found
+        chat = self.manifest.token_columns.chat
+        if chat and chat.stop_token and list(shards) != ["trl"]:  # whose settings have it
+            code = [f"tokenizer.eos_token = {chat.stop_token!r}"]
+            code.append("model.generation_config.eos_token_id = tokenizer.eos_token_id")
+            yield TrainerArguments("So that the trained model stops after its turn", [], [], code=code)
 
     def rejects(self) -> Iterator[StoredReject]:
         return self._records(self.manifest.rejects)

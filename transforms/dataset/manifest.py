@@ -74,6 +74,7 @@ class Counts:
     rejected: Count
     tokens: Count
     repeated: Count = dataclasses.field(default=0, kw_only=True)
+    added: Count = dataclasses.field(default=0, kw_only=True)
 
     @classmethod
     def zero(cls) -> Self:
@@ -93,13 +94,15 @@ class Counts:
         self.rejected += other.rejected
         self.tokens += other.tokens
         self.repeated += other.repeated
+        self.added += other.added
 
     @property
     def is_balanced(self) -> bool:
-        return self.read + self.repeated == self.written + self.filtered + self.rejected
+        return self.read + self.added + self.repeated == self.written + self.filtered + self.rejected
 
     def balance(self) -> str:
-        entered = f"read {self.read:,} + repeated {self.repeated:,}" if self.repeated else f"read {self.read:,}"
+        more = {"added": self.added, "repeated": self.repeated}
+        entered = " + ".join([f"read {self.read:,}", *(f"{name} {count:,}" for name, count in more.items() if count)])
         return f"{entered} = written {self.written:,} + filtered {self.filtered:,} + rejected {self.rejected:,}"
 
 
@@ -125,7 +128,7 @@ class SplitRule:
     """Hashes each document to a point from 0 to 1. The held-out splits take the lowest points, and train the rest."""
 
     fractions: dict[str, float]
-    by: str | None  # None stands for the document itself: its text, or with `by_ids` its ids
+    by: str | None  # None stands for the document itself: its text, or with `by_ids` its question or ids
     by_ids: bool = False
     # Format version 3 has these three.
     salt: Count = 0
@@ -273,6 +276,8 @@ class Manifest(Author):
     @property
     def token_columns(self) -> TokenColumns:
         mask = LossMask(self.mask.column, self.mask.trains_all, self.mask.too_long) if self.mask else None
+        if mask and mask.too_long == "reject" and self.format_version < 3:  # that was the default, and no choice
+            mask = dataclasses.replace(mask, too_long="fail")
         chat = self.chats[0] if self.chats else None
         return TokenColumns(self.token_column, tuple(self.aligned_columns), self.tokenizer, mask, chat)
 
@@ -291,11 +296,11 @@ class Manifest(Author):
         return [*self.rejects, *self.nulled, *self.duplicates, *self.contaminated]
 
     def document(self) -> Json:
-        """As it is stored, with its checksum. Counts have the key `repeated` only if the job repeats something."""
+        """As it is stored, with its checksum. Counts have the keys `added` and `repeated` only if the job has any."""
         document = json.loads(json.dumps(self, default=to_document))
-        if not self.counts.repeated:
+        for key in [key for key in ("added", "repeated") if not document["counts"][key]]:
             for counts in (document["counts"], *document["inputs"]):
-                del counts["repeated"]
+                del counts[key]
         document["checked_keys"] = [key for key in document if key != "checksum"]
         return document | {"checksum": checksum_of(document)}
 

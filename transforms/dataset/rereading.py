@@ -17,7 +17,7 @@ from ..data.batch import Batch, HeldIn
 from ..data.columns import convert, roots, whole, with_column
 from ..data.layout import MANIFEST
 from ..data.masks import MASK_TYPE
-from ..data.provenance import ORIGINS, PROVENANCE, StoredIds
+from ..data.provenance import ORIGINS, PROVENANCE, QUESTION, StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
 from ..errors import ConfigError, DataError, changed_input, listed, quoted
@@ -262,6 +262,8 @@ class DatasetReader(Reader):
             inputs = pc.coalesce(pc.add(whole(index["origin"]), len(self.manifest.inputs)), inputs).cast(pa.int32())
             positions = pc.coalesce(whole(index["origin_position"]), positions)
         provenance = dict(zip(ORIGINS.names, (inputs, positions), strict=True))
+        if QUESTION in index.column_names:
+            provenance[QUESTION] = whole(index[QUESTION])
         if more_provenance is not None:
             provenance |= {name: more_provenance[name] for name in more_provenance.column_names}
         return Rows(

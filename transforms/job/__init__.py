@@ -1,5 +1,6 @@
 """A whole job as data, and what can be done with it without a runner. Nothing here imports Beam."""
 
+from ..data.masks import REJECT_OR_TRUNCATE
 from ..data.tokens import TokenizerInfo
 from ..inputs.shard_names import partial_runs
 from ..tokenization.loading import load_as_used
@@ -12,6 +13,7 @@ from .spec import JobSpec, StepSpec, chat_tokenizers, input_files, passing_over,
 from .with_datasets import framed_like, is_same_tokenizer
 
 __all__ = [
+    "REJECT_OR_TRUNCATE",
     "Comparison",
     "Estimate",
     "JobSpec",

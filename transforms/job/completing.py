@@ -25,7 +25,11 @@ def completed(
     """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
     readers = [input.reader for input in inputs]
     output = _with_encoders(output, [it for it in operations if writes_ids(it, output)])
-    output = dataclasses.replace(output, notes={name: n for it in operations for name, n in it.job_notes.items()})
+    output = dataclasses.replace(
+        output,
+        notes={name: count for operation in operations for name, count in operation.job_notes.items()},
+        may_add_rows=any(operation.may_add_rows for operation in operations),
+    )
     output = with_masks(output, readers, operations, routes)
     _require_a_place_for_aligned(output)
     output = with_input_splits(output, inputs, has_routes=bool(routes))

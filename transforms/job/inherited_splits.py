@@ -49,6 +49,14 @@ def with_inherited_splits(
                 advice=[Advice.of("Use {}, which keeps only the held-out copy", Option("dedup"))],
             )
         rule = dataclasses.replace(rule, covers_all=False)
+    if rule and rule.by_ids and route_count > 1 and len({chat.has_questions for chat in output.chats}) > 1:
+        if not output.dedup:
+            raise ConfigError(
+                "Chats are split by their first question, which a dataset of an earlier release does not record. So a "
+                "held-out chat could have a copy in train. Tokenize that dataset's chats again.",
+                advice=[Advice.of("Or use {}, which keeps only the held-out copy", Option("dedup"))],
+            )
+        rule = dataclasses.replace(rule, covers_all=False)
     holdout = dataclasses.replace(holdout, rule=rule, kept=(*holdout.kept, *inherited))
     return dataclasses.replace(output, holdout=holdout, split_salt=rule.salt if rule else salt)
 

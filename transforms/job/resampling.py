@@ -4,11 +4,12 @@ import collections
 import dataclasses
 import random
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from .. import storage
+from ..chat.losses import Droppable
 from ..data.batch import Batch
 from ..data.columns import select
 from ..data.json.columns import to_python
@@ -20,6 +21,8 @@ from ..dataset.manifest import InputFile, Manifest
 from ..dataset.rereading import DatasetReader
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
+from ..operations.chat import EncodeChats
+from ..operations.operation import Operation
 from .spec import JobSpec, Source, readers, tokenizers
 from .with_datasets import framed_like, is_same_tokenizer
 
@@ -57,8 +60,19 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
         source = job.sources[source_ends.searchsorted(number, "right")]
         if framing := manifest.framing:  # the release that wrote it may have had other defaults
             source = dataclasses.replace(source, operations=tuple(framed_like(it, framing) for it in source.operations))
+        source = dataclasses.replace(source, operations=tuple(_as_lenient(it, manifest) for it in source.operations))
         faults += _file_faults(source, manifest.inputs[number], sampled, manifest)
     return faults
+
+
+def _as_lenient(operation: Operation, manifest: Manifest) -> Operation:
+    """Lets a template drop what the dataset says that it dropped. A chat that is bad by now gives no ids."""
+    if not isinstance(operation, EncodeChats):
+        return operation
+    dropped = {kind for kind in get_args(Droppable) if f"dropped_{kind}" in manifest.notes}
+    settings = dataclasses.replace(operation.settings, allow_dropped=operation.settings.allow_dropped | dropped)
+    too_long = "truncate" if operation.too_long == "truncate" else "reject"
+    return dataclasses.replace(operation, settings=settings, on_error="reject", too_long=too_long)  # type: ignore[arg-type]
 
 
 def _is_unchanged(used: TokenizerInfo, job: JobSpec) -> bool:

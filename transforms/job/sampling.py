@@ -11,15 +11,19 @@ import numpy as np
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
 from ..data.json.columns import loads, to_json_lines
+from ..data.masks import EMPTIED, TOO_MANY_TOKENS
 from ..data.measure import table_row_bytes
 from ..data.text_checks import TextChecks
 from ..data.tokens import TokenizerInfo
 from ..dataset.manifest import Counts
 from ..dataset.rereading import DatasetReader
+from ..dataset.writing.masking import FOUND_MASK
 from ..dataset.writing.output import OutputSpec
 from ..dataset.writing.preparing import Selected, measure, select_for_output, splits_of
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, plan_work_units
+from ..operations.chat import EncodeChats
+from ..operations.operation import Operation
 from .spec import JobSpec, Source
 
 _SAMPLED_WORK_UNITS = 48  # of each source
@@ -49,6 +53,9 @@ class Estimate:
     disk_bytes: float = 0
     peak_disk_bytes: float = 0
     worker_seconds: float = 0
+    #: The chats that have more tokens than the limit, and whether the first of them would stop the job.
+    long_chats: float = 0
+    stops_at_long_chats: bool = False
     #: By source: the tokens that it has for train, and in a mix those that it gives.
     supplies: dict[str, int] = dataclasses.field(default_factory=dict)
     targets: dict[str, int] | None = None
@@ -59,6 +66,7 @@ class _Sample:
     counts: Counts = dataclasses.field(default_factory=Counts.zero)
     input_bytes: int = 0
     id_bytes: int = 0
+    long_chats: int = 0
     train_tokens: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
     table_bytes: int = 0
     written_bytes: int = 0
@@ -69,11 +77,11 @@ class _Sample:
 
 def estimate(job: JobSpec) -> Estimate:
     """Each source is scaled by its own size. Raises DataError where the job would fail on the sample."""
-    text_checks = TextChecks()
+    text_checks, (job, stops) = TextChecks(), _going_past_long_chats(job)
     samples = [_sample(source, job.output, _SAMPLE_SECONDS / len(job.sources), text_checks) for source in job.sources]
     ColumnCheck.merge(check for sample in samples for check in sample.checks).require_all()
     text_checks.require_all(is_sample=True)
-    total = Estimate()
+    total = Estimate(stops_at_long_chats=stops)
     for source, sample in zip(job.sources, samples, strict=True):
         scale = sum(file.size for file in source.input.files) / max(sample.input_bytes, 1)
         staged = sample.table_bytes if job.output.keeps_columns else sample.id_bytes
@@ -87,6 +95,7 @@ def estimate(job: JobSpec) -> Estimate:
             total.examples.append(sample.example)
         declared = source.input.reader.declared_records(source.input.files)
         total.documents += sample.counts.written * (declared / max(sample.counts.read, 1) if declared else scale)
+        total.long_chats += scale * sample.long_chats
         total.tokens += scale * sample.counts.tokens
         total.disk_bytes += scale * written
         total.peak_disk_bytes += scale * peak
@@ -97,6 +106,20 @@ def estimate(job: JobSpec) -> Estimate:
         total.targets = job.output.mix.targets(total.supplies)
         _apply_mix(total, sum(total.targets.values()) - sum(total.supplies.values()))
     return total
+
+
+def _going_past_long_chats(job: JobSpec) -> tuple[JobSpec, bool]:
+    """Gives a job that rejects long chats where this one stops, so that they can be counted, and whether it differs."""
+
+    def going_on(operation: Operation) -> Operation:
+        stops = isinstance(operation, EncodeChats) and operation.max_length and operation.too_long == "fail"
+        return dataclasses.replace(operation, too_long="reject") if stops else operation  # type: ignore[type-var]
+
+    output = job.output
+    sources = tuple(dataclasses.replace(it, operations=tuple(map(going_on, it.operations))) for it in job.sources)
+    if output.packing.length and (output.too_long or (output.tokens.mask or FOUND_MASK).too_long) == "fail":
+        output = dataclasses.replace(output, too_long="reject")
+    return dataclasses.replace(job, sources=sources, output=output), (sources, output) != (job.sources, job.output)
 
 
 def _train_tokens(source: Source, output: OutputSpec, sample: _Sample) -> dict[str, float]:
@@ -123,11 +146,13 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks
         selected = select_for_output(output, source.apply(first_batch))
         batch, tokens = selected.batch, int(selected.token_counts.sum())
         for tally in batch.files:
-            sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0))
+            sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0, added=tally.added))
         sample.counts.add(Counts(0, batch.table.num_rows, 0, 0, tokens))
         in_train = selected.token_counts * (splits_of(output, selected) == 0)
         for tally, train_tokens in zip(batch.files, batch.by_file(in_train), strict=True):
             sample.train_tokens[tally.source] += train_tokens
+        sample.long_chats += batch.notes.get("truncated_rows", 0) if output.tokens.mask else 0
+        sample.long_chats += sum(reject.problem.kind in (TOO_MANY_TOKENS, EMPTIED) for reject in batch.rejects)
         sample.input_bytes += batch.origin.input_bytes
         sample.id_bytes += tokens * selected.tokens.staged_id_bytes
         if output.keeps_columns:

@@ -2,9 +2,10 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import get_args
 
 from ..data.masks import LOSS_MASK
-from ..data.tokens import ChatInfo, LossMask, TokenColumns
+from ..data.tokens import ChatInfo, LossMask, TokenColumns, TooLong
 from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
 from ..errors import ConfigError, listed
@@ -35,6 +36,9 @@ def with_masks(
         source_masks={number: _tokens_of(found[0]).mask for number, found in by_route.items() if found},
     )
     output = dataclasses.replace(output, tokens=dataclasses.replace(output.tokens, chat=chats[0] if chats else None))
+    encodes_chats = any(isinstance(maker, Operation) and _chats_of(maker) for maker in makers)
+    if encodes_chats and output.keeps_columns and not output.columns:  # a record may say who chatted
+        output = dataclasses.replace(output, columns=output.tokens.names)
     if not mask.trains_all and (loss := output.mask_loss()):
         raise loss
     return output
@@ -64,5 +68,5 @@ def _chats_of(maker: _Maker) -> list[ChatInfo]:
 def _common(masks: Sequence[LossMask]) -> LossMask:
     if len(names := dict.fromkeys(mask.column for mask in masks)) > 1:
         raise ConfigError(f"The sources have their loss masks in different columns: {listed(names)}. Give them one.")
-    truncates = all(mask.too_long == "truncate" for mask in masks)
-    return LossMask(masks[0].column, all(mask.trains_all for mask in masks), "truncate" if truncates else "reject")
+    too_long = min((mask.too_long for mask in masks), key=get_args(TooLong).index)
+    return LossMask(masks[0].column, all(mask.trains_all for mask in masks), too_long)

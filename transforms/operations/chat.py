@@ -2,21 +2,25 @@
 
 import collections
 import dataclasses
+import hashlib
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..chat.encoding import ChatTokenizer, EncodedChats
-from ..chat.layouts import fields_for, read_chat
-from ..chat.messages import BadChat
-from ..chat.records import columns_in, records_of, without_surrogates
+from ..chat.fields import Fields
+from ..chat.layouts import read_chat
+from ..chat.messages import BadChat, Chat, all_text_of, question_of
+from ..chat.records import records_in, without_surrogates
 from ..chat.rendering import RenderedChat, Renderer, RenderSettings
 from ..chat.typed_markers import markers_to_keep_as_text, odd_markers
 from ..data.masks import LOSS_MASK, MASK_TYPE, fit, trained_counts
 from ..data.problems import Problem, Problems
+from ..data.provenance import QUESTION
 from ..data.tokens import ChatInfo, LossMask, TokenColumns, TokenizerInfo, TooLong
 from ..errors import Advice
 from ..storage.shipping import ShippedFile
@@ -26,7 +30,9 @@ from .operation import Operation, Outcome
 IDS = "input_ids"
 
 _CHATS_AT_ONCE = 512  # as Python objects, they take ten times the room
-_BAD = RenderedChat("", [], [], {})
+_NO_ROW = RenderedChat("", [], [], {})
+_UNDESIRABLE = "marked as undesirable"
+_TOO_DEEP = Problem("malformed chat", "it is nested too deeply")
 _TRAINS_NOTHING = Problem("trains nothing", "it has no turn of the assistant to train on")
 
 # These outlive bundles and DoFns, as engines do.
@@ -43,18 +49,30 @@ def chat_tokenizer(shipped: ShippedTokenizer) -> ChatTokenizer:
         return _tokenizers[shipped.sha256]
 
 
+class _Found(NamedTuple):
+    """What one record gave, apart from the texts of its rows."""
+
+    notes: list[Mapping[str, int]]  # of each row
+    question: int | None = None
+    text: str | None = None
+    problem: Problem | None = None
+    is_undesirable: bool = False
+
+
 @dataclasses.dataclass
 class EncodeChats(Operation):
     step = "ChatEncode"
     runs_python = True
+    may_add_rows = True
 
     tokenizer: ShippedTokenizer
     settings: RenderSettings
     chat_info: ChatInfo
     tokenizer_info: TokenizerInfo | None = None
-    column: str | None = None
+    fields: Fields = dataclasses.field(default_factory=Fields)
+    text_output: str | None = None
     max_length: int | None = None
-    too_long: TooLong = "reject"
+    too_long: TooLong = "fail"
     match_special: bool = False
     on_error: str = "fail"
     remarks: Sequence[Advice] = ()
@@ -65,7 +83,12 @@ class EncodeChats(Operation):
 
     @property
     def output_types(self) -> dict[str, pa.DataType]:
-        return {IDS: pa.list_(pa.int32()), LOSS_MASK: MASK_TYPE}
+        types = {IDS: pa.list_(pa.int32()), LOSS_MASK: MASK_TYPE, QUESTION: pa.int64()}
+        return types | ({self.text_output: pa.string()} if self.text_output else {})
+
+    @property
+    def required_columns(self) -> list[str]:
+        return [name for _, name in self.fields.named]
 
     @property
     def tokens(self) -> TokenColumns:
@@ -80,41 +103,60 @@ class EncodeChats(Operation):
         self.tokenizer = self.tokenizer.also_in(shipping_folders)
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
-        tokenizer, outcome = chat_tokenizer(self.tokenizer), Outcome({})
-        parts, notes_by_row = [], []
+        tokenizer, parts, found = chat_tokenizer(self.tokenizer), list[EncodedChats](), list[_Found]()
         for start in range(0, table.num_rows or 1, _CHATS_AT_ONCE):
-            chats = self._render(table, start, tokenizer, outcome.problems)
-            parts.append(tokenizer.encode(chats))
-            outcome.problems = {start + row: it for row, it in parts[-1].problems.items()} | outcome.problems
-            notes_by_row += [chat.notes for chat in chats]
+            rows, some = self._render(table.slice(start, _CHATS_AT_ONCE), tokenizer)
+            parts.append(tokenizer.encode(rows))
+            found += some
         ids, mask = _as_columns(parts, tokenizer.engine.id_type)
-        empty = np.flatnonzero(trained_counts(mask) == 0).tolist()
-        outcome.problems = dict.fromkeys(empty, _TRAINS_NOTHING) | outcome.problems
-        notes: collections.Counter[str] = collections.Counter()
+        copies = np.array([len(chat.notes) for chat in found], np.int64)
+        of_row = [chat for chat in found for _ in chat.notes]
+        outcome = Outcome({}, copies=copies if len(of_row) > len(found) else None)
+        if undesirable := [row for row, chat in enumerate(of_row) if chat.is_undesirable]:
+            outcome.dropped = {_UNDESIRABLE: np.array(undesirable)}
+        empty = np.setdiff1d(np.flatnonzero(trained_counts(mask) == 0), undesirable).astype(int).tolist()
+        outcome.problems = dict.fromkeys(empty, _TRAINS_NOTHING)
+        for first, part in zip(
+            np.cumsum([0, *(len(part.offsets) - 1 for part in parts)]).tolist(), parts, strict=False
+        ):
+            outcome.problems |= {first + row: problem for row, problem in part.problems.items()}
+        outcome.problems |= {row: chat.problem for row, chat in enumerate(of_row) if chat.problem}
+        notes, too_long = collections.Counter[str](), Problems()
         if self.max_length:
-            ids, mask, outcome.unfit, notes["truncated_rows"] = fit(ids, mask, self.max_length, self.too_long)
-        for row, own_notes in enumerate(notes_by_row):
-            if any(own_notes.values()) and row not in outcome.problems and row not in outcome.unfit:
+            ids, mask, too_long, notes["truncated_rows"] = fit(ids, mask, self.max_length, self.too_long)
+            too_long = {row: problem for row, problem in too_long.items() if row not in outcome.problems}
+            (outcome.undecided if self.too_long == "fail" else outcome.unfit).update(too_long)
+        for row, own_notes in enumerate(own for chat in found for own in chat.notes):
+            if own_notes and row not in outcome.problems and row not in too_long:
                 notes.update(own_notes)
-        outcome.columns, outcome.notes = {IDS: ids, LOSS_MASK: mask}, dict(notes)
+        outcome.columns = {
+            IDS: ids,
+            LOSS_MASK: mask,
+            QUESTION: pa.array([chat.question for chat in of_row], pa.int64()),
+        }
+        if self.text_output:
+            outcome.columns[self.text_output] = pa.array([chat.text for chat in of_row], pa.string())
+        outcome.notes = dict(notes)
         return outcome
 
-    def _render(self, table: pa.Table, start: int, tokenizer: ChatTokenizer, problems: Problems) -> list[RenderedChat]:
+    def _render(self, table: pa.Table, tokenizer: ChatTokenizer) -> tuple[list[RenderedChat], list[_Found]]:
+        """Gives the rows of some records, and the rest of what each gave. One without a chat gets an empty row."""
         renderer, markers = self._renderer(tokenizer)
-        rows, column, parent = table.slice(start, _CHATS_AT_ONCE), self.column, ""
-        if column and column not in table.column_names:  # its neighbours, such as tools, are beside it
-            parent, slash, column = column.rpartition("/")
-            parent += slash
-        chats = []
-        for row, record in enumerate(records_of(columns_in(rows, parent, fields_for(column)), rows.num_rows), start):
+        every_row, found = [], []
+        for number, record in enumerate(records_in(table, self.fields)):
+            rows = [_NO_ROW]
             try:
-                chat = renderer.render(read_chat(record, column, lambda row=row: _names_in(table, row)), markers)  # type: ignore[misc]
-            except BadChat as bad:
-                chat, problems[row] = _BAD, bad.problem
-            if not chat.text.isascii() and (mended := without_surrogates(chat.text))[1]:
-                chat = chat._replace(text=mended[0], notes={**chat.notes, "replaced_surrogates": mended[1]})
-            chats.append(chat)
-        return chats
+                if chat := read_chat(record, self.fields, lambda number=number: _names_in(table, number)):  # type: ignore[misc]
+                    rows = list(map(_mended, renderer.render(chat, markers)))
+                    text = without_surrogates(all_text_of(chat))[0] if self.text_output else None
+                    found.append(_Found([row.notes for row in rows], _question_hash(chat), text))
+                else:
+                    found.append(_Found([{}], is_undesirable=True))
+            except (BadChat, RecursionError) as error:
+                rows = [_NO_ROW]
+                found.append(_Found([{}], problem=error.problem if isinstance(error, BadChat) else _TOO_DEEP))
+            every_row += rows
+        return every_row, found
 
     def _renderer(self, tokenizer: ChatTokenizer) -> tuple[Renderer, re.Pattern[str] | None]:
         key = self.tokenizer.sha256, self.settings, self.match_special
@@ -123,6 +165,17 @@ class EncodeChats(Operation):
             markers = None if self.match_special else markers_to_keep_as_text(tokenizer.added, renderer.habits().sample)
             _per_thread.key, _per_thread.made = key, (renderer, markers)
         return _per_thread.made
+
+
+def _mended(row: RenderedChat) -> RenderedChat:
+    if row.text.isascii() or not (mended := without_surrogates(row.text))[1]:
+        return row
+    return row._replace(text=mended[0], notes={**row.notes, "replaced_surrogates": mended[1]})
+
+
+def _question_hash(chat: Chat) -> int:
+    digest = hashlib.sha256(question_of(chat).encode(errors="replace")).digest()
+    return int.from_bytes(digest[:8], "big", signed=True)
 
 
 def _names_in(table: pa.Table, row: int) -> list[str]:

@@ -24,6 +24,7 @@ class MapTable(Operation):
     on_error: str = "fail"
     finds_every_bad_row: bool = False
     step = "MapBatches"
+    may_add_rows = True
 
     @property
     def inputs(self) -> None:
@@ -51,7 +52,7 @@ class MapTable(Operation):
         schema = unify((it.schema for it in results), {name for it in results for name in inexact_as_floats(it)})
         result = pa.concat_tables([conform_table(result, schema) for result in results])
         columns = {name: whole(result[name]) for name in result.column_names if name != ROW}
-        return Outcome(columns, problems, rows=result[ROW].to_numpy())
+        return Outcome(columns, problems, rows=result[ROW].to_numpy().astype(np.int64))
 
     def _call(self, table: pa.Table, first_row: int, problems: Problems) -> Iterator[pa.Table]:
         """If the function raises, halves the table until the rows that make it raise stand alone."""
@@ -86,10 +87,10 @@ def _checked(result: Any, given: pa.Table) -> pa.Table:
         if result.num_rows != given.num_rows:
             raise DataError(
                 f"MapBatches: the function turned {given.num_rows:,} rows into {result.num_rows:,} and dropped the "
-                f"column {ROW}. Keep it to drop or reorder rows; rows cannot be added."
+                f"column {ROW}. Keep it, so that each row still says which row it came from."
             )
         return result.append_column(ROW, given[ROW])
-    rows = result[ROW].to_numpy()
-    if not pa.types.is_integer(result[ROW].type) or len(np.intersect1d(rows, given[ROW].to_numpy())) != len(rows):
-        raise DataError(f"MapBatches: the function added rows, or changed the column {ROW}.")
+    rows = result[ROW]
+    if not pa.types.is_integer(rows.type) or not np.isin(rows.to_numpy(), given[ROW].to_numpy()).all():
+        raise DataError(f"MapBatches: the function changed the column {ROW}. A new row needs that of its source row.")
     return result

@@ -12,7 +12,8 @@ from ..data.batch import Batch
 from ..data.columns import as_strings, describe, make_table, whole, with_column
 from ..data.documents import Json
 from ..data.problems import Problem, Problems
-from ..data.rejects import Filter
+from ..data.provenance import QUESTION
+from ..data.rejects import SET_ASIDE, Filter
 from ..data.tokens import IdColumn, TokenColumns, TokenizerInfo
 from ..data.type_names import is_json
 from ..errors import Advice, quoted
@@ -24,13 +25,17 @@ class Outcome:
     columns: dict[str, pa.Array]
     problems: Problems = dataclasses.field(default_factory=dict)
     notes: dict[str, int] = dataclasses.field(default_factory=dict)
-    #: If given, `columns` are the whole new table, and hold these rows of the old one.
+    #: If given, `columns` are the whole new table, and come from these rows of the old one. A row may come again.
     rows: np.ndarray | None = None
+    #: If given, each row first becomes this many, at least one. Every other field then counts those rows.
+    copies: np.ndarray | None = None
     #: Rows that are kept, with bad cells made null.
     nulled: Problems = dataclasses.field(default_factory=dict)
     #: Rows that are rejected whatever `on_error` says, since they are no fault in the data.
     unfit: Problems = dataclasses.field(default_factory=dict)
-    #: Rows to filter, by the reason. An operation that gives these writes no columns.
+    #: Rows that stop the job whatever `on_error` says, until the user has chosen what becomes of them.
+    undecided: Problems = dataclasses.field(default_factory=dict)
+    #: Rows to filter, by the reason.
     dropped: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     #: What some of the dropped rows matched, as JSON. The dataset lists them as contaminated.
     matches: dict[int, Json] = dataclasses.field(default_factory=dict)
@@ -46,6 +51,8 @@ class Operation(abc.ABC):
     remarks: Sequence[Advice] = ()
     #: Whether it lets a row pass because of what the row's text lacks.
     checks_text = False
+    #: Whether it can make several rows of one.
+    may_add_rows = False
     #: Whether most of its work holds the GIL, so that threads do not speed it up.
     runs_python = False
     #: What its user should know before the job runs.
@@ -71,6 +78,11 @@ class Operation(abc.ABC):
     def tokens(self) -> TokenColumns | None:
         """The ids that it writes, if it does."""
         return None
+
+    @property
+    def required_columns(self) -> Sequence[str]:
+        """The job fails if no row has one of these."""
+        return self.inputs or ()
 
     @property
     def text_column(self) -> str:
@@ -107,43 +119,55 @@ class Operation(abc.ABC):
     def apply(self, batch: Batch) -> Batch:
         if not batch.table.num_rows:
             return batch
-        batch, columns = batch.take_columns(self.step, self.inputs or ())
+        batch, columns = batch.take_columns(self.step, self.required_columns)
         outcome = self.compute(columns, batch.table)
+        if outcome.copies is not None:
+            batch = batch.keeping(np.repeat(np.arange(len(outcome.copies)), outcome.copies), self.filter)
         batch = batch.noting(outcome.notes)
-        batch = batch.noting_nulled(outcome.nulled, self.step, make_table(columns, batch.table.num_rows))
-        if outcome.dropped:
-            return self._dropping(batch, outcome)
+        if outcome.nulled:
+            batch = batch.noting_nulled(outcome.nulled, self.step, make_table(columns, batch.table.num_rows))
         if outcome.rows is not None:
-            # Refusing rows renumbers those after them.
-            rows = outcome.rows - np.searchsorted(sorted(outcome.problems), outcome.rows)
-            kept = batch.refusing(outcome.problems, self.step, self.on_error).keeping(rows, self.filter)
-            return kept.replace(table=make_table(outcome.columns, len(rows)), id_columns=_follow_ids(kept, outcome))
-        table = batch.table
+            return self._replacing(batch, outcome)
+        changed, bad = self._with_columns(batch, outcome), outcome.problems
+        if outcome.dropped and self.inputs:
+            bad = bad | lacking_a_key(batch, self.text_column, np.concatenate(list(outcome.dropped.values())))
+        if bad and (self.on_error if outcome.problems else on_error_for(batch, self.on_error)) != "reject":
+            batch.stop_at(bad, self.step, SET_ASIDE)
+        batch.stop_at(outcome.undecided, self.step)
+        return self._without(changed, outcome, outcome.unfit | bad, batch.table)
+
+    def _replacing(self, batch: Batch, outcome: Outcome) -> Batch:
+        assert outcome.rows is not None
+        rows = outcome.rows - np.searchsorted(sorted(outcome.problems), outcome.rows)  # refusing renumbers them
+        kept = batch.refusing(outcome.problems, self.step, self.on_error)
+        ids = {name: kept.table[name] for name in kept.id_columns}  # a book is not copied for each of its chunks
+        kept = kept.replace(table=make_table(ids, kept.table.num_rows)).keeping(rows, self.filter)
+        return kept.replace(table=make_table(outcome.columns, len(rows)), id_columns=_follow_ids(kept, outcome))
+
+    def _with_columns(self, batch: Batch, outcome: Outcome) -> Batch:
+        table, provenance = batch.table, batch.provenance
         for name, column in outcome.columns.items():
             table = with_column(table, name, column)
         id_columns = {name: it for name, it in batch.id_columns.items() if name not in outcome.columns}
         if self.tokens and self.tokens.tokenizer:
             id_columns[self.tokens.ids] = IdColumn(self.tokens.tokenizer, self.text_column)
-        changed = batch.replace(table=table, id_columns=id_columns)
+        if self.tokens and self.tokens.chat and self.tokens.chat.has_questions:
+            provenance = with_column(provenance, QUESTION, outcome.columns[QUESTION])
+        changed = batch.replace(table=table, provenance=provenance, id_columns=id_columns)
         if self.inputs and len(self.inputs) == 1:
             changed = marked(changed, dict.fromkeys(outcome.columns, absent_keys(batch, self.inputs[0])))
-        if self.on_error != "reject":
-            changed = changed.refusing(outcome.problems, self.step, self.on_error, batch.table)
-        return changed.refusing(outcome.unfit | outcome.problems, self.step, "reject", batch.table)
+        return changed
 
-    def _dropping(self, batch: Batch, outcome: Outcome) -> Batch:
+    def _without(self, batch: Batch, outcome: Outcome, rejected: Problems, original: pa.Table) -> Batch:
+        """Rejects some rows, as `original` has them, and filters those that the outcome drops."""
         reason_of_row = np.full(batch.table.num_rows, -1)
         for number, (reason, rows) in enumerate(outcome.dropped.items()):
             reason_of_row[rows] = number
             if matched := outcome.matches and outcome.matches.keys() & set(rows.tolist()):
                 matches = {row: outcome.matches[row] for row in matched}
                 batch = batch.noting_contaminated(matches, Filter(self.step, reason))
-        keyless = lacking_a_key(batch, self.text_column, np.flatnonzero(reason_of_row >= 0))
-        bad = outcome.problems | keyless
-        batch = batch.refusing(
-            bad, self.step, self.on_error if outcome.problems else on_error_for(batch, self.on_error)
-        )
-        reason_of_row = np.delete(reason_of_row, list(bad))
+        batch = batch.refusing(rejected, self.step, "reject", original)
+        reason_of_row = np.delete(reason_of_row, list(rejected))
         for number, reason in enumerate(outcome.dropped):
             kept = np.flatnonzero(reason_of_row != number)
             batch, reason_of_row = batch.keeping(kept, Filter(self.step, reason)), reason_of_row[kept]

@@ -62,12 +62,15 @@ class Trl(TrainerParquet):
     def trainer_arguments(self, shards: Sequence[WrittenShard], paths: TrainerPaths) -> list[TrainerArguments]:
         files = by_their_names(self.patterns(shards))
         code = [f"dataset = datasets.load_dataset('parquet', data_files={files!r})"]
-        if shards[0].info and shards[0].info.packing.length:
-            # Without padding_free, recurrent and convolutional layers are not told where a row's sequences end.
-            code.append("config = trl.SFTConfig(max_length=None, packing=False, padding_free=True)")
+        info, settings = shards[0].info, ["max_length=None", "packing=False"]
+        if is_packed := bool(info and info.packing.length):
+            # Without it, recurrent and convolutional layers are not told where a row's sequences end.
+            settings.append("padding_free=True")
+        if info and info.tokens.chat and info.tokens.chat.stop_token:
+            settings.append(f"eos_token={info.tokens.chat.stop_token!r}")
+        code.append(f"config = trl.SFTConfig({', '.join(settings)})")
+        if is_packed:
             code.append(f"# For Axolotl, write the dataset without packing: it ignores {SEQ_LENGTHS}.")
-        else:
-            code.append("config = trl.SFTConfig(max_length=None, packing=False)")
         return [TrainerArguments("TRL", [], [], code=code)]
 
 

@@ -12,16 +12,21 @@ from typing import Any
 import jinja2
 
 from ..chat.encoding import ChatTokenizer
+from ..chat.fields import Fields
 from ..chat.layouts import RESERVED_VARIABLES
+from ..chat.losses import Droppable
 from ..chat.messages import BadChat
+from ..chat.probing import Habits
 from ..chat.rendering import Renderer, RenderSettings, TrainOn
 from ..chat.templates import DEFAULT, choose_templates
 from ..chat.typed_markers import odd_markers
 from ..data.documents import Json
+from ..data.masks import LOSS_MASK
+from ..data.provenance import QUESTION
 from ..data.tokens import ChatInfo, TooLong
-from ..errors import Advice, ConfigError, Option, listed, quoted
+from ..errors import Advice, ConfigError, Option, did_you_mean, quoted
 from ..job.spec import StepSpec
-from ..operations.chat import EncodeChats, chat_tokenizer
+from ..operations.chat import IDS, EncodeChats, chat_tokenizer
 from ..operations.operation import Operation
 from ..tokenization.choosing import CHATS, choose_files
 from ..tokenization.engine import Engine
@@ -40,9 +45,9 @@ DEFAULT_DATE = "2025-01-01"
 class ChatEncode(ColumnStep):
     """Adds `input_ids`, as the model's chat template gives them, and `loss_mask`, with a 1 for each trained id.
 
-    A row holds `messages`, or is ShareGPT, Alpaca, or a `prompt` with its `completion`. A malformed chat, and one whose
-    turns cannot be found for certain, fails the job or is rejected. A chat that is too long is always rejected, unless
-    it is truncated.
+    A row holds `messages`, or a prompt with its completion. A chat becomes one row for each turn if the template would
+    drop earlier reasoning. A chat that is malformed, or of which the template would lose anything else, fails the job
+    or is rejected. So does a chat that is too long, as `too_long` says. `question_hash` decides a chat's split.
 
     >>> rows | ChatEncode("HuggingFaceTB/SmolLM2-135M-Instruct")
     """
@@ -52,14 +57,17 @@ class ChatEncode(ColumnStep):
     tokenizer: Path | Sequence[Any]
     column: str | None = None
     _: KW_ONLY
+    fields: dict[str, str | list[str]] | None = None
     template: Path | None = None
+    allow_dropped: Droppable | Sequence[Droppable] | None = None
     train_on: TrainOn = "assistant"
     max_length: int | None = None
-    too_long: TooLong = "reject"
+    too_long: TooLong = "fail"
     date: str | datetime.date | None = None
     variables: dict[str, Any] | None = None
     special_tokens: SpecialTokens = "text"
     pattern: str | None = None
+    text_column: str | None = None
     on_error: OnError = "fail"
 
     def __post_init__(self) -> None:
@@ -70,6 +78,9 @@ class ChatEncode(ColumnStep):
             self._date = datetime.datetime.fromisoformat(str(self.date or DEFAULT_DATE))
         except ValueError:
             raise ConfigError(f"date is written as {DEFAULT_DATE}, not as {quoted(str(self.date))}.", "date") from None
+        self._fields = Fields.of(self.column, self.fields or {})
+        if self.text_column in (IDS, LOSS_MASK, QUESTION, ""):
+            raise ConfigError(f"text_column cannot be {quoted(self.text_column)}.", "text_column")
         self.date = self.date and str(self.date)
         # As JSON, so that a date that YAML parsed is text again and a template gets no other objects.
         self.variables = self.variables and json.loads(json.dumps(self.variables, default=str))
@@ -102,36 +113,41 @@ class ChatEncode(ColumnStep):
         engine = tokenizer.engine
         framing = engine.framing(None, None, None, "match")
         variables = _special_tokens(found, engine) | (self.variables or {})
-        settings = RenderSettings(templates, variables, self._date, self.train_on)
+        allowed = [self.allow_dropped] if isinstance(self.allow_dropped, str) else self.allow_dropped or ()
+        settings = RenderSettings(templates, variables, self._date, self.train_on, frozenset(allowed))
         renderer = _tried_renderer(settings, tokenizer)
         names = {name for template in renderer.templates.values() for name in template.names}
+        for unused in sorted((self.variables or {}).keys() - names):
+            hint = did_you_mean(unused, names)
+            raise ConfigError(f"The template does not read the variable {quoted(unused)}.{hint}", "variables")
+        stop_token = _stop_token(renderer.habits(), settings, tokenizer)
         date = (str(self.date or DEFAULT_DATE)) if "strftime_now" in names else None
         return EncodeChats(
             shipped,
             settings,
-            ChatInfo(templates.origin, templates.sha256, self.train_on, date),
+            ChatInfo(templates.origin, templates.sha256, self.train_on, date, stop_token, has_questions=True),
             tokenizer_info=describe_tokenizer(self.tokenizer, files, engine, framing),
-            column=self.column,
+            fields=self._fields,
+            text_output=self.text_column,
             max_length=self.max_length,
             too_long=self.too_long,
             match_special=self.special_tokens == "match",
             on_error=self.on_error,
-            remarks=[*engine.remarks(), *self._remarks(renderer, tokenizer, names)],
+            remarks=engine.remarks(),
         )
 
-    def _remarks(self, renderer: Renderer, tokenizer: ChatTokenizer, names: set[str]) -> list[Advice]:
-        habits, remarks = renderer.habits(), []
-        if split := [
-            stop for stop in habits.stops if stop not in tokenizer.added and stop not in tokenizer.engine.tokens
-        ]:
-            remarks.append(f"the template ends turns with {split[0]}, which is no token, so it may be another model's")
-        if habits.ends_with_next_role:
-            remarks.append(
-                "the template puts no marker after a chat's last turn, so that turn does not teach the model to stop"
-            )
-        if unused := sorted((self.variables or {}).keys() - names):
-            remarks.append(f"the template does not read the variables {listed(unused)}")
-        return list(map(Advice, remarks))
+
+def _stop_token(habits: Habits, settings: RenderSettings, tokenizer: ChatTokenizer) -> str | None:
+    """Gives the token that ends a turn, unless the tokenizer's EOS does. Raises ConfigError if no token can."""
+    origin, advice = settings.templates.origin, [Advice.of("Give the model's own with {}", Option("template"))]
+    for stop in habits.stops:
+        if stop not in tokenizer.added and stop not in tokenizer.engine.tokens:
+            found = f"The chat template {origin} ends a turn with {stop}, which is no token of this tokenizer"
+            raise ConfigError(f"{found}, so it is another model's.", "template", advice=advice)
+    if not habits.last_stop:
+        found = f"The chat template {origin} ends a turn with no token, and the tokenizer has no EOS"
+        raise ConfigError(f"{found}, so the model would never learn to stop.", "template", advice=advice)
+    return None if settings.variables.get("eos_token") == habits.last_stop else habits.last_stop
 
 
 def _special_tokens(found: Found, engine: Engine) -> dict[str, Any]:

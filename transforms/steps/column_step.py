@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
 
 import apache_beam as beam
+import numpy as np
 import pyarrow as pa
 from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.utils.windowed_value import WindowedValue
@@ -52,7 +53,7 @@ class _ApplyFn(BufferingFn):
     def on_rows(self, elements: list[WindowedValue], records: list[Mapping[str, Any]]) -> Iterator[Any]:
         inputs, last = self.operation.inputs, elements[-1]
         table = table_of(records, None if inputs is None else [root for name in inputs for root in roots(name)])
-        found = {name: select(table, name) for name in inputs or ()}
+        found = {name: select(table, name) for name in self.operation.required_columns}
         existing = list({str(name): None for record in records for name in record})
         check = ColumnCheck.of(
             self.operation.step, {name: column is not None for name, column in found.items()}, existing
@@ -61,6 +62,9 @@ class _ApplyFn(BufferingFn):
         outcome = self.operation.compute(
             {n: pa.nulls(len(records)) if it is None else it for n, it in found.items()}, table
         )
+        if outcome.copies is not None:
+            rows = np.repeat(np.arange(len(records)), outcome.copies).tolist()
+            elements, records = [elements[row] for row in rows], [records[row] for row in rows]
         yield from self._bad_rows(elements, records, outcome)
         yield from _good_rows(elements, records, outcome)
 
@@ -68,19 +72,19 @@ class _ApplyFn(BufferingFn):
         self, elements: list[WindowedValue], records: list[Mapping[str, Any]], outcome: Outcome
     ) -> Iterator[Any]:
         step, refused = self.operation.step, Problems()
-        for row, problem in sorted((outcome.unfit | outcome.problems).items()):
+        for row, problem in sorted((outcome.undecided | outcome.unfit | outcome.problems).items()):
             rejects = self.operation.on_error == "reject" or row not in outcome.problems
             if self._dead_letter:
                 error = DataError(str(problem))
                 details = (DataError, repr(error), traceback.format_exception(error))
                 yield beam.pvalue.TaggedOutput(_BAD, elements[row].with_value((elements[row].value, details)))
-            elif rejects and self.ledger_receiver.exists:
+            elif rejects and self.ledger_receiver.exists and row not in outcome.undecided:
                 refused[row] = problem
             else:
-                set_aside = _RECEIVE_REJECTS if rejects else _HANDLE_ERRORS
+                set_aside = None if row in outcome.undecided else _RECEIVE_REJECTS if rejects else _HANDLE_ERRORS
                 raise DataError(
                     f"{step}, element {str(elements[row].value)[:200]}: {problem.reason}.",
-                    advice=[problem.advice, set_aside] if problem.advice else [set_aside],
+                    advice=list(filter(None, [problem.advice, set_aside])),
                 )
         ledger = ledger_of(self.operation, records, outcome, refused)
         if ledger.files[0].read or ledger.notes:
@@ -94,7 +98,8 @@ def _good_rows(elements: list[WindowedValue], records: list[Mapping[str, Any]], 
     if any(is_row(without_key(element.value)) for element in elements):
         row_values = {name: as_row_values(values[name], column.type) for name, column in outcome.columns.items()}
     kept = range(len(records)) if outcome.rows is None else outcome.rows.tolist()
-    gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}.union(outcome.problems, outcome.unfit)
+    gone = {row for rows in outcome.dropped.values() for row in rows.tolist()}
+    gone.update(outcome.problems, outcome.unfit, outcome.undecided)
     for place, row in enumerate(kept):
         if row in gone:
             continue

@@ -16,6 +16,7 @@ from ..data.problems import Problem, Problems
 from ..data.provenance import NO_READER, PROVENANCE, ROWS_PATH, FileTally, Origin
 from ..data.rejects import Filter, Reject, as_content
 from ..data.type_names import is_json, is_list
+from ..dataset.writing.accounts import ADDED, HANDED_ON
 from ..errors import DataError
 from ..operations.operation import Operation, Outcome
 from .failures import reporting_failure
@@ -90,8 +91,10 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
         )
 
     filtered = {Filter(operation.step, reason): len(rows) for reason, rows in outcome.dropped.items()}
+    added = 0 if outcome.copies is None else len(records) - len(outcome.copies)
     if outcome.rows is not None:
-        filtered[operation.filter] = len(records) - len(outcome.rows) - len(outcome.problems)
+        kept = len(np.unique(outcome.rows))
+        added, filtered[operation.filter] = len(outcome.rows) - kept, len(records) - kept - len(outcome.problems)
     dropped = sum(filtered.values())
     contaminated = tuple(
         Reject(0, None, operation.step, Problem(reason, reason), outcome.matches[row])
@@ -102,7 +105,7 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
     tally = FileTally(0, ROWS_PATH, unit="file", read=len(refused) + dropped, filtered=dropped, rejected=len(refused))
     return (
         Batch.empty(_origin())
-        .noting(outcome.notes)
+        .noting({**outcome.notes, ADDED: added, HANDED_ON: added})
         .replace(
             files=(tally,),
             rejects=as_rejects(refused),

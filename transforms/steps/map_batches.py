@@ -16,9 +16,10 @@ from .functions import load_function
 class MapBatches(ColumnStep):
     """Applies a function from Arrow table to Arrow table: the way to filter or derive columns at full speed.
 
-    The table has a `_row` column, which the function must keep if it drops or reorders rows. It may not add rows.
-    Dropped rows are counted as filtered. A row that makes the function raise fails the job, or is rejected. In YAML the
-    function is an import path. Give it a `version`, and change that with it, to let the launcher resume the job.
+    The table has a `_row` column, which the function must keep if it drops, reorders or adds rows. A new row has the
+    `_row` of the row that it was made from. Dropped rows are counted as filtered, and new ones as added. A row that
+    makes the function raise fails the job, or is rejected. In YAML the function is an import path. Give it a `version`,
+    and change that with it, to let the launcher resume the job.
 
     >>> rows | MapBatches(lambda table: table.filter(pc.field("score") > 0.5))
     """

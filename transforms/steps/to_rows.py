@@ -14,7 +14,7 @@ from ..data.json.columns import to_python
 from ..data.problems import Problems, in_columns
 from ..data.provenance import NO_READER
 from ..data.type_names import parse_types
-from ..dataset.writing.accounts import HANDED_ON
+from ..dataset.writing.accounts import ADDED, HANDED_ON
 from ..errors import Advice, ConfigError, quoted
 from .arguments import OnError
 from .buffering import CHECKS, LEDGER, BufferingFn, require_columns
@@ -76,8 +76,9 @@ class _ToRowsFn(BufferingFn):
 
 def _remains(batch: Batch) -> list[tuple[str, Any]]:
     """What is left of a batch once its rows have gone on by themselves."""
-    files = tuple(tally._replace(read=tally.filtered + tally.rejected) for tally in batch.files)
+    files = tuple(tally._replace(read=tally.filtered + tally.rejected, added=0) for tally in batch.files)
     handed_on = {HANDED_ON: batch.table.num_rows} if batch.origin.reader != NO_READER else {}
+    handed_on[ADDED] = sum(tally.added for tally in batch.files)
     ledger = Batch.empty(batch.origin).replace(files=files, rejects=batch.rejects, notes=batch.notes)
     ledger = ledger.replace(filtered=batch.filtered, nulled=batch.nulled, contaminated=batch.contaminated)
     return [(LEDGER, ledger.noting(handed_on)), (CHECKS, batch.columns)]

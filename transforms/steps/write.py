@@ -43,9 +43,10 @@ class WriteDataset(Step):
     """Writes shards of even size in one or several formats, the rejects, and last `manifest.json`, which it returns.
 
     Rows keep their input order unless shuffled, as a mix is by default, and the same job gives the same bytes on any
-    runner. It fails unless read + repeated = written + filtered + rejected, if more than `max_reject_rate` of the
-    records were rejected, or if train or a wanted split is empty. It replaces a finished dataset only with `overwrite`,
-    and anyone else's files never.
+    runner. It fails unless read + added + repeated = written + filtered + rejected, if more than `max_reject_rate` of
+    the rows were rejected, or if train or a wanted split is empty. It replaces a finished dataset only with
+    `overwrite`, and anyone else's files never.
+
     The order of its work is `split`, `dedup`, `mix`, `shuffle` and `pack`.
 
     >>> rows | WriteDataset("out", format=["megatron", "parquet"], shuffle={"seed": 7})

@@ -40,7 +40,7 @@ class BadRecords(NamedTuple):
 
 
 def outcomes_of(manifest: Manifest) -> list[Outcome]:
-    """They add up to the records that were read, so the copies that a mix added are not among them."""
+    """They add up to the rows that were read or added, so the copies that a mix made are not among them."""
     counts, reasons = manifest.counts, (manifest.filtered or [])[:_SHOWN_REASONS]
     outcomes = [Outcome("written", None, None, counts.written - counts.repeated)]
     outcomes += [Outcome("filtered", it.step, it.reason, it.records) for it in reasons]

@@ -24,8 +24,8 @@ from .receipts import Receipt, StagedRejects
 from .staged_files import StagedBatch, StagedRows, decode_schema
 from .totals import SourceMap
 
-#: A note that counts the rows which `ToRows` passed on as ordinary elements.
-HANDED_ON = "handed_on"
+#: Notes that count the rows which our steps passed on as ordinary elements, and those among them that they added.
+HANDED_ON, ADDED = "handed_on", "added"
 _SPLIT_ALIKE = Advice("The dataset among the inputs was split by that column, so new documents need it too")
 _BY_BEAM = Filter("other transforms", "dropped between ToRows and WriteDataset")
 
@@ -94,6 +94,7 @@ class Accounts:
             self._add(receipt)
         self._batches.sort(key=lambda batch: batch.order)
         self._count_rows_dropped_by_beam()
+        self._count_added_elements()
         self.inputs = [self._files[key] for key in sorted(self._files)]
         self.counts = Counts.of_all(self.inputs)
         self.ordered = not any(batch.reader == NO_READER and batch.staged_rows for batch in self._batches)
@@ -102,7 +103,7 @@ class Accounts:
         origin = receipt.origin
         for tally, written, tokens in zip(receipt.files, receipt.written, receipt.tokens, strict=True):
             file = self._file(origin.reader, tally)
-            file.add(Counts(tally.read, written, tally.filtered, tally.rejected, tokens))
+            file.add(Counts(tally.read, written, tally.filtered, tally.rejected, tokens, added=tally.added))
             file.damaged |= tally.damaged
             if not tally.start:
                 file.unit = tally.unit  # a later range may not know whether the file is one JSON array
@@ -164,6 +165,13 @@ class Accounts:
             rows.filtered += dropped
             self.filtered[_BY_BEAM] += dropped
 
+    def _count_added_elements(self) -> None:
+        """An ordinary element does not say whether it was added, so it has been counted as read."""
+        left = self.notes.pop(ADDED, 0)
+        for _, file in sorted(self._files.items()):  # those of no reader come first
+            added = min(left, file.read)
+            file.read, file.added, left = file.read - added, file.added + added, left - added
+
     def check(self) -> None:
         self._check_batches()
         for file in self.inputs:
@@ -177,15 +185,14 @@ class Accounts:
         inherited_key = holdout.rule.by if holdout and holdout.rule and not holdout.asked else None
         self._columns.require_all({inherited_key: _SPLIT_ALIKE} if inherited_key else None)
         self._text_checks.require_all()
-        read, limit = self.counts.read, self._output.max_reject_rate
+        read, limit = self.counts.read + self.counts.added, self._output.max_reject_rate
         rejected = self.counts.rejected
         if limit is not None and rejected and rejected / read > limit:
             share = f"{rejected:,} of {read:,} records were rejected ({rejected / read:.2%})"
             raise self._with_first_reject(f"{share}, and max_reject_rate is {limit:g}.")
         if not self.counts.written:
-            found = (
-                f"{read:,} records were read, {self.counts.filtered:,} filtered and {self.counts.rejected:,} rejected"
-            )
+            counts = self.counts
+            found = f"{counts.read:,} records were read, {counts.filtered:,} filtered and {counts.rejected:,} rejected"
             raise self._with_first_reject(f"There is nothing to write: {found}.")
 
     def _with_first_reject(self, message: str) -> DataError:

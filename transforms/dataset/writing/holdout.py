@@ -31,12 +31,12 @@ class Holdout:
             return None
         return self.rule
 
-    def assign(self, batch: Batch, digests: np.ndarray | None) -> np.ndarray:
-        """Gives the place of each row's split among `splits`. The digests are needed if `rule_for` gives a rule."""
+    def assign(self, batch: Batch, hashes: np.ndarray | None) -> np.ndarray:
+        """Gives the place of each row's split among `splits`. The hashes are needed if `rule_for` gives a rule."""
         held_in, every = batch.held_in, self.splits
         splits = np.full(batch.table.num_rows, every.index(held_in.split if held_in else TRAIN))
-        if self.rule and digests is not None:
-            keys = scrambled(digests[:, 0], self.rule.salt) if self.rule.salt else digests[:, 0]
+        if self.rule and hashes is not None:
+            keys = scrambled(hashes, self.rule.salt) if self.rule.salt else hashes
             points, (names, ends) = (keys >> np.uint64(11)) / 2**53, zip(*self.rule.ranges, strict=True)
             splits = np.array([every.index(name) for name in (*names, TRAIN)])[np.searchsorted(ends, points, "right")]
             splits[points < (held_in.held_out if held_in else 0)] = 0  # their dataset has given that share already

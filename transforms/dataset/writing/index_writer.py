@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pyarrow as pa
 
+from ...data.provenance import QUESTION
 from . import staged_files
 from .workspace import HashingWriter
 
@@ -17,6 +18,8 @@ _INDEX_COLUMNS = {
     staged_files.TOKENS: "tokens",
     staged_files.ORIGIN: "origin",
     staged_files.ORIGIN_POSITION: "origin_position",
+    staged_files.PART: "part",
+    staged_files.QUESTION: QUESTION,
 }
 
 

@@ -92,7 +92,10 @@ def _fitted(output: OutputSpec, own: LossMask, batch: Batch) -> Batch:
     if not length or output.packing.method != "best_fit":
         return batch
     batch, columns = batch.take_columns(_STEP, tokens.names)
-    fitted = fit(columns[tokens.ids], columns[own.column], length, output.too_long or own.too_long)
+    too_long = output.too_long or own.too_long
+    fitted = fit(columns[tokens.ids], columns[own.column], length, too_long)
+    if too_long == "fail":
+        batch.stop_at(fitted.too_long, _STEP)
     table = batch.table
     if fitted.truncated:
         others = {name: pc.list_slice(columns[name], 0, length) for name in tokens.besides_mask}

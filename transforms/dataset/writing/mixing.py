@@ -1,6 +1,6 @@
 """Gives each source its share of train: whole epochs, and then a uniform sample of its documents.
 
-Each document has a random key, from the seed, its file and its position. A source's sample is the documents whose keys
+Each document has a random key, from the seed and its place in the input. A source's sample is the documents whose keys
 are at most some threshold, and the least threshold that meets the target overshoots it by less than one document.
 
 Say that a source has 1,000M tokens, and must give 2,300M. That is two epochs and a sample of 300M, so the threshold is
@@ -27,13 +27,14 @@ from .restaging import Ranked, Restaged, Restager, Unwritten, in_rank_order, res
 from .scrambling import scrambled
 from .shard_cuts import group_by_size
 from .shuffle import TASK_BYTES
-from .staged_files import FILE, ORDER, POSITION, TOKENS, StagedRows, read_staged
+from .staged_files import FILE, ORDER, PART, POSITION, TOKENS, StagedRows, read_staged
 from .totals import MIXED, SourceMap, changes_by_file, unmixed_totals
 from .workspace import Workspace
 
 FOLDER = "mixed"
 _NOT_DRAWN = Filter("WriteDataset", "not drawn for the mix")
 _LAST_KEY = 2**64 - 1
+_POSITION_BITS = 40
 # By Hoeffding's inequality, the threshold then lies outside the surveyed keys less than once in 10^21 jobs.
 _DEVIATIONS = 5
 
@@ -61,6 +62,8 @@ class _Share(NamedTuple):
         for table in read_staged(workspace.staging, self.tables):
             files, positions = table[FILE].to_numpy(), table[POSITION].to_numpy()
             salt = scrambled(np.array([self.seed], np.uint64))
+            if PART in table.column_names:
+                positions = positions ^ (table[PART].to_numpy().astype(np.int64) << _POSITION_BITS)
             yield table, self.source_map.numbers_of(files), scrambled(positions, scrambled(files, salt))
 
 

@@ -48,6 +48,7 @@ class OutputSpec:
     # The rest follows from the steps before the writer.
     usual_text_column: str = "text"  # for rows whose batch does not know which that was
     has_one_text_column: bool = True  # that holds the text of every row that has ids
+    may_add_rows: bool = False  # so several documents can have one record's position
     has_origins: bool = False  # the job reads a dataset
     older_hashes: frozenset[str] = frozenset()  # by which such a dataset knows the job's own tokenizer
     split_salt: int = 0  # for a job that splits the documents next
@@ -102,6 +103,10 @@ class OutputSpec:
     @property
     def needs_tokens(self) -> bool:
         return bool(self.formats_of_ids_alone or self.packing.length or self.tokens.mask)
+
+    @property
+    def has_questions(self) -> bool:
+        return any(chat.has_questions for chat in self.chats)
 
     @property
     def keeps_columns(self) -> bool:

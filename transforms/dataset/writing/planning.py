@@ -27,6 +27,7 @@ from .uneven_shards import uneven_runs
 from .workspace import PLAN, Plan, Workspace
 
 Task = ShardTask | RejectsTask | DuplicatesTask
+_SPLIT_BY = Option("split_by")
 
 
 def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedBatch]:
@@ -97,6 +98,8 @@ def _require_documents(output: OutputSpec, by_split: Mapping[str, list[StagedRow
     if empty := [split for split in wanted if not by_split.get(split)]:
         counts = ", ".join(f"{name} {sum(it.row_count for it in by_split.get(name, ())):,}" for name in output.splits)
         advice = [Advice.of("Give {} other fractions, or add data", Option("split"))] if wanted[1:] else []
+        if advice and output.has_questions and output.split_rule and output.split_rule.by_ids:
+            advice.append(Advice.of("Chats with one first question share a split, unless {} names a column", _SPLIT_BY))
         raise DataError(f"The split {empty[0]} would be empty. The documents in each split: {counts}.", advice=advice)
 
 

@@ -23,7 +23,7 @@ from ...data.columns import (
 )
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
-from ...data.provenance import NO_READER, ORIGINS, PROVENANCE
+from ...data.provenance import NO_READER, ORIGINS, PROVENANCE, QUESTION
 from ...data.rejects import Filter, Reject
 from ...data.taking import take_rows
 from ...data.tokens import TokenColumns
@@ -116,6 +116,13 @@ def _holdout_keys(output: OutputSpec, rule: SplitRule, batch: Batch) -> tuple[Ba
     """A row without a value in the rule's column goes by its own text, or else by its ids."""
     text, ids = _text_column(output, batch), output.tokens.ids
     batch, keys = _keys("Splitting", ids if rule.by_ids else rule.by or text, batch, are_ids=rule.by_ids)
+    if (
+        rule.by_ids
+        and output.has_questions
+        and batch.origin.reader == NO_READER
+        and QUESTION not in batch.provenance.column_names
+    ):
+        batch, _ = batch.take_columns("Splitting chats by their question", [QUESTION])
     if keys.name in (text, ids) or not (lacking := len(_rows_without(keys.values))):
         return batch, keys
     own = next((name for name in (text, ids) if select(batch.table, name) is not None), None)
@@ -256,8 +263,9 @@ def _max_id(tokens: TokenColumns, batch: Batch) -> int:
 
 
 def _left_out(output: OutputSpec, batch: Batch, staged: pa.Table) -> list[str]:
-    """The columns that packing drops."""
-    return [name for name in batch.table.column_names if output.packing.length and name not in staged.column_names]
+    """The columns that packing drops, or that the shards of chats do not have."""
+    names = batch.table.column_names if output.packing.length or (output.chats and output.keeps_columns) else []
+    return [name for name in names if name not in staged.column_names and name != QUESTION]
 
 
 def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray | None = None) -> np.ndarray:
@@ -265,9 +273,27 @@ def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray 
     holdout, keys = output.holdout, selected.holdout_keys
     if not holdout:
         return np.zeros(selected.table.num_rows, np.int64)
-    if keys and dedup_digests is not None and selected.dedup_keys and selected.dedup_keys.hash_like(keys):
-        return holdout.assign(selected.batch, dedup_digests)
-    return holdout.assign(selected.batch, keys.digests() if keys else None)
+    if not keys:
+        return holdout.assign(selected.batch, None)
+    is_hashed = dedup_digests is not None and selected.dedup_keys and selected.dedup_keys.hash_like(keys)
+    hashes = (dedup_digests if is_hashed and dedup_digests is not None else keys.digests())[:, 0].copy()
+    # Unless a column of the user's decides, the rows of one record stay together, and so do the chats of one question.
+    is_by_itself = keys.name in (_text_column(output, selected.batch), output.tokens.ids)
+    rows = np.arange(len(hashes)) if is_by_itself else _rows_without(keys.values)
+    hashes[rows] = hashes[selected.batch.parts()[1][rows]]
+    if output.has_questions and holdout.rule:
+        questions, rows = _questions(selected.batch), rows if holdout.rule.by_ids else _rows_without(keys.values)
+        rows = rows[np.asarray(questions.is_valid())[rows]]
+        hashes[rows] = questions.take(rows).to_numpy().view(np.uint64)
+    return holdout.assign(selected.batch, hashes)
+
+
+def _questions(batch: Batch) -> pa.Array:
+    """Gives the hash of each row's first question, which is null for a row that is no chat."""
+    found = select(batch.provenance, QUESTION)
+    if found is None and batch.origin.reader == NO_READER:
+        found = select(batch.table, QUESTION)
+    return pa.nulls(batch.table.num_rows, pa.int64()) if found is None else convert(found, pa.int64())[0]
 
 
 def measure(output: OutputSpec, selected: Selected) -> tuple[np.ndarray, list[pa.Array]]:
@@ -291,6 +317,10 @@ def _with_hidden_columns(output: OutputSpec, selected: Selected) -> pa.Table:
     hidden = [*provenance.select(PROVENANCE.names).columns, selected.token_counts, weights]
     if output.has_origins:
         hidden += conform_table(provenance, ORIGINS).columns
+    if output.may_add_rows:
+        hidden.append(selected.batch.parts()[0].astype(np.int32))
+    if output.has_questions:
+        hidden.append(_questions(selected.batch))
     if output.dedup:
         hidden += [np.arange(table.num_rows, dtype=np.int32)] * 2  # so far, each row is its own leader
     if output.seed is not None:

@@ -32,6 +32,7 @@ FILE, POSITION, KEY, TOKENS, BYTES, ORDER = (
     f"_tokenbeam_{name}" for name in (*PROVENANCE.names, "tokens", "bytes", "order")
 )
 ORIGIN, ORIGIN_POSITION = (f"_tokenbeam_{name}" for name in ORIGINS.names)
+PART, QUESTION = (f"_tokenbeam_{name}" for name in ("part", "question"))
 ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"))
 #: Where a row came from. The last two are there only if the job reads a dataset.
 PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
@@ -44,6 +45,10 @@ def hidden_schema(output: OutputSpec) -> pa.Schema:
     fields = [*zip((FILE, POSITION, KEY), PROVENANCE.types, strict=True), (TOKENS, pa.int64()), (BYTES, pa.int64())]
     if output.has_origins:
         fields += zip((ORIGIN, ORIGIN_POSITION), ORIGINS.types, strict=True)
+    if output.may_add_rows:
+        fields.append((PART, pa.int32()))
+    if output.has_questions:
+        fields.append((QUESTION, pa.int64()))
     if output.dedup:
         fields += [(ROW, pa.int32()), (LEADER, pa.int32())]
     if output.seed is not None:

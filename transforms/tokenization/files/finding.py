@@ -21,6 +21,8 @@ TokenizerName = str | os.PathLike[str] | Sequence[Any]
 MAX_FILE_BYTES = 256 << 20
 
 TEMPLATE, MORE_TEMPLATES = "chat_template.jinja", "additional_chat_templates/"
+#: Where a model that also takes images may keep its template.
+PROCESSOR_TEMPLATE = "chat_template.json"
 
 _PAIRS = [("vocab.json", "merges.txt"), ("encoder.json", "vocab.bpe")]
 _MODELS = ["spiece.model", "sentencepiece.bpe.model", "tokenizer.model", "tiktoken.model"]
@@ -41,13 +43,14 @@ class Found(NamedTuple):
 
 
 def locate_with_templates(source: TokenizerName, pattern: str | None = None) -> Found:
-    found = locate(source, pattern, [*_HUB_FILES, TEMPLATE, f"{MORE_TEMPLATES}*.jinja"])
+    found = locate(source, pattern, [*_HUB_FILES, TEMPLATE, PROCESSOR_TEMPLATE, f"{MORE_TEMPLATES}*.jinja"])
     vocabulary = found.files.paths[found.files.format.value]
     if "/" not in vocabulary:  # it was given in memory
         return found
     folder = vocabulary.rpartition("/")[0]
     more = [] if _is_on_the_web(folder) else storage.list_tree(f"{folder}/{MORE_TEMPLATES.rstrip('/')}", depth=1)
-    names = [TEMPLATE, *sorted(it.path.removeprefix(f"{folder}/") for it in more if it.path.endswith(".jinja"))]
+    names = sorted(file.path.removeprefix(f"{folder}/") for file in more if file.path.endswith(".jinja"))
+    names = [TEMPLATE, PROCESSOR_TEMPLATE, *names]
     return found._replace(templates={name: file for name in names if (file := read_file(f"{folder}/{name}"))})
 
 

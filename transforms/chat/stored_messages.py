@@ -1,0 +1,181 @@
+"""Reads messages as OpenAI, ShareGPT, Axolotl and LLaMA-Factory store them."""
+
+import itertools
+from typing import Any
+
+from ..errors import Advice, Option, did_you_mean, listed, quoted
+from .fields import MEDIA, Fields, folded
+from .messages import (
+    ASSISTANT,
+    REASONING_FIELDS,
+    ROLES,
+    TOOL,
+    TOOL_ROLES,
+    USER,
+    BadChat,
+    Message,
+    Training,
+    ignoring,
+    malformed,
+    parsed,
+    string,
+    text_of,
+    wrong_kind,
+)
+from .tool_calls import read_calling, read_calls
+from .train_marks import take_details, take_mark, training_of
+
+#: The key under which a message has its Training, if not all of it is trained.
+TRAINING = "training"
+
+_CALLER = "function_call"
+_ROLE_OF = {role: role for role in ROLES} | {
+    "human": USER,
+    "gpt": ASSISTANT,
+    "model": ASSISTANT,
+    _CALLER: ASSISTANT,
+    "function": TOOL,
+    "observation": TOOL,
+}
+_TEXT, _REASONING, _CALL = "text", "reasoning", "tool_call"
+_KIND_OF_PART = {
+    **dict.fromkeys((_TEXT, "input_text", "output_text"), _TEXT),
+    **dict.fromkeys((_REASONING, "thinking"), _REASONING),
+    _CALL: _CALL,
+}
+#: Keys of a message that hold a part of it which no template reads.
+_WITHOUT_PLACE = ("thought", "thoughts", "think", "reasoningdetails", "thinkingblocks", "toolcall", "toolplan")
+_NAME_THE_KEYS = Advice.of(
+    "If its keys have other names, give them as in {} and {}",
+    Option("fields", "role=NAME"),
+    Option("fields", "content=NAME"),
+)
+
+
+def read_messages(field: str, items: list[Any], fields: Fields) -> list[Message]:
+    if not items:
+        raise malformed(f"{field} is empty")
+    return [
+        item if _is_plain(item) else _message(f"message {number} of {field}", item, fields)
+        for number, item in enumerate(items, 1)
+    ]
+
+
+def _is_plain(item: Any) -> bool:
+    return type(item) is dict and len(item) == 2 and type(item.get("content")) is str and item.get("role") in ROLES
+
+
+def with_reasoning(message: Message, reasoning: str) -> Message:
+    """Gives it the reasoning under each key at which templates look."""
+    return message | dict.fromkeys(message.keys() & REASONING_FIELDS | {"thinking", "reasoning_content"}, reasoning)
+
+
+def _message(what: str, item: Any, fields: Fields) -> Message:
+    # `transformers` drops null keys too. Many templates would take an empty list for a call.
+    message = {
+        key: value
+        for key, value in parsed(what, item, dict).items()
+        if value is not None and (value or key not in ("tool_calls", _CALLER)) and key not in fields.ignored
+    }
+    message = _with_role_and_content(what, message, fields)
+    if len(message) == 2 and type(message.get("content")) is str:
+        return message
+    details, is_trained, parts = take_details(message), take_mark(what, message), None
+    for key in filter(message.get, message):
+        if MEDIA.fullmatch(folded(key)):
+            raise BadChat("not text", f"{what} has {quoted(key)}, and only text can be tokenized", ignoring(key))
+        if folded(key) in _WITHOUT_PLACE:
+            raise malformed(f"{what} has {quoted(key)}, which templates do not read", ignoring(key))
+    if _CALLER in message and "tool_calls" not in message:
+        message["tool_calls"] = read_calls(what, message.pop(_CALLER), wraps=True)
+    elif "tool_calls" in message:
+        message["tool_calls"] = read_calls(what, message["tool_calls"])
+    if _are_parts(content := message.get("content"), message["role"]):
+        message, parts = _with_parts(what, message, fields)
+    elif content is not None and type(content) is not str and message["role"] not in TOOL_ROLES:
+        raise wrong_kind(f"the content of {what}", content, "a string or a list of parts")
+    message = _with_one_reasoning(what, message)
+    if message.get("content") is None and not (message["role"] == ASSISTANT and _says_more(message)):
+        raise malformed(f"{what} has no content. Its keys: {listed(message)}", _NAME_THE_KEYS)
+    if message["role"] != ASSISTANT:
+        if "tool_calls" in message:
+            raise malformed(f"{what} has tool calls, and is the {message['role']}'s")
+    elif training := training_of(what, message, is_trained, details, parts):
+        message |= (
+            {TRAINING: training, "content": text_of(message)} if any(training.switches[1:]) else {TRAINING: training}
+        )
+    return message
+
+
+def _says_more(message: Message) -> bool:
+    return bool(message.get("reasoning_content") or "tool_calls" in message or "function_calls" in message)
+
+
+def _with_role_and_content(what: str, message: Message, fields: Fields) -> Message:
+    is_sharegpt = fields.role not in message and "from" in message
+    given = message.pop("from" if is_sharegpt else fields.role, None)
+    if given is None:
+        raise malformed(f"{what} has no role. Its keys: {listed(message)}", _NAME_THE_KEYS)
+    speaker = given.strip().lower() if type(given) is str else ""
+    if speaker not in _ROLE_OF:
+        hint = did_you_mean(str(given), _ROLE_OF).removesuffix(".") or f" Expected {listed(_ROLE_OF)}"
+        raise BadChat("unknown role", f"{what} has the role {quoted(str(given))}.{hint}")
+    key = fields.content if fields.content in message else "value" if "value" in message or is_sharegpt else None
+    if key and key not in message and not message.keys() & {"tool_calls", _CALLER}:
+        raise malformed(f"{what} has no {key}. Its keys: {listed(message)}", _NAME_THE_KEYS)
+    said = {"content": message.pop(key)} if key in message else {}
+    if speaker == _CALLER and said:
+        said = read_calling(f"the call in {what}", said["content"])
+    return {"role": _ROLE_OF[speaker]} | said | {name: value for name, value in message.items() if name not in said}
+
+
+def _are_parts(content: Any, role: str) -> bool:
+    """A tool's result may be any JSON, and so a list of objects that have a type of their own."""
+    if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
+        return False
+    kinds = [str(part["type"]) for part in content]
+    return role not in TOOL_ROLES or (
+        bool(kinds) and all(kind in _KIND_OF_PART or MEDIA.fullmatch(folded(kind)) for kind in kinds)
+    )
+
+
+def _with_parts(what: str, message: Message, fields: Fields) -> tuple[Message, Training]:
+    """Moves reasoning and calls out of the content. Also gives what the parts say about training."""
+    found: dict[str, list[tuple[Any, bool]]] = {_TEXT: [], _REASONING: [], _CALL: []}
+    for stored in message["content"]:
+        part = {key: value for key, value in stored.items() if value is not None and key not in fields.ignored}
+        name, where = str(stored["type"]), f"a part of {what}"
+        kind = _KIND_OF_PART.get(name)
+        if not kind or (kind != _TEXT and message["role"] != ASSISTANT):
+            raise BadChat("not text", f"{what} has a part of the type {quoted(name)}, and only text can be tokenized")
+        if kind == _REASONING and (found[_TEXT] or found[_CALL]):
+            raise malformed(f"{what} has reasoning after its answer, and templates write it before")
+        value = next((part[key] for key in (name, "text", "value") if key in part), None)
+        if kind == _REASONING and type(value) is list:
+            value = text_of({"content": value})
+        value = read_calls(what, value, wraps=True) if kind == _CALL else string(f"the text of {where}", value)
+        found[kind].append((value, take_mark(where, part)))
+    texts = [text for text, _ in found[_TEXT]]
+    has_usual_parts = all(part["type"] == _TEXT and part.get("text") is not None for part in message["content"])
+    content = [{"type": _TEXT, "text": text} for text in texts] if has_usual_parts and texts else "".join(texts)
+    message = message | {"content": content}
+    if found[_REASONING]:
+        message[_REASONING if "reasoning_content" in message else "reasoning_content"] = "".join(
+            text for text, _ in found[_REASONING]
+        )
+    if calls := [call for some, _ in found[_CALL] for call in some]:
+        message["tool_calls"] = message.get("tool_calls", []) + calls
+    marks = {kind: {is_trained for _, is_trained in found[kind]} for kind in (_REASONING, _CALL)}
+    if any(len(different) > 1 for different in marks.values()):
+        raise malformed(f"{what} marks only some of its reasoning, or of its calls, to be trained")
+    starts = itertools.accumulate(map(len, texts), initial=0)
+    switches = tuple(zip(starts, (is_trained for _, is_trained in found[_TEXT]), strict=False))
+    return message, Training(switches or ((0, True),), False not in marks[_REASONING], False not in marks[_CALL])
+
+
+def _with_one_reasoning(what: str, message: Message) -> Message:
+    given = [string(f"the reasoning of {what}", message[key]) for key in REASONING_FIELDS if key in message]
+    if len({text.strip() for text in given} - {""}) > 1:
+        keys = [key for key in REASONING_FIELDS if message.get(key)]
+        raise malformed(f"{what} has different reasoning in {listed(keys)}", ignoring(keys[-1]))
+    return with_reasoning(message, next(filter(str.strip, given), given[0])) if given else message
