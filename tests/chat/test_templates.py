@@ -72,6 +72,7 @@ def test_a_template_that_does_not_end_is_stopped(monkeypatch, source):
         "{{ ''.__class__.__mro__ }}",
         "{{ namespace().__class__.__mro__ }}",
         "{{ namespace().__dict__.items() }}",
+        "{{ namespace(strip=messages.append).strip(1) }}",
         "{{ raise_exception.__globals__.json }}",
         "{{ dict.__call__.__globals__.json }}",
         "{{ '{0.__class__.__mro__}'.format('') }}",
@@ -92,6 +93,8 @@ def test_the_sandbox_s_shortcuts_open_nothing(source):
         "{% for it in messages | reverse %}{{ loop.length }}{{ loop.revindex }}{{ loop.cycle(1, 2) }}{% endfor %}",
         "{% set it = namespace({'a': 1}, b=2) %}{% set it.a = it.b * 3 %}{{ it.a }}{{ it.c is defined }}{{ it }}",
         "{{ dict(a=1) }}{{ ' a b '.split(maxsplit=1) }}{{ ' a '.strip().startswith(('a', 'b')) }}{{ 2 ** 3 * 'a' }}",
+        "{% set it = namespace(split=messages[0].get, first=1) %}{{ it.split('role').upper() }}{{ it.first }}",
+        "{{ messages[0].role.strip(messages[1].role.lstrip('a')).split('e', 1) }}{{ (1 | string | safe).lower() }}",
         "{% for it in [[1, [2]], 3] recursive %}{{ loop(it) if it is iterable else it }}{% endfor %}",
     ],
 )

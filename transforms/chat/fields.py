@@ -109,6 +109,11 @@ class Layout(NamedTuple):
     #: What these say must be in the chat already.
     others: list[str]
 
+    @property
+    def has_more(self) -> bool:
+        """Whether there are fields to read once the messages are known."""
+        return bool(self.reasoning or self.system or self.tools or self.variables or self.chosen or self.others)
+
 
 @functools.lru_cache(maxsize=256)
 def layout_of(names: tuple[str, ...], fields: Fields) -> Layout | None:

@@ -55,7 +55,7 @@ def read_chat(record: Record, fields: Fields, existing: Callable[[], list[str]])
         messages, prompt_length = _stored(layout.messages, record[layout.messages], fields), 0
         unplaced = [*layout.inputs, *layout.history]
     tools, variables = None, {}
-    if len(record) > 1:
+    if unplaced or layout.has_more:
         for name in layout.reasoning:
             messages[-1] = _with_reasoning(name, record[name], messages[-1])
         if system := _lacking_system_prompt(record, layout.system, messages):
@@ -126,7 +126,8 @@ def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[li
     assert layout.completion
     first, unplaced = layout.messages or layout.prompt, [*layout.inputs, *layout.history]
     stored = record[first] if first else None, record[layout.completion]
-    prompt, completion = _decoded(stored[0], fields), _decoded(stored[1], fields)
+    prompt = _decoded(stored[0], fields)
+    completion = _decoded(stored[1], fields) if fields.column or type(prompt) is not str else stored[1]
     # JSON text in only one of them may be a question about such JSON, or the answer to one.
     if not fields.column and (type(prompt) is str or type(completion) is str):
         prompt, completion = stored
@@ -142,11 +143,11 @@ def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[li
         return messages + ending, len(messages), unplaced
     earlier = [message for name in layout.history for message in _history(name, record[name], fields)]
     asked = [prompt]
-    for name in layout.inputs:
-        with _optional(name):
-            is_alpaca = (folded(first), folded(name)) == ("instruction", "input")
-            if string(name, record[name] or "") and (is_alpaca or not _is_among(record[name], asked)):
-                asked.append(record[name])
+    for name in filter(record.get, layout.inputs):
+        if type(record[name]) is not str:
+            raise wrong_kind(name, record[name], "a string", ignoring(name))
+        if (folded(first), folded(name)) == ("instruction", "input") or not _is_among(record[name], asked):
+            asked.append(record[name])
     messages = [*earlier, {"role": USER, "content": "\n".join(filter(None, asked))}]
     trains_history = not fields.column and folded(layout.completion) != "completion"
     return messages + ending, 0 if trains_history else len(messages), []

@@ -22,6 +22,7 @@ Droppable = Literal[
 
 #: OLMo's messages have calls and tools as plain text.
 _IN_OLMO: dict[str, Droppable] = {"function_calls": "tool_calls", "functions": "tool_definitions"}
+_SOUGHT = 5  # characters: Python prepares longer for a longer search than it then searches
 #: No template escapes these characters.
 _PLAIN_WORD = re.compile("[A-Za-z0-9]+")
 
@@ -39,7 +40,8 @@ def is_plainly_whole(messages: list[Message], text: str) -> bool:
         if len(message) != 2 or type(message.get("content")) is not str:
             return False
         content = message["content"].strip()
-        if (start := text.find(content, end)) < 0:
+        start = text.find(content[:_SOUGHT], end)
+        if start < 0 or (not text.startswith(content, start) and (start := text.find(content, start)) < 0):
             return False
         end = start + len(content)
     return True
@@ -49,7 +51,7 @@ def lost_texts(messages: list[Message], text: str, located: Located) -> list[Los
     """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
     losses = [_loss_of(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
     for place, message in enumerate(messages):
-        for key, kind in _IN_OLMO.items():
+        for key, kind in _IN_OLMO.items() if "function_calls" in message or "functions" in message else ():
             if message.get(key) and (type(message[key]) is not str or message[key].strip() not in text):
                 losses.append(Loss(kind, f"the {key} of message {place + 1}", place))
     return losses
@@ -84,7 +86,7 @@ def lost_settings(chat: Chat, text: str, names: Collection[str]) -> Iterator[Los
 
 def _has_words_of(value: Any, text: str) -> bool:
     """Whether the text has the first word of each string and number in the value."""
-    return all(not (word := _PLAIN_WORD.search(str(leaf))) or word[0] in text for leaf in leaves([value], []))
+    return all(word[0] in text for word in map(_PLAIN_WORD.search, map(str, leaves([value], []))) if word)
 
 
 def lost_calls(messages: list[Message], text: str, located: Located, spans: list[Span] | None) -> Iterator[Loss]:

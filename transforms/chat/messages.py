@@ -51,9 +51,9 @@ def malformed(reason: str, advice: Advice | None = None) -> BadChat:
     return BadChat("malformed chat", reason, advice)
 
 
-def wrong_kind(what: str, value: Any, expected: str) -> BadChat:
+def wrong_kind(what: str, value: Any, expected: str, advice: Advice | None = None) -> BadChat:
     found = "null" if value is None else _KINDS.get(type(value), type(value).__name__)
-    return malformed(f"{what} is {found}, not {expected}")
+    return malformed(f"{what} is {found}, not {expected}", advice)
 
 
 def ignoring(name: str, condition: str = "If it is no part of the chat") -> Advice:
@@ -124,4 +124,7 @@ def all_text_of(chat: Chat) -> str:
 
 def question_of(chat: Chat) -> str:
     """Gives the first thing that the user says, or else the first message."""
-    return text_of(next((message for message in chat.messages if message["role"] == USER), chat.messages[0])).strip()
+    for message in chat.messages:
+        if message["role"] == USER:
+            return text_of(message).strip()
+    return text_of(chat.messages[0]).strip()

@@ -6,7 +6,7 @@ import datetime
 import functools
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option
@@ -65,7 +65,7 @@ class Renderer:
         given, template = {**self._settings.variables, **json.loads(variables)}, self.templates[name]
 
         def render(messages: list[Message], tools: list[Any] | None, prompt: bool) -> str:
-            return _render(template, given, tools, messages, prompt).text
+            return template.render(given, messages=messages, tools=tools, add_generation_prompt=prompt).text
 
         return Habits(render, template.strings, given.get("eos_token"), self._odd_markers, name == FOR_TOOLS)
 
@@ -73,7 +73,7 @@ class Renderer:
         """Gives the chat's rows. `markers` matches those that stay text where the chat has them."""
         name = FOR_TOOLS if chat.tools and FOR_TOOLS in self.templates else DEFAULT
         template, habits = self.templates[name], self.habits(name, chat.variables)
-        chat = chat._replace(messages=[in_form_taken(message, habits) for message in chat.messages])
+        chat = Chat([in_form_taken(message, habits) for message in chat.messages], *chat[1:])
         if markers is None or not has_typed(chat, markers):
             return _Rows(chat, template, habits, self._settings).make()
         stand_ins, rows = StandIns(chat, markers), []
@@ -81,13 +81,6 @@ class Renderer:
             text, edges, typed = stand_ins.restore(row.text, row.edges)
             rows.append(RenderedChat(text, edges, typed, {**row.notes, "markers_in_text": len(typed)}))
         return rows
-
-
-def _render(
-    template: Template, variables: Mapping[str, Any], tools: Any, messages: list[Message], prompt: bool = False
-) -> Rendered:
-    given = {"documents": None, **variables, "messages": messages, "tools": tools, "add_generation_prompt": prompt}
-    return template.render(given)
 
 
 class _Text(NamedTuple):
@@ -109,8 +102,7 @@ class _Rows:
     def __init__(self, chat: Chat, template: Template, habits: Habits, settings: RenderSettings) -> None:
         self._chat, self._template, self._habits = chat, template, habits
         self._allowed, self._trains_all = settings.allow_dropped, settings.train_on == "all"
-        variables = {**settings.variables, **chat.variables}
-        self._render: Callable[..., Rendered] = functools.partial(_render, template, variables, chat.tools)
+        self._variables = {**settings.variables, **chat.variables} if chat.variables else settings.variables
         answers = [place for place, message in enumerate(chat.messages) if message["role"] == ASSISTANT]
         wanted = answers[-1:] if settings.train_on == "last" else answers
         if not self._trains_all and (chat.marked or chat.prompt_length):
@@ -121,9 +113,9 @@ class _Rows:
 
     def make(self) -> list[RenderedChat]:
         self._check_answers()
-        waiting, rows, characters = self._wanted, list[RenderedChat](), 0
-        text = self._text_of(self._chat.messages)
-        while end := self._earlier_end(text, waiting):
+        rows: list[RenderedChat] = []
+        waiting, text, characters = self._wanted, self._text_of(self._chat.messages), 0
+        while text.losses and (end := self._earlier_end(text, waiting)):
             if later := {place for place in waiting if place >= end}:
                 rows.append(self._row(text, later, counts_losses=not rows))
             if (characters := characters + len(text.text)) > MAX_CHARACTERS:
@@ -131,6 +123,10 @@ class _Rows:
                 raise BadChat("too many rows", reason, _ONE_ROW)
             waiting, text = waiting - later, self._text_of(self._chat.messages[:end])
         return [self._row(text, waiting, counts_losses=not rows), *reversed(rows)]
+
+    def _render(self, messages: list[Message], prompt: bool = False) -> Rendered:
+        tools = self._chat.tools
+        return self._template.render(self._variables, messages=messages, tools=tools, add_generation_prompt=prompt)
 
     def _check_answers(self) -> None:
         messages = self._chat.messages
@@ -184,19 +180,21 @@ class _Rows:
         except BadChat:  # what the template has dropped is the likelier cause
             self._require_allowed([*losses, *(lost_calls(messages, text, located, None) if located else ())], trained)
             raise
-        losses = [*lost_calls(messages, text, located, spans), *losses] if located else losses
-        self._require_allowed(losses, trained)
-        if located and losses:
-            trained = trained - _emptied(messages, located, losses)
+        if located:
+            losses = [*lost_calls(messages, text, located, spans), *losses]
+        notes: Mapping[str, int] = {}
+        if losses:
+            self._require_allowed(losses, trained)
+            trained = trained - _emptied(messages, located, losses) if located else trained
+            allowed = [loss.kind for loss in losses if counts_losses and loss.kind in self._allowed]
+            notes = collections.Counter(f"dropped_{kind}" for kind in allowed)
         if self._habits.ends_with_next_role and len(messages) - 1 in trained and spans:
             text += self._habits.stop_after(messages[-1])
             spans[-1] = spans[-1]._replace(end=len(text))
-        if located and not self._trains_all:
+        if located and not self._trains_all and (self._trains_some or len(trained) < len(self._wanted)):
             spans = spans_of(trained, messages, spans, located.anchors)
             for place in sorted(self._chat.marked.keys() & trained):
                 spans = in_part(place, messages[place], self._chat.marked[place], text, spans, located.anchors)
-        dropped = [f"dropped_{loss.kind}" for loss in losses if counts_losses and loss.kind in self._allowed]
-        notes = collections.Counter(dropped) if dropped else {}
         return RenderedChat(text, [edge for span in spans for edge in span[:2]], [], notes)
 
     def _turns(self, found: _Text) -> list[Span]:
@@ -217,12 +215,10 @@ class _Rows:
             if loss.kind not in _ONLY_AT_THE_END or loss.message in trained:
                 return False
             is_inline = "reasoning_content" not in self._chat.messages[loss.message]
-            return loss.message in self._wanted or (
-                loss.kind == "reasoning" and self._habits.writes_reasoning(is_inline)
-            )
+            is_written_when_last = loss.kind == "reasoning" and self._habits.writes_reasoning(is_inline)
+            return loss.message in self._wanted or is_written_when_last
 
-        if losses:
-            refuse_unless_allowed([loss for loss in losses if not is_harmless(loss)], self._allowed)
+        refuse_unless_allowed([loss for loss in losses if not is_harmless(loss)], self._allowed)
 
 
 def _emptied(messages: list[Message], located: Located, losses: list[Loss]) -> set[int]:

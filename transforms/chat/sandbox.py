@@ -1,8 +1,9 @@
 """Runs a template in jinja2's immutable sandbox, set up as `transformers` does, and with a limit on its work."""
 
 import datetime
+import functools
 import json
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
 
 import jinja2.compiler
@@ -23,11 +24,11 @@ MAX_CHARACTERS = 1 << 26
 OTHER_TEMPLATE = Advice.of("To use another template, give it with {}", Option("template"))
 
 _MAX_EXPONENT_BITS = 1 << 16
+_REMEMBERED_JSON, _REMEMBERED_CHARACTERS = 256, 1 << 16
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_ATTRIBUTES = frozenset(["first", "last", "index", "index0", "length", "previtem", "nextitem"])
 _STRING_METHODS = frozenset(["startswith", "endswith", "strip", "lstrip", "rstrip", "split", "lower", "upper"])
-_QUICK_CALLS = _STRING_METHODS | {"get", "items"}
-_BUILT_IN_METHOD = type("".strip)
+_SAFE_METHODS = dict.fromkeys(_STRING_METHODS, "str") | dict.fromkeys(["get", "items"], "dict")
 _BUFFERING = nodes.Macro, nodes.CallBlock, nodes.AssignBlock, nodes.FilterBlock, nodes.Block
 
 
@@ -79,21 +80,39 @@ class _GenerationTag(jinja2.ext.Extension):
 
 
 class _Compiler(jinja2.compiler.CodeGenerator):
+    """Writes what the sandbox always allows as plain Python, which triples a template's speed."""
+
     def visit_Getattr(self, node: nodes.Getattr, frame: Any) -> None:
-        """`message.role` is most of a template's work, so it is looked up without a call."""
         if node.attr in _DICT_ATTRIBUTES:
             super().visit_Getattr(node, frame)
             return
         name = repr(node.attr)
         self.write(f"(_owner[{name}] if type(_owner := ")
         self.visit(node.node, frame)
-        self.write(f") is dict and {name} in _owner else environment.getattr(_owner, {name}))")
+        self.write(f") is dict and {name} in _owner else ")
+        if node.attr in _LOOP_ATTRIBUTES:
+            self.write(f"_owner.{node.attr} if type(_owner) is LoopContext else ")
+        is_in_namespace = f"type(_owner) is environment.namespace_type and {name} in _owner.__dict__"
+        self.write(f"_owner.__dict__[{name}] if {is_in_namespace} else environment.getattr(_owner, {name}))")
+
+    def visit_Call(self, node: nodes.Call, frame: Any, forward_caller: bool = False) -> None:
+        method = node.node
+        has_more = forward_caller or node.kwargs or node.dyn_args or node.dyn_kwargs
+        if has_more or not isinstance(method, nodes.Getattr) or method.attr not in _SAFE_METHODS:
+            super().visit_Call(node, frame, forward_caller=forward_caller)
+            return
+        self.write(f"(_owner.{method.attr} if type(_owner := ")
+        self.visit(method.node, frame)
+        self.write(f") is {_SAFE_METHODS[method.attr]} else environment.method(context, _owner, {method.attr!r}))(")
+        for argument in node.args:
+            self.visit(argument, frame)
+            self.write(", ")
+        self.write(")")
 
 
-def _to_json(
-    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
-) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+@functools.lru_cache(maxsize=16)
+def _json_encoder(ensure_ascii: bool, indent: Any, separators: Any, sort_keys: bool) -> json.JSONEncoder:
+    return json.JSONEncoder(ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
 
 
 def _raise_exception(message: str) -> None:
@@ -101,44 +120,32 @@ def _raise_exception(message: str) -> None:
 
 
 class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    """The shortcuts in `getattr` and `call` are for cases that the sandbox always allows. They triple the speed."""
-
-    code_generator_class = _Compiler
+    code_generator_class, namespace_type = _Compiler, _Namespace
     intercepted_binops = frozenset(["*", "**"])
 
     def __init__(self, date: datetime.datetime) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
         self.filters.update(_looping=self._looping, _storing=self._storing, _writing=self._writing)
-        self.filters.update(tojson=_to_json, _tagging=self._tagging)
+        self.filters.update(tojson=self._to_json, _tagging=self._tagging)
         self.globals.update(raise_exception=_raise_exception, dict=_Dict(), namespace=_Namespace)
         self.globals["strftime_now"] = lambda format: date.strftime(format)
+        self._as_json: dict[tuple[int, Any], tuple[Any, str]] = {}
         self.start_over()
 
     def start_over(self) -> None:
         self.tagged: list[tuple[int, str]] = []
+        self._earlier_json, self._as_json = self._as_json, {}
         self.position, self._steps, self._written = 0, 0, 0
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        kind = type(obj)
-        if kind is dict:
-            if attribute not in _DICT_ATTRIBUTES:
-                return obj[attribute] if attribute in obj else jinja2.Undefined(None, obj, attribute)
-            if attribute in _QUICK_CALLS:
-                return getattr(obj, attribute)
-        elif kind is _Namespace:
-            if attribute in obj.__dict__:
-                return obj.__dict__[attribute]
-        elif (kind is str and attribute in _STRING_METHODS) or (
-            kind is jinja2.runtime.LoopContext and attribute in _LOOP_ATTRIBUTES
-        ):
-            return getattr(obj, attribute)
+        if type(obj) is dict and attribute not in _DICT_ATTRIBUTES:
+            return obj[attribute] if attribute in obj else jinja2.Undefined(None, obj, attribute)
         return super().getattr(obj, attribute)
 
+    def method(self, context: Any, obj: Any, name: str) -> Callable[..., Any]:
+        return functools.partial(self.call, context, self.getattr(obj, name))
+
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(function) is _BUILT_IN_METHOD and function.__name__ in _QUICK_CALLS:
-            kwargs.pop("_loop_vars", None)  # which jinja2 adds to every call in a loop
-            if not kwargs:
-                return function(*args)
         self._steps += 1
         for argument in args:
             self._storing(argument)
@@ -154,6 +161,22 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         if is_huge:
             raise _Runaway
         return super().call_binop(context, operator, left, right)
+
+    def _to_json(
+        self,
+        value: Any,
+        ensure_ascii: bool = False,
+        indent: Any = None,
+        separators: Any = None,
+        sort_keys: bool = False,
+    ) -> str:
+        """A chat is rendered at least twice with the same tools, so the last rendering's results are used again."""
+        encoder = _json_encoder(bool(ensure_ascii), indent, separators and tuple(separators), bool(sort_keys))
+        key = id(value), encoder  # the value is kept, so its id is not given to another
+        found = self._earlier_json.get(key) or (value, encoder.encode(value))
+        if len(self._as_json) < _REMEMBERED_JSON and len(found[1]) < _REMEMBERED_CHARACTERS:
+            self._as_json[key] = found
+        return found[1]
 
     def _tagging(self, text: str) -> str:
         self.tagged.append((self.position, text))
@@ -214,13 +237,15 @@ class Template:
         self.strings = {constant.value for constant in tree.find_all(nodes.Const) if type(constant.value) is str}
         _count_work(tree)
         self._compiled = self._sandbox.from_string(tree.set_environment(self._sandbox))  # type: ignore[arg-type]
-        self._globals = dict(self._sandbox.globals)
+        self._globals = dict(self._sandbox.globals, documents=None)
 
-    def render(self, variables: Mapping[str, Any]) -> Rendered:
+    def render(self, variables: Mapping[str, Any], /, **more: Any) -> Rendered:
         sandbox, blocks = self._sandbox, []
         sandbox.start_over()
         try:
-            context = jinja2.runtime.Context(sandbox, {**self._globals, **variables}, None, self._compiled.blocks)
+            context = jinja2.runtime.Context(
+                sandbox, {**self._globals, **variables, **more}, None, self._compiled.blocks
+            )
             for block in self._compiled.root_render_func(context):
                 blocks.append(block)
                 sandbox.position += len(block)

@@ -37,6 +37,7 @@ _ROLE_OF = {role: role for role in ROLES} | {
     "function": TOOL,
     "observation": TOOL,
 }
+_SPEAKERS = {speaker: role for speaker, role in _ROLE_OF.items() if speaker != _CALLER}
 _TEXT, _REASONING, _CALL = "text", "reasoning", "tool_call"
 _KIND_OF_PART = {
     **dict.fromkeys((_TEXT, "input_text", "output_text"), _TEXT),
@@ -56,13 +57,18 @@ def read_messages(field: str, items: list[Any], fields: Fields) -> list[Message]
     if not items:
         raise malformed(f"{field} is empty")
     return [
-        item if _is_plain(item) else _message(f"message {number} of {field}", item, fields)
-        for number, item in enumerate(items, 1)
+        _plain(item) or _message(f"message {number} of {field}", item, fields) for number, item in enumerate(items, 1)
     ]
 
 
-def _is_plain(item: Any) -> bool:
-    return type(item) is dict and len(item) == 2 and type(item.get("content")) is str and item.get("role") in ROLES
+def _plain(item: Any) -> Message | None:
+    """Reads the usual message, which has only a role and a text. Python compares our own strings faster than JSON's."""
+    if type(item) is not dict or len(item) != 2:
+        return None
+    role, content = (item["from"], item.get("value")) if "from" in item else (item.get("role"), item.get("content"))
+    if type(content) is str and type(role) is str and role in _SPEAKERS:
+        return {"role": _SPEAKERS[role], "content": content}
+    return None
 
 
 def with_reasoning(message: Message, reasoning: str) -> Message:

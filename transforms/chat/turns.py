@@ -9,6 +9,7 @@ own last anchor. Whatever does not fit this picture makes the chat a bad record.
 """
 
 import collections
+import functools
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -155,8 +156,7 @@ class Turns:
                 break
             end = stop.end()
         # DeepSeek R1 ends each call with a marker, and goes on without a header.
-        waiting = names[calls_in(names, text, start, end) :]
-        if waiting and is_alone:
+        if len(names) > 1 and is_alone and (waiting := names[calls_in(names, text, start, end) :]):
             last = max((stop.end() for stop in self._habits.stop.finditer(text, end, limit)), default=end)
             return last if calls_in(waiting, text, end, last) == len(waiting) else end
         return end
@@ -176,10 +176,15 @@ class Turns:
                 raise uncertain(f"message {message + 1} is not where its role belongs")
 
 
+@functools.lru_cache(maxsize=4096)
+def _as_a_word(name: str) -> re.Pattern[str]:
+    return re.compile(f"{re.escape(name)}(?<![A-Za-z0-9].{{{len(name)}}})(?![A-Za-z0-9])", re.DOTALL)
+
+
 def calls_in(names: list[str], text: str, start: int, end: int) -> int:
     """How many of the names, from the first on, stand in that order between the two places."""
     for count, name in enumerate(names):
-        if not (found := re.compile(f"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])").search(text, start, end)):
+        if not (found := _as_a_word(name).search(text, start, end)):
             return count
         start = found.end()
     return len(names)
