@@ -49,7 +49,7 @@ def sharegpt(*turns):
         {"instruction": ASKED, "output": ANSWER, "system": RULES, "prompt": f"### Task:\n{ASKED}\n### Answer:"},
         {"prompt": "Add up:", "input": "1, 2", "completion": ANSWER, "system": RULES},
         {"input": ASKED, "output": ANSWER, "system": RULES},
-        {"conversation": ONE_TURN, "system_prompt": RULES},
+        {"conversation": ONE_TURN, "system_prompt": RULES, "reasoning": "off"},
         {"messages": ONE_TURN, "problem": "Another wording", "solution": "4", "chosen": ONE_TURN, "input": ASKED},
         {"messages": [message | {"content": [part("text", message["content"])]} for message in ONE_TURN]},
         {"messages": [ONE_TURN[0] | {"role": "developer"}, ONE_TURN[1], ONE_TURN[2] | {"role": "model"}]},

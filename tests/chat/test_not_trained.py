@@ -101,7 +101,7 @@ def test_only_the_marked_text_is_trained(every_marker, name, marked, pieces, tra
 
 
 def test_text_that_no_detail_covers_is_not_trained(smol):
-    marked = answer(text="One two three", train_detail=[{"begin_offset": 4, "end_offset": 6, "train": True}])
+    marked = answer(text="One two three", train_detail=[{"begin_offset": 4.0, "end_offset": 6, "train": True}])
     assert encode_one(smol, chat(user(), marked)).trained == [" two"]
     beyond = marked | {"train_detail": [{"begin_offset": 4, "end_offset": 60, "train": True}]}
     assert "an end_offset from 0 to 13" in encode(smol, [chat(user(), beyond)])[0].problem

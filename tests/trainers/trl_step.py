@@ -29,7 +29,7 @@ def by_hand(model, tokenizer):
 def main():
     model, tokenizer = (
         AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32"),
-        AutoTokenizer.from_pretrained(MODEL),
+        AutoTokenizer.from_pretrained(sys.argv[1] if sys.argv[1:] else MODEL),
     )
     expected = by_hand(model, tokenizer)
     one_step = {"max_steps": 1, "per_device_train_batch_size": len(CHATS), "logging_steps": 1, "save_strategy": "no"}
@@ -41,7 +41,8 @@ def main():
     trainer.train()
     found = {name: trainer.state.log_history[0][name] for name in expected}
     has_learned = not torch.equal(before, model.model.norm.weight)
-    print(json.dumps({"by_hand": expected, "trainer": found, "rows": len(rows), "has_learned": has_learned}))
+    result = {"by_hand": expected, "trainer": found, "rows": len(rows), "has_learned": has_learned}
+    print(json.dumps(result | {"eos": trainer.processing_class.eos_token}))
 
 
 if __name__ == "__main__":

@@ -24,8 +24,9 @@ from .messages import (
     text_of,
     wrong_kind,
 )
-from .stored_messages import TRAINING, read_messages, with_reasoning
+from .stored_messages import read_messages, with_reasoning
 from .tool_calls import read_tools, with_calls_from_tags, without_padding
+from .train_marks import TRAINING
 
 #: Without the fields that are null.
 Record = Mapping[str, Any]
@@ -35,6 +36,8 @@ RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt")
 
 _WORD = re.compile(r"\w+|\S")
 _LONG = 8  # characters, from which a text is not inside a word by chance. Some scripts have no spaces
+#: Some sets have a field that says only whether the chat has reasoning, or how much.
+_REASONING_SWITCHES = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high")
 _VERDICTS = dict.fromkeys(("true", "1", "1.0", "desirable"), True) | dict.fromkeys(
     ("false", "0", "0.0", "undesirable"), False
 )
@@ -176,11 +179,10 @@ def _with_reasoning(name: str, reasoning: Any, last: Message) -> Message:
 
 def _is_among(text: str, texts: Sequence[str]) -> bool:
     """Whether one of the texts has its words, however they are spaced."""
-    words = " ".join(_WORD.findall(text))
-    return not text.strip() or any(
-        f" {words} " in f" {' '.join(_WORD.findall(other))} " or (len(words) > _LONG and text.strip() in other)
-        for other in texts
-    )
+    if len(text := text.strip()) > _LONG and any(text in other for other in texts):
+        return True
+    words = f" {' '.join(_WORD.findall(text))} "
+    return not text or any(words in f" {' '.join(_WORD.findall(other))} " for other in texts)
 
 
 def _lacking_system_prompt(record: Record, names: Sequence[str], messages: list[Message]) -> str | None:
@@ -215,6 +217,8 @@ def _require_nothing_left(
             raise preference(name)
     for name in filter(record.get, names):
         said, is_reasoning = _said_in(record[name], fields), bool(REASONING.fullmatch(folded(name)))
+        if is_reasoning and str(record[name]).lower() in _REASONING_SWITCHES:
+            continue
         texts = list(map(text_of, messages if is_reasoning else messages[:-1]))
         texts += [message.get("reasoning_content", "") for message in messages if is_reasoning]
         # A second prompt is often the first with a frame around it.

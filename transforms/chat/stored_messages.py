@@ -23,10 +23,7 @@ from .messages import (
     wrong_kind,
 )
 from .tool_calls import read_calling, read_calls
-from .train_marks import take_details, take_mark, training_of
-
-#: The key under which a message has its Training, if not all of it is trained.
-TRAINING = "training"
+from .train_marks import DETAILS, TRAINING, take_mark, training_of
 
 _CALLER = "function_call"
 _ROLE_OF = {role: role for role in ROLES} | {
@@ -86,7 +83,7 @@ def _message(what: str, item: Any, fields: Fields) -> Message:
     message = _with_role_and_content(what, message, fields)
     if len(message) == 2 and type(message.get("content")) is str:
         return message
-    details, is_trained, parts = take_details(message), take_mark(what, message), None
+    details, is_trained, parts = message.pop(DETAILS, None), take_mark(what, message), None
     for key in filter(message.get, message):
         if MEDIA.fullmatch(folded(key)):
             raise BadChat("not text", f"{what} has {quoted(key)}, and only text can be tokenized", ignoring(key))
@@ -107,9 +104,9 @@ def _message(what: str, item: Any, fields: Fields) -> Message:
         if "tool_calls" in message:
             raise malformed(f"{what} has tool calls, and is the {message['role']}'s")
     elif training := training_of(what, message, is_trained, details, parts):
-        message |= (
-            {TRAINING: training, "content": text_of(message)} if any(training.switches[1:]) else {TRAINING: training}
-        )
+        message[TRAINING] = training
+        if len(training.switches) > 1:  # whose places are in one string
+            message["content"] = text_of(message)
     return message
 
 

@@ -7,8 +7,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import listed
-from .messages import ASSISTANT, END_THINK, THINK, BadChat, Message, function_of, malformed, parsed, string, text_of
-from .train_marks import take_mark
+from .messages import (
+    ASSISTANT,
+    END_THINK,
+    NOT_TRAINED,
+    THINK,
+    BadChat,
+    Message,
+    function_of,
+    malformed,
+    parsed,
+    string,
+    text_of,
+)
+from .train_marks import TRAINING, take_mark
 
 Call = dict[str, Any]
 
@@ -85,7 +97,8 @@ def with_calls_from_tags(messages: list[Message]) -> list[Message]:
         return messages
     messages = list(messages)
     for place in tagged:
-        if "tool_calls" not in (message := messages[place]) and (found := _in_tags(text_of(message))):
+        is_text = "tool_calls" not in (message := messages[place]) and message.get(TRAINING) in (None, NOT_TRAINED)
+        if is_text and (found := _in_tags(text_of(message))):
             with contextlib.suppress(BadChat):  # then it is only text in such tags
                 calls = read_calls("", found[1], wraps=True)
                 messages[place] = message | {"content": found[0].rstrip(), "tool_calls": calls}

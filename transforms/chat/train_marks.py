@@ -11,7 +11,9 @@ from .messages import NOT_TRAINED, BadChat, Message, Training, ignoring, malform
 
 #: By each key as `folded` gives it, the value that means "not trained".
 _OFF = dict.fromkeys(("weight", "lossweight", "lossscale", "loss", "train", "training"), 0) | {"masked": 1}
-_DETAILS = "train_detail"
+DETAILS = "train_detail"
+#: The key under which a message that is being read has its Training, if not all of it is trained.
+TRAINING = "training"
 _ABOUT_TRAINING = re.compile(r"(?<![a-z])(un|no[nt]?)?(loss|weight|mask|train)")
 
 
@@ -36,10 +38,6 @@ def take_mark(what: str, stored: dict[str, Any]) -> bool:
     return is_trained
 
 
-def take_details(message: Message) -> Any:
-    return message.pop(_DETAILS, None)
-
-
 def training_of(what: str, message: Message, is_trained: bool, details: Any, parts: Training | None) -> Training | None:
     """Joins what an answer, its `train_detail` and its parts say. None if all of it is trained."""
     if not is_trained:
@@ -47,7 +45,7 @@ def training_of(what: str, message: Message, is_trained: bool, details: Any, par
     if not details and not parts:
         return None
     (switches, reasoning, calls), text = parts or Training(), text_of(message)
-    trained = _marked_by(f"{_DETAILS} of {what}", details, len(text)) if details else bytearray([1]) * len(text)
+    trained = _marked_by(f"{DETAILS} of {what}", details, len(text)) if details else bytearray([1]) * len(text)
     for (start, is_on), (end, _) in itertools.pairwise([*switches, (len(text), True)]):
         if not is_on:
             trained[start:end] = bytes(end - start)
@@ -66,11 +64,12 @@ def _marked_by(what: str, details: Any, length: int) -> bytearray:
     """Gives a 1 for each character that is trained. As in Axolotl, a stretch includes its `end_offset`."""
     stretches, trained = [], bytearray(length)
     for stored in parsed(what, details, list):
-        detail = dict(parsed(f"an item of {what}", stored, dict))
-        start, end = detail.get("begin_offset"), detail.get("end_offset")
-        if type(start) is not int or type(end) is not int or not 0 <= start <= end <= length or "train" not in detail:
+        detail: Any = dict(parsed(f"an item of {what}", stored, dict))
+        start, end = (detail.get(key) for key in ("begin_offset", "end_offset"))
+        are_whole = all(type(offset) in (int, float) and offset % 1 == 0 for offset in (start, end))
+        if not (are_whole and 0 <= start <= end <= length and detail.get("train") is not None):
             raise malformed(f"each item of {what} needs train, and a begin_offset and an end_offset from 0 to {length}")
-        stretches.append((take_mark(f"an item of {what}", detail), start, min(end + 1, length)))
+        stretches.append((take_mark(f"an item of {what}", detail), int(start), min(int(end) + 1, length)))
     for is_trained, start, end in sorted(stretches, reverse=True):  # where two overlap, the text is not trained
         trained[start:end] = bytes([is_trained]) * (end - start)
     return trained

@@ -16,6 +16,10 @@ class Problem(NamedTuple):
         kind, reason, advice = stored
         return cls(kind, reason, Advice.from_json(advice) if advice else None)
 
+    @property
+    def sentence(self) -> str:
+        return self.reason if self.reason.endswith('"?') else f"{self.reason}."
+
     def in_column(self, name: str) -> "Problem":
         return self._within(f"column {quoted(name)}")
 
@@ -27,7 +31,7 @@ class Problem(NamedTuple):
 
     def __str__(self) -> str:
         """As a file of rejects has it."""
-        return f"{self.reason}. {self.advice.worded()}" if self.advice else self.reason
+        return f"{self.sentence} {self.advice.worded()}" if self.advice else self.reason
 
 
 #: The problem of each bad row, by its number.

@@ -41,7 +41,7 @@ class Reject(NamedTuple):
 
     def as_error(self, tally: FileTally, advice: Advice | None = SET_ASIDE) -> DataError:
         every = list(filter(None, [self.problem.advice, advice]))
-        return DataError(f"{self.problem.reason}.", place=tally.place_of(self.position), advice=every)
+        return DataError(self.problem.sentence, place=tally.place_of(self.position), advice=every)
 
 
 def as_content(value: Any) -> Any:
