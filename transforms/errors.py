@@ -31,6 +31,11 @@ class Option(NamedTuple):
     value: str | bool | None = None
 
     @property
+    def outside_flags(self) -> "Option":
+        """The flag `--split-by` stands for a key of the option `split`."""
+        return self._replace(name="by") if self.name == "split_by" else self
+
+    @property
     def setting(self) -> Any:
         """The value as Python and YAML take it. A flag writes a mapping as `key=value`, and a list with commas."""
         if self.name == "fields" and isinstance(self.value, str) and "=" in self.value:
@@ -43,6 +48,7 @@ Spelling = Callable[[Option], str | None]
 
 
 def in_python(option: Option) -> str:
+    option = option.outside_flags
     if option.value is None:
         return f"{option.name}="
     if isinstance(value := option.setting, dict | list):

@@ -18,7 +18,9 @@ _SHOWN_FIELDS = 12
 def rejects(path: str, examples: int) -> None:
     dataset = FinishedDataset(path)
     folder, manifest = dataset.folder, dataset.manifest
-    print_result(f"{counted(manifest.counts.rejected, 'reject')} of {counted(manifest.counts.read, 'record')} read.")
+    counts = manifest.counts
+    added = f" and {counted(counts.added, 'row')} added" if counts.added else ""
+    print_result(f"{counted(counts.rejected, 'reject')} of {counted(counts.read, 'record')} read{added}.")
     if manifest.rejects:
         _print_groups(dataset.rejects(), examples)
         print_result(f"Each is in {folder}/rejects/, with its original content.")

@@ -18,7 +18,7 @@ from .nodes import FLATTEN
 _Entry = dict[str, Any]
 _IDS = "input_ids"
 _TARS = "webdataset"
-_CHAT_TEXT = "chat_text"
+_CHAT_TEXT = "_chat_text"
 
 
 def _without_unset(options: dict[str, Any]) -> dict[str, Any]:
@@ -90,8 +90,6 @@ class TokenizeFlags:
             self._check_chat_flags_apply(self.chat, inputs)
             routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
             write = self._write(None, overwrite, any(it.gives_ids for it in inputs))
-            if self.keep:
-                write["config"]["columns"] = list(dict.fromkeys([_IDS, "loss_mask", *self.keep]))
             return {"pipeline": _joined(routes, [*self._length_filter(), write])}
         readers = [it.step for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
@@ -191,6 +189,8 @@ class TokenizeFlags:
             columns = list(dict.fromkeys(filter(None, [ids if given.gives_ids else None, *others])))
         elif not given.gives_ids and _TARS not in self.formats:  # as from any other input
             columns = list(dict.fromkeys(filter(None, [own_text, split_by, *self.keep])))
+        elif self.keep and not any(manifest.chats for manifest in self._datasets):
+            columns = list(dict.fromkeys(filter(None, [own_text, ids, split_by, *self.keep])))
         new_names = {ids: _IDS if given.gives_ids else ids, own_text or text: text}
         rename = {old: new for old, new in new_names.items() if old != new}
         return _entry("ReadDataset", path=given.paths[0], columns=columns, rename=rename or None)
@@ -201,7 +201,7 @@ class TokenizeFlags:
         if given and given.dataset and not given.dataset.text_column:
             raise ConfigError(
                 f"--decontaminate needs text, and {given.paths[0]} holds only ids for some or all of its documents. "
-                "Decontaminate when you tokenize, or keep the text with --format parquet."
+                f"Decontaminate when you tokenize{'' if self.chat else ', or keep the text with --format parquet'}."
             )
         path, column = _one_or_list(self.decontaminate), text if text != "text" else None
         return [_entry("Decontaminate", path=path, column=column, on_error=self._on_error)]
@@ -280,6 +280,7 @@ class TokenizeFlags:
         return None if self.pack is None else _without_unset({"length": self.pack, "method": self.pack_method})
 
     def _write(self, compared_column: str | None, overwrite: bool, reads_ids: bool) -> _Entry:
+        has_chats = self.chat or any(manifest.chats for manifest in self._datasets)
         fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
         weights = _numbers("--mix", self.weights, "source=weight, such as web=0.7")
         mix = {"weights": weights, "tokens": self.mix_tokens, "max_repeats": self.max_repeats}
@@ -287,6 +288,7 @@ class TokenizeFlags:
             "WriteDataset",
             path=self.output,
             format=self._formats,
+            columns=list(dict.fromkeys([_IDS, "loss_mask", *self.keep])) if self.keep and has_chats else None,
             shard_tokens=self.shard_tokens,
             even_shards=False if self.uneven_shards else None,
             dedup=_without_unset({"by": compared_column}) if self.dedup else None,

@@ -9,6 +9,7 @@ from transforms.errors import Option
 
 
 def in_yaml(option: Option) -> str:
+    option = option.outside_flags
     if option.value is None:
         return f"the option {option.name}"
     if isinstance(option.setting, dict | list):

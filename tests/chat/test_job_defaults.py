@@ -11,7 +11,7 @@ import pytest
 from tests.support.corpora import jsonl, write
 from tests.support.pipelines import fails, manifest_of, rejects_of, run
 from tests.support.vocabularies import hub_folder
-from transforms import ChatEncode, MapBatches, ReadJsonl, ToRows, WriteDataset, open_dataset
+from transforms import ChatEncode, MapBatches, ReadDataset, ReadJsonl, ToRows, WriteDataset, open_dataset
 
 from .cases import THOUGHT, answer, call, chat, result, system, user, with_tools
 from .conftest import SMOL, TEMPLATES
@@ -50,7 +50,7 @@ def test_plan_counts_the_long_chats_that_the_user_has_provided_for(tokenize):
 
 
 def test_long_chats_in_a_dataset_and_among_elements(tokenize, cli, tmp_path):
-    tokenize([SHORT, LONG])
+    tokenize([SHORT, LONG], "--max-length", 4096, "--too-long", "reject")
     assert "--too-long reject" in cli(
         "tokenize", "out", "--format", "trl", "--pack", 256, "--output", "packed", status=1
     )
@@ -124,10 +124,49 @@ def test_a_column_may_decide_instead_and_the_question_stands_in_for_it(tokenize,
         splits_by_question(tmp_path / "by-id")
 
 
-def test_elements_that_have_lost_their_question_cannot_be_split(tmp_path):
+def test_chats_that_have_lost_their_question_are_not_split_by_default(tokenize, cli, tmp_path):
     ids_alone = beam.Map(lambda row: {name: row[name] for name in ("input_ids", "loss_mask")})
-    with fails('Splitting chats by their question: No row has the column "question_hash"'):
-        run(same_questions(), ChatEncode(SMOL), ids_alone, WriteDataset(tmp_path, "trl", split=VAL))
+    with fails('Chats are split by their "question_hash", and some have lost it'):
+        run(same_questions(), ChatEncode(SMOL), ids_alone, WriteDataset("a", "trl", split=VAL))
+    run(same_questions(), ChatEncode(SMOL), ids_alone, WriteDataset("lost", "trl"))
+    splitting = ["tokenize", "lost", "--chat", "--split", "val=0.3", "--output", "b"]
+    assert "does not record its chats' first questions" in cli(*splitting, status=2)
+    cli(*splitting, "--split-by", "input_ids")
+
+
+def test_a_dataset_s_rows_have_their_question_as_elements(tokenize, tmp_path):
+    tokenize(same_questions())
+    run(ReadDataset("out"), ToRows(), beam.Map(dict), WriteDataset("again", "parquet", split=VAL))
+    assert len(splits_by_question(tmp_path / "again")) == 30
+    assert manifest_of(tmp_path / "again")["columns"] == ["input_ids", "loss_mask"]
+
+
+def test_one_common_question_may_not_bloat_a_split(tokenize):
+    records = [chat(user(text="Hello" if n % 5 else f"Question {n}"), answer(n)) for n in range(500)]
+    error = tokenize(records, "--split", "val=0.1", status=1)
+    assert "val would have far more than its fraction" in error and "--split-by input_ids" in error
+    tokenize(records, "--split", "val=0.1", "--split-by", "input_ids", "--overwrite")
+    assert 30 < len(open_dataset("out", "val")) < 70
+
+
+def test_the_rows_of_a_long_chat_share_its_record(tokenize, cli, tmp_path):
+    turns = [message for n in range(12) for message in (user(n), answer(n, **THOUGHT))]
+    records = [chat(*turns) | {"note": "a" * 5000}, SHORT]
+    flags = ["--template", QWEN, "--pack", 128, "--too-long", "reject"]
+    assert "too long: 1 chat\n" in tokenize(records, *flags, command="plan")
+    tokenize(records, *flags)
+    contents = [reject["content"] for reject in rejects_of(tmp_path / "out")]
+    assert contents[0]["note"] == "a" * 5000 and contents[1:] == [None] * (len(contents) - 1) != []
+    assert "of 2 records read and 11 rows added" in cli("rejects", "out")
+    failing = [records[0], chat(user(), answer(text=""))]
+    limit = ["--template", QWEN, "--on-error", "reject", "--max-reject-rate", 0.2]
+    assert "1 of 2 records were rejected" in tokenize(failing, *limit, output="b", status=1)
+
+
+def test_a_large_record_is_not_copied_for_each_of_its_rows(tokenize):
+    turns = [message for n in range(70) for message in (user(n), answer(n, **THOUGHT))]
+    summary = tokenize([chat(*turns) | {"scan": "a" * (32 << 20)}], "--template", QWEN, "--max-tokens", 1000)
+    assert "read 1 + added 69 = written " in summary
 
 
 def test_files_keep_their_splits(tokenize, tmp_path):
@@ -149,11 +188,12 @@ def test_decontamination_reads_every_message(tokenize, cli, tmp_path):
         chat(user(), answer(reasoning=item)),
         with_tools(user(), calling),
         with_tools(user(), call(1), result(1) | {"content": {"found": [item]}}, answer()),
+        with_tools(user(), call(1), result(1) | {"content": json.dumps([item.replace(" ", "\n")])}, answer()),
     ]
     summary = tokenize(records, "--template", QWEN, "--decontaminate", "eval.jsonl", "--format", "jsonl")
-    assert "read 6 + added 1 = written 1 + filtered 6 + rejected 0" in summary
+    assert "read 7 + added 1 = written 1 + filtered 7 + rejected 0" in summary
     listed = [json.loads(line) for line in cli("show", "out", "--contaminated", "--json").splitlines() if "{" in line]
-    assert [record["position"] for record in listed] == [2, 3, 3, 4, 5, 6]
+    assert [record["position"] for record in listed] == [2, 3, 3, 4, 5, 6, 7]
     assert manifest_of(tmp_path / "out")["columns"] == ["input_ids", "loss_mask"]
 
 
@@ -164,9 +204,11 @@ def test_shards_hold_only_the_columns_that_are_asked_for(tokenize, cli, tmp_path
     )
     assert 'and not "email", "id", "messages"' in tokenize(records, *formats)
     tokenize(records, *formats, "--keep", "id", output="kept")
-    cli("tokenize", "kept", "--format", "parquet", "--output", "again")
+    tokenize(records, *formats, "--keep", "id", "--keep", "email", output="both")
+    cli("tokenize", "both", "--format", "parquet", "--keep", "id", "--output", "again")
+    cli("tokenize", "both", "--format", "parquet", "--output", "bare")
     run(ReadJsonl("a.jsonl"), ChatEncode(SMOL), WriteDataset("python", "parquet"))
-    for name, kept in {"out": [], "kept": ["id"], "again": ["id"], "python": []}.items():
+    for name, kept in {"out": [], "kept": ["id"], "again": ["id"], "bare": [], "python": []}.items():
         assert pq.read_schema(next((tmp_path / name).glob("*.parquet"))).names == ["input_ids", "loss_mask", *kept]
         files = [path for path in (tmp_path / name).rglob("*") if path.is_file()]
         assert not any(b"someone@" in path.read_bytes() or b"THEIRS" in path.read_bytes() for path in files)

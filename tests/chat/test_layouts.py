@@ -46,7 +46,12 @@ def sharegpt(*turns):
         {"instruction": ASKED, "context": "1, 2", "response": ANSWER, "system": RULES, "systemPrompt": RULES},
         {"question": ASKED, "response": ANSWER, "system_prompt": RULES, "id": 7, "label": 3, "images": []},
         {"question": ASKED, "answer": ANSWER, "system": RULES, "output": None},
-        {"instruction": ASKED, "output": ANSWER, "system": RULES, "prompt": f"### Task:\n{ASKED}\n### Answer:"},
+        {
+            "instruction": ASKED,
+            "output": ANSWER,
+            "system": RULES,
+            "prompt": f"### Task:\n{ASKED}\n### Answer: {ANSWER}",
+        },
         {"prompt": "Add up:", "input": "1, 2", "completion": ANSWER, "system": RULES},
         {"input": ASKED, "output": ANSWER, "system": RULES},
         {"conversation": ONE_TURN, "system_prompt": RULES, "reasoning": "off"},
@@ -176,6 +181,16 @@ MALFORMED = {
     "has tool calls, and is the user's": chat(call(1) | user(), answer()),
     "tools and functions give different tools": with_tools(user(), answer()) | {"functions": [{"name": "now"}]},
     "it has question with response and also question with answer": {"question": "A", "response": "B", "answer": "C"},
+    "prompt has messages as Python prints them": {"prompt": str(ONE_TURN[:2]), "completion": str(ONE_TURN[2:])},
+    'its messages end without an answer, and it has "response"': chat(*TWO_TURNS[:4]) | {"response": "7"},
+    'the field "prompt" seems': {"instruction": "Sum up", "prompt": "Sum up: A tale.", "output": "No."},
+    'the field "instruction" seems': chat(*ONE_TURN) | {"instruction": "Translate."},
+    'has "toolCalls", which templates': chat(user(), answer(toolCalls=[{"name": "now"}])),
+    'has "channel", which templates': chat(user(), answer(channel="analysis")),
+    'a part of the type "tool_use", which is none of': chat(user(), answer() | {"content": [{"type": "tool_use"}]}),
+    "the text of a part of message 2 of messages is a list": chat(
+        user(), answer() | {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": None}]}]}
+    ),
     "context is a list, not a string": {"question": "A", "context": ["B"], "answer": "C"},
     "the call in message 1 of conversations is a string": {"conversations": sharegpt(("function_call", "now()"))},
     "the weight of message 2 of messages is not 0 or 1": chat(user(), answer(weight=0.5)),
@@ -250,11 +265,12 @@ IN_TAGS = f"<tool_call>\n{CALL}\n</tool_call>"
         ({"role": "assistant", "tool_calls": [{"type": "function", "function": AS_TEXT}]}, {"role": "ipython"}),
         ({"role": "assistant", "content": [part("tool_call", CALL)]}, {"role": "tool"}),
         ({"role": "assistant", "content": IN_TAGS}, {"role": "tool"}),
+        (call(1, content=IN_TAGS), {"role": "tool"}),
         ({"from": "function_call", "value": IN_TAGS}, {"role": "observation"}),
         ({"from": "function_call", "value": f"<tool_call>[{CALL}]</tool_call>\n"}, {"role": "observation"}),
         ({"from": "function_call", "value": CALL.replace("arguments", "parameters")}, {"role": "observation"}),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_call_in_every_layout(every_marker, name, calling, answering):
     template = TEMPLATES / f"{name}.jinja"
@@ -287,3 +303,60 @@ def test_tags_stay_text_if_the_chat_asks_for_them_or_has_no_tools(every_marker):
     ]
     for found in encode(every_marker, records, template=TEMPLATES / "llama3_1.jinja"):
         assert found.trained == [f"{IN_TAGS}<|eot_id|>"]
+
+
+def test_fields_beside_a_nested_chat_still_count(smol):
+    expected, nested = encode_one(smol, chat(*ONE_TURN)), {"input": {"messages": ONE_TURN[1:]}, "system": RULES}
+    found, filtered = encode(smol, [nested, nested | {"kto_tag": False}], column="input/messages")
+    assert (found[:3], filtered.problem) == (expected[:3], "filtered: marked as undesirable")
+    record = {"messages": ONE_TURN[1:], "meta": {"rules": RULES}}
+    assert encode_one(smol, record, fields={"system": "meta/rules"}).ids == expected.ids
+
+
+def test_a_named_field_displaces_no_other(smol):
+    record = {"question": "Which?", "context": "A tale.", "options": "A or B", "answer": "A"}
+    assert 'fields={"input": "options"}' in encode(smol, [record])[0].problem
+    assert "Which?\nA or B\nA tale." in encode_one(smol, record, fields={"input": "options"}).text
+    assert 'the field "context" seems' in encode(smol, [record], fields={"context": "options"})[0].problem
+
+
+@pytest.mark.parametrize(
+    ("record", "question"),
+    [
+        ({"prompt": "Is it positive or negative?", "input": "positive"}, "Is it positive or negative?\npositive"),
+        ({"prompt": "Sum up: A tale.", "context": "A tale."}, "Sum up: A tale."),
+        ({"prompt": json.dumps([user(text="Why?")])}, "Why?"),
+    ],
+    ids=range(3),
+)
+def test_the_question_has_its_input_once(smol, record, question):
+    assert f"user\n{question}<|im_end|>" in encode_one(smol, record | {"completion": "No."}).text
+
+
+@pytest.mark.parametrize("ending", [ANSWER, ONE_TURN[2:], ONE_TURN])
+def test_a_column_follows_the_prompt_if_the_messages_have_their_answer(smol, ending):
+    record = {"messages": TWO_TURNS, "prompt": ASKED, "chosen": ending, "system": RULES}
+    assert encode_one(smol, record, column="chosen").ids == encode_one(smol, chat(*ONE_TURN)).ids
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"content": "<think>\nHm.\n</think>\n\nYes", "reasoning_content": ""},
+        {"content": "<think>\nHm.\n</think>\n\nYes", "thinking": "Hm."},
+        {"content": "<think></think>Yes", "reasoning": "Hm."},
+        {"content": "Yes", "reasoning_content": "<think>Hm.</think>", "tool_calls": "[]", "images": "[]"},
+        {
+            "content": [
+                {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]},
+                {"type": "text", "content": "Yes"},
+            ]
+        },
+    ],
+    ids=range(5),
+)
+@pytest.mark.parametrize("name", ["qwen3", "gptoss"])
+def test_reasoning_is_written_once_and_in_the_template_s_own_way(every_marker, name, stored):
+    records = [chat(user(), {"role": "assistant"} | stored), chat(user(), answer(text="Yes", reasoning_content="Hm."))]
+    found, expected = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja")
+    assert found[:3] == expected[:3] and expected.trained[0].count("Hm.") == 1

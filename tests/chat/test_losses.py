@@ -42,7 +42,7 @@ def calling(arguments, name="get_weather"):
 )
 def test_a_loss_makes_a_bad_record_unless_it_is_allowed(every_marker, name, record, dropped):
     (bad,) = encode(every_marker, [record], **stock(name))
-    assert bad.problem.startswith("the template leaves out the ")
+    assert bad.problem.startswith("the template leaves out ")
     assert f"with template=, or train on the rest with allow_dropped={json.dumps(list(dropped))}" in bad.problem
     (found,), notes = encode_with_notes(every_marker, [record], allow_dropped=list(dropped), **stock(name))
     assert (found.problem, notes) == (None, {f"dropped_{kind}": count for kind, count in dropped.items()})
@@ -193,3 +193,33 @@ def test_a_template_without_any_marker_ends_with_the_eos(smol, tmp_path):
     source += "{{ 'assistant:' if add_generation_prompt }}"
     found = encode_one(smol, chat(user(), answer(text="Yes")), template=write(tmp_path / "a.jinja", source))
     assert found.trained == [" Yes\n\n<|im_end|>"]
+
+
+def test_a_tool_s_arguments_are_part_of_its_definition(every_marker):
+    listing = {"name": "get_weather", "description": "Tells.", "parameters": {"town": {"type": "str"}}}
+    records = [
+        with_tools(user(text="Which town?"), call(1)) | {"tools": [tool]} for tool in (listing, TOOLS[0]["function"])
+    ]
+    lost, bare = encode(every_marker, records, **stock("gptoss"))
+    assert "leaves out all or part of the tools' definitions" in lost.problem
+    assert bare.ids == encode_one(every_marker, records[1] | {"tools": TOOLS}, **stock("gptoss")).ids
+    assert '"parameters": {"town": {"type": "str"}}' in encode_one(every_marker, records[0], **stock("qwen3")).text
+
+
+def test_results_follow_the_order_of_their_calls_where_no_id_pairs_them(every_marker):
+    records = [with_tools(user(), call(1, 2), *map(result, order), answer()) for order in ([2, 1], [1, 2])]
+    found, expected = encode(every_marker, records, **stock("qwen3"))
+    assert found[:3] == expected[:3]
+
+
+def test_a_result_whose_objects_have_a_type_is_still_json(every_marker):
+    content = [{"type": "text", "text": "Hi", "sender": "a"}, {"type": "video", "title": "Cats"}]
+    for items in (content[:1], content[1:]):
+        record = with_tools(user(), call(1), result(1) | {"content": items}, answer())
+        assert json.dumps(items) in encode_one(every_marker, record, **stock("qwen3")).text
+
+
+def test_an_answer_that_quotes_the_tag_of_reasoning_is_not_cut_at_it(every_marker):
+    records = [chat(user(), answer(text=text)) for text in ("Split at `</think>` first.", "It ends with </think>")]
+    assert "message 2 quotes </think>" in encode(every_marker, records, **stock("qwen3"))[0].problem
+    assert [found.problem for found in encode(every_marker, records, **stock("gemma3"))] == [None, None]

@@ -28,6 +28,7 @@ def retried(**mark):
         ("training", False, True),
         ("masked", True, False),
         ("Weight", 0, 1),
+        ("label", False, "helpful"),
     ],
 )
 def test_a_marked_message_is_not_trained(smol, key, off, on):
@@ -121,7 +122,9 @@ def test_reasoning_and_calls_have_marks_of_their_own(every_marker):
 
 
 @pytest.mark.parametrize(
-    "mark", [{"label": False}, {"label": "False"}, {"kto_tag": False}, {"kto_tag": 0}, {"weight": 0}], ids=json.dumps
+    "mark",
+    [{"label": False}, {"label": "False"}, {"kto_tag": False}, {"kto_tag": 0}, {"weight": 0}, {"chosen": False}],
+    ids=json.dumps,
 )
 def test_an_undesirable_record_is_filtered(smol, mark):
     pair = {"prompt": "Weather?", "completion": "Go away."}
@@ -186,8 +189,10 @@ def test_a_chat_about_a_picture_or_a_sound_is_bad(every_marker, record):
         answer(text="<think>Hm.</think>"),
         answer(text="", reasoning="Hm."),
         in_parts(),
+        answer(text="<think>Cut o"),
+        answer(text="", tool_calls="[]"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_an_empty_answer_is_bad_unless_it_is_not_trained(every_marker, empty):
     records = [chat(system(), user(1), it, user(2), answer(2)) for it in (empty, empty | {"weight": 0})]

@@ -57,9 +57,11 @@ def shows_parts(text, record):
 
 
 def is_converted(found, expected, record):
-    """Whether `transformers` loses a call or a result, or prints it as Python does, where tokenbeam writes JSON."""
+    """Whether `transformers` loses a call or a result, or prints it as Python does, or reasoning in an answer."""
     text = found.decode(expected["input_ids"])
     has_more = any(found.text.count(word) > text.count(word) for word in ("OURS", "THEIRS"))
+    if "<think>" in json.dumps(record) and found.text != text:  # reasoning in tags, for a template with another way
+        return found.text.count("<think>") < text.count("<think>")
     return "tools" in record and (has_more or bool(re.search("{'(sky|town)': ", text)))
 
 

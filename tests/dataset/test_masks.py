@@ -218,7 +218,8 @@ def test_each_source_has_its_own_way_with_long_chats_and_plain_text_trains_all(t
 
 def test_dedup_split_mix_and_shuffle(made, tmp_path, small_work_units):
     others = [(ids, [0] * (len(ids) - 1) + [1]) for ids, _ in DOCUMENTS if len(ids) > 4]
-    options = {"dedup": {}, "split": {"fractions": {"val": 0.3}}, "shuffle": {"seed": 1}, "pack": PACK}
+    options = {"dedup": {}, "shuffle": {"seed": 1}, "pack": PACK}
+    options["split"] = {"fractions": {"val": 0.3}, "by": "input_ids"}
     mix = {"weights": {"old": 1, "chats": 1}, "max_repeats": 2, "tokens": 400}
     routes = [[ReadDataset(made / "packed", source="old")], [chats(tmp_path, DOCUMENTS + others), Chats()]]
     joined(routes, WriteDataset(tmp_path / "out", "megatron_bridge", mix=mix, **options))

@@ -62,9 +62,11 @@ def test_the_balance_holds_among_ordinary_elements(books, tmp_path, way):
     assert counts_of(run(*steps, WriteDataset(tmp_path / "out", "jsonl"))[0]) == COUNTS
 
 
-def test_chunks_that_another_transform_drops_count_as_filtered(books, tmp_path):
+@pytest.mark.parametrize("has_a_reader", [True, False])
+def test_chunks_that_another_transform_drops_count_as_filtered(books, tmp_path, has_a_reader):
     first = beam.Filter(lambda row: row["text"].endswith("chunk 0"))
-    (manifest,) = run(books, ToRows(), MapBatches(chunks), first, WriteDataset(tmp_path / "out", "jsonl"))
+    start = [books, ToRows()] if has_a_reader else [BOOKS]
+    (manifest,) = run(*start, MapBatches(chunks), first, WriteDataset(tmp_path / "out", "jsonl"))
     assert counts_of(manifest) == COUNTS | {"written": 40, "filtered": 70}
 
 
@@ -95,6 +97,17 @@ def test_the_chunks_of_a_book_stay_in_one_split(books, gpt2, tmp_path):
         for row in range(len(documents)):
             splits[documents.source(row)["position"]].add(split)
     assert len(splits) == 40 and all(len(found) == 1 for found in splits.values())
+
+
+def test_a_common_first_chunk_does_not_decide_and_a_later_job_does_not_part_the_chunks(gpt2, cli, tmp_path):
+    source = write(tmp_path / "a.jsonl", jsonl([{"text": f"Chapter 1|book {n}"} for n in range(200)]))
+    for name, split in {"split": {"fractions": {"val": 0.2}}, "whole": None}.items():
+        steps = ReadJsonl(source), MapBatches(chunks), ByteBPEEncode(gpt2, eos=True)
+        run(*steps, WriteDataset(tmp_path / name, "parquet", split=split))
+    assert 50 < len(open_dataset(tmp_path / "split", "val")) < 110
+    later = ["tokenize", tmp_path / "whole", "--split", "val=0.2", "--output", tmp_path / "later"]
+    assert "has several documents of one record" in cli(*later, status=2)
+    cli(*later, "--split-by", "text")
 
 
 def test_a_mix_draws_the_chunks_of_one_book_one_by_one(gpt2, tmp_path):

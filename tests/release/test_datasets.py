@@ -146,5 +146,7 @@ def test_old_chats_have_no_question_and_no_choice_about_their_length(cli, kept):
     assert "--too-long reject" in cli("tokenize", "chats", "--chat", "--pack", 8, "--output", "short", status=1)
     both = ["tokenize", "chats", "in/chats.jsonl", "--chat", "--template", "in/template.jinja", "--split", "val=0.5"]
     both += ["--tokenizer", "tokenizer.json", "--output", "both"]
-    assert "a dataset of an earlier release does not record" in cli(*both, status=2)
-    assert "filtered 6 in WriteDataset: duplicate" in cli(*both, "--dedup")
+    assert "does not record its chats' first questions" in cli(*both, status=2)
+    assert "--split-by input_ids" in cli("tokenize", "chats", "--chat", "--split", "val=0.5", "--output", "b", status=2)
+    cli(*both, "--split-by", "input_ids")
+    assert "No held-out document is also in train" in cli("verify", "both")

@@ -18,19 +18,23 @@ _USUAL = {
     "context": ("context",),
     "history": ("history",),
     "system": ("system", "systemprompt", "systemmessage", "systeminstruction"),
-    "tools": ("tools", "functions"),
+    "tools": ("tools", "functions", "availabletools"),
     "reasoning": (),
-    "label": ("label", "ktotag", "desirable", "weight", "lossweight", "lossscale", "train", "training"),
+    "label": (
+        *("label", "ktotag", "desirable", "chosen", "rejected", "masked"),
+        *("weight", "sampleweight", "lossweight", "lossscale", "loss", "train", "training"),
+    ),
 }
 #: A record with one of these is read so, whatever else it has.
 _MAIN_LAYOUTS = (("messages",), ("conversations",), ("instruction", "output"), ("prompt", "completion"))
+_MAIN_PURPOSES = ("messages", "prompt", "completion")
 _OF_A_MESSAGE = ("role", "content")
 _VARIABLES = "chattemplatekwargs"
-_CHOSEN = re.compile("chosen(messages|conversations?|response)?")
+_CHOSEN = re.compile("chosen(messages|conversations?|response|answer)?")
 #: These belong to a chat, but their names do not say where.
 REASONING = re.compile("reasoning(content)?|thinking|thought|(complex)?cot|chainofthought")
-_WITHOUT_PLACE = re.compile(f"choices|options|contexts|passages?|documents|article|{REASONING.pattern}")
-MEDIA = re.compile("(image|img|video|audio)s?(url|path|file|bytes|base64)?s?|jpe?g|png|webp|mp[34]|wav|flac")
+_WITHOUT_PLACE = re.compile(f"(choice|option)[sa-e1-5]|contexts|passages?|documents?|article|{REASONING.pattern}")
+MEDIA = re.compile("(image|img|video|audio)s?(url|path|file|name|bytes|base64)?s?[0-9]*|jpe?g|png|webp|mp[34]|wav|flac")
 
 _NAME_THE_COLUMN = Advice.of("Name the field that holds the chat with {}", Option("column"))
 _NAME_THE_FIELDS = Advice.of(
@@ -71,7 +75,7 @@ class Fields:
             if type(name) is not str or not name or list(named.values()).count(name) > 1:
                 raise ConfigError(f"The {purpose} needs one field of its own, not {name!r}.", "fields")
         keys = {purpose: named.pop(purpose) for purpose in _OF_A_MESSAGE if purpose in named}
-        for purpose in ("messages", "prompt", "completion"):
+        for purpose in _MAIN_PURPOSES:
             if column and folded(column) in _USUAL[purpose][:2] and purpose not in named:
                 named[purpose], column = column, None
         if (column and "completion" in named) or ("messages" in named and named.keys() & {"prompt", "completion"}):
@@ -82,12 +86,23 @@ class Fields:
     def names(self) -> list[str]:
         return [*filter(None, [self.column]), *(name for _, name in self.named)]
 
+    @property
+    def main_names(self) -> list[str]:
+        """Those that hold the chat itself."""
+        named = (name for purpose, name in self.named if purpose in _MAIN_PURPOSES)
+        return [*filter(None, [self.column]), *named]
+
     def looks_at(self, name: str) -> bool:
         """Whether a field that the user has not named can matter to a chat."""
         short = folded(name)
         is_known = short == _VARIABLES or any(short in usual for usual in _USUAL.values())
         has_known_kind = any(kind.fullmatch(short) for kind in (_CHOSEN, _WITHOUT_PLACE, MEDIA))
-        return (is_known or has_known_kind) and self.ignored.isdisjoint([name, name.rpartition("/")[2]])
+        holds_a_named_one = any(own.startswith(f"{name}/") for own in self.names)
+        return (
+            (is_known or has_known_kind)
+            and not holds_a_named_one
+            and self.ignored.isdisjoint([name, name.rpartition("/")[2]])
+        )
 
 
 class Layout(NamedTuple):
@@ -106,13 +121,19 @@ class Layout(NamedTuple):
     labels: list[str]
     media: list[str]
     chosen: list[str]
+    #: Beside messages, these may hold the last answer.
+    answers: list[str]
     #: What these say must be in the chat already.
     others: list[str]
+    #: Those for which it has a field.
+    purposes: frozenset[str]
 
     @property
     def has_more(self) -> bool:
-        """Whether there are fields to read once the messages are known."""
-        return bool(self.reasoning or self.system or self.tools or self.variables or self.chosen or self.others)
+        """Whether there are fields to look at once the messages are known."""
+        return bool(
+            self.reasoning or self.system or self.tools or self.variables or self.chosen or self.answers or self.others
+        )
 
 
 @functools.lru_cache(maxsize=256)
@@ -123,21 +144,25 @@ def layout_of(names: tuple[str, ...], fields: Fields) -> Layout | None:
         purpose: [name for short in usual for name in free if folded(name) == short]
         for purpose, usual in _USUAL.items()
     }
-    found |= {purpose: [name] if name in names else [] for purpose, name in fields.named}
-    messages, prompt, completion = _main_fields(found, names, fields)
-    inputs = [name for name in (*found["input"], *found["context"]) if name != prompt]
     others = [name for name in free if _WITHOUT_PLACE.fullmatch(folded(name))]
-    others += [name for name in found["prompt"] if prompt and name != prompt]
-    chosen = [name for name in free if _CHOSEN.fullmatch(folded(name)) and not fields.column]
+    for purpose, name in fields.named:
+        own = [name] if name in names else []
+        others += found[purpose] if purpose in ("input", "context", "history") else []
+        found[purpose] = own + found[purpose] if purpose in ("system", "tools", "label") else own
+    messages, prompt, completion = _main_fields(found, names, fields)
+    chosen = [name for name in free if _CHOSEN.fullmatch(folded(name))]
     if not (messages or completion):
-        if chosen:
+        if chosen and not fields.column:
             raise preference(chosen[0])
         return None
+    # Beside messages, a field with the name of a prompt is as a rule their first question in some form.
+    prompts = [name for name in found["prompt"] if name != prompt and (prompt or folded(name) == "instruction")]
+    is_picked = bool(fields.main_names)
     return Layout(
         messages,
         prompt,
         completion,
-        inputs,
+        [name for name in (*found["input"], *found["context"]) if name != prompt],
         found["history"],
         found["reasoning"],
         found["system"],
@@ -145,8 +170,10 @@ def layout_of(names: tuple[str, ...], fields: Fields) -> Layout | None:
         [name for name in free if folded(name) == _VARIABLES],
         found["label"],
         [name for name in free if MEDIA.fullmatch(folded(name))],
-        [] if {messages, prompt, completion} & set(fields.names) else chosen,
-        others,
+        [] if is_picked else chosen,
+        [] if is_picked or completion else found["completion"],
+        others + ([] if is_picked and messages else prompts),
+        frozenset(purpose for purpose in found if found[purpose]),
     )
 
 
@@ -155,7 +182,7 @@ def _main_fields(found: Mapping[str, list[str]], names: Sequence[str], fields: F
     named, prompts = dict(fields.named), found["prompt"] or found["input"][:1]
     lists = [] if named.keys() & {"prompt", "completion"} else found["messages"]
     if fields.column:
-        before: list[str | None] = [lists[0], None] if lists else [None, next(iter(prompts), None)]
+        before = [next(iter(lists), None), next(iter(prompts), None)]
         return [*before, fields.column] if fields.column in names else [None, None, None]
     pairs = [] if "messages" in named else [(prompt, answer) for prompt in prompts for answer in found["completion"]]
     fitting = [(name,) for name in lists] + pairs
@@ -176,7 +203,8 @@ def preference(chosen: str) -> BadChat:
 
 def no_chat(existing: Sequence[str], fields: Fields) -> BadChat:
     expected = (
-        " with ".join(fields.names) or "messages, conversations, or a prompt, question or instruction with its answer"
+        " with ".join(fields.main_names)
+        or "messages, conversations, or a prompt, question or instruction with its answer"
     )
     return BadChat(
         "no chat", f"it holds no chat. Expected {expected}. Its fields: {listed(existing)}", _NAME_THE_FIELDS

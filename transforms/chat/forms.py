@@ -7,17 +7,20 @@ from typing import Any
 
 from .messages import (
     ASSISTANT,
-    REASONING_FIELDS,
+    NOT_TRAINED,
     SYSTEM,
+    THINK,
     TOOL,
     TOOL_ROLES,
     BadChat,
+    Chat,
     Message,
     are_text_parts,
     function_of,
     text_of,
 )
 from .probing import END_RESULT, RESULT, Habits, as_parts
+from .reasoning import between_tags, with_reasoning, without_reasoning_keys
 from .sandbox import Rendered, TemplateRefusal
 
 _Call = dict[str, Any]
@@ -25,8 +28,38 @@ _Call = dict[str, Any]
 _USUAL_ROLE = {"developer": SYSTEM, "ipython": TOOL}
 
 
-def in_form_taken(message: Message, habits: Habits) -> Message:
+def in_form_taken(chat: Chat, habits: Habits) -> Chat:
     """Given a form that it does not know, a template may write nothing, or Python's spelling of it."""
+    messages, tools = list(chat.messages), chat.tools
+    for place, message in enumerate(chat.messages):
+        if message["role"] == ASSISTANT and chat.marked.get(place, NOT_TRAINED) == NOT_TRAINED:
+            message = _with_reasoning_apart(message, habits)
+        messages[place] = _message(message, habits)
+    for place, message in enumerate(messages):
+        if "tool_calls" in message and len(calls := message["tool_calls"]) > 1 and not habits.writes_call_ids:
+            results = slice(place + 1, place + 1 + len(calls))
+            messages[results] = _in_order_of(calls, messages[results])
+    if tools and any(function_of(tool) is tool for tool in tools) and not habits.writes_bare_tools:
+        tools = [{"type": "function", "function": tool} if function_of(tool) is tool else tool for tool in tools]
+    return Chat(messages, tools, *chat[2:])
+
+
+def _with_reasoning_apart(message: Message, habits: Habits) -> Message:
+    """A template that has its own way to write reasoning would put one in tags into the answer."""
+    if THINK in (text := text_of(message)) and habits.needs_reasoning_apart and (found := between_tags(text)):
+        return with_reasoning(message | {"content": found[1]}, found[0])
+    return message
+
+
+def _in_order_of(calls: list[_Call], results: list[Message]) -> list[Message]:
+    """Without their ids, only their order tells which result is which call's."""
+    order, own = [str(call.get("id")) for call in calls], [str(result.get("tool_call_id")) for result in results]
+    if sorted(order) != sorted(own) or any(result["role"] not in TOOL_ROLES for result in results):
+        return results
+    return [result for _, result in sorted(zip(own, results, strict=True), key=lambda pair: order.index(pair[0]))]
+
+
+def _message(message: Message, habits: Habits) -> Message:
     role = message["role"]
     if role in _USUAL_ROLE and role not in habits.strings:
         message = message | {"role": (role := _USUAL_ROLE[role])}
@@ -37,7 +70,7 @@ def in_form_taken(message: Message, habits: Habits) -> Message:
     content, (takes_strings, takes_parts) = message.get("content"), habits.forms_for(role)
     if role == ASSISTANT and message.get("reasoning_content") and habits.needs_reasoning_as_part:
         parts = [{"type": "thinking", "thinking": message["reasoning_content"]}, *as_parts(text_of(message))]
-        return {key: value for key, value in message.items() if key not in REASONING_FIELDS} | {"content": parts}
+        return without_reasoning_keys(message) | {"content": parts}
     if type(content) is str:
         return message if takes_strings or not takes_parts else message | {"content": as_parts(content)}
     if content and are_text_parts(content) and (not takes_parts or not habits.writes_every_part(role)):

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option, quoted
 from .marking import Located
-from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Chat, Message, function_of, leaves, text_of
+from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Chat, Message, function_of, is_filled, leaves, text_of
 from .sandbox import OTHER_TEMPLATE
+from .tool_calls import schema_of
 from .turns import UNKNOWN, Span, calls_in
 
 Droppable = Literal[
@@ -20,8 +21,12 @@ Droppable = Literal[
     "variables",
 ]
 
-#: OLMo's messages have calls and tools as plain text.
-_IN_OLMO: dict[str, Droppable] = {"function_calls": "tool_calls", "functions": "tool_definitions"}
+#: The messages of OLMo and Phi have calls and tools as plain text.
+_OWN_KEYS: dict[str, Droppable] = {
+    "function_calls": "tool_calls",
+    "functions": "tool_definitions",
+    "tools": "tool_definitions",
+}
 _SOUGHT = 5  # characters: Python prepares longer for a longer search than it then searches
 #: No template escapes these characters.
 _PLAIN_WORD = re.compile("[A-Za-z0-9]+")
@@ -51,8 +56,9 @@ def lost_texts(messages: list[Message], text: str, located: Located) -> list[Los
     """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
     losses = [_loss_of(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
     for place, message in enumerate(messages):
-        for key, kind in _IN_OLMO.items() if "function_calls" in message or "functions" in message else ():
-            if message.get(key) and (type(message[key]) is not str or message[key].strip() not in text):
+        for key, kind in _OWN_KEYS.items() if not _OWN_KEYS.keys().isdisjoint(message) else ():
+            value = message.get(key)
+            if is_filled(value) and not (type(value) is str and value.strip() in text):
                 losses.append(Loss(kind, f"the {key} of message {place + 1}", place))
     return losses
 
@@ -71,25 +77,45 @@ def _loss_of(message: Message, place: int, is_reasoning: bool) -> Loss:
     raise BadChat("the template drops content", reason, OTHER_TEMPLATE)
 
 
-def lost_settings(chat: Chat, text: str, names: Collection[str]) -> Iterator[Loss]:
-    """Gives the tools and the variables that are lost. `names` are those that the template reads."""
+def lost_settings(chat: Chat, frame: str, names: Collection[str]) -> Iterator[Loss]:
+    """Gives the tools and the variables that are lost.
+
+    `frame` is the rendered text without the turns, and `names` are those that the template reads.
+    """
     if chat.tools:
-        # A system prompt may list the tools itself.
-        where = text if "tools" in names else text_of(chat.messages[0])
-        described = [[function.get("name"), function.get("description")] for function in map(function_of, chat.tools)]
-        if not _has_words_of(described, where):
-            yield Loss("tool_definitions", "the definitions of the tools")
+        if "tools" not in names:  # a system prompt may list them itself
+            frame = text_of(chat.messages[0]) if chat.messages[0]["role"] in SYSTEM_ROLES else ""
+        if not _has_words_of(list(map(_described, chat.tools)), frame):
+            yield Loss("tool_definitions", "all or part of the tools' definitions")
     for name, value in chat.variables.items():
         if name not in names and value and type(value) in (str, list, dict):
             yield Loss("variables", f"the variable {quoted(name)}")
 
 
+def _described(tool: dict[str, Any]) -> list[Any]:
+    """Gives what a model must know of a tool."""
+    function = function_of(tool)
+    return [function.get("name"), function.get("description"), *schema_of(function)["properties"]]
+
+
+def frame_of(text: str, messages: list[Message], located: Located | None, spans: list[Span]) -> str:
+    """Gives the text without the spans, and without what anyone but the system says."""
+    anchors = located.anchors if located else []
+    said = [anchor[:2] for anchor in anchors if messages[anchor.message]["role"] not in SYSTEM_ROLES]
+    pieces, passed = [], 0
+    for start, end in sorted([*said, *(span[:2] for span in spans)]):
+        pieces.append(text[passed:start])
+        passed = max(passed, end)
+    return " ".join([*pieces, text[passed:]])
+
+
 def _has_words_of(value: Any, text: str) -> bool:
-    """Whether the text has the first word of each string and number in the value."""
-    return all(word[0] in text for word in map(_PLAIN_WORD.search, map(str, leaves([value], []))) if word)
+    """Whether the text has the first word of each string and integer in the value."""
+    texts = [str(leaf) for leaf in leaves([value], []) if type(leaf) is not float]  # which has several spellings
+    return all(word[0] in text for word in map(_PLAIN_WORD.search, texts) if word)
 
 
-def lost_calls(messages: list[Message], text: str, located: Located, spans: list[Span] | None) -> Iterator[Loss]:
+def lost_calls(messages: list[Message], text: str, located: Located, spans: list[Span]) -> Iterator[Loss]:
     """Without `spans`, a call counts as written wherever it stands between the messages around it."""
     for place, message in enumerate(messages):
         if "tool_calls" in message:

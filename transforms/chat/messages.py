@@ -1,5 +1,6 @@
 """A chat as templates take it, whichever layout it came in."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -78,6 +79,11 @@ def string(what: str, value: Any) -> str:
     return value
 
 
+def is_filled(value: Any) -> bool:
+    """A table may have the JSON text of nothing where a record has no value."""
+    return bool(value) and value not in ("[]", "{}", "null")
+
+
 def function_of(call: dict[str, Any]) -> dict[str, Any]:
     """The part of a tool call, or of a tool, that has its name."""
     inner = call.get("function")
@@ -86,7 +92,8 @@ def function_of(call: dict[str, Any]) -> dict[str, Any]:
 
 def are_text_parts(content: Any) -> bool:
     return type(content) is list and all(
-        type(part) is dict and part.get("type") == "text" and "text" in part for part in content
+        type(part) is dict and len(part) == 2 and part.get("type") == "text" and type(part.get("text")) is str
+        for part in content
     )
 
 
@@ -116,7 +123,11 @@ def all_text_of(chat: Chat) -> str:
     """Gives what its messages say, with their reasoning and the arguments of their calls."""
     texts = []
     for message in chat.messages:
-        texts += [message.get("reasoning_content", ""), text_of(message)]
+        text = text_of(message)
+        if message["role"] in TOOL_ROLES and "\\" in text:  # JSON text may spell its words with escapes
+            with contextlib.suppress(ValueError):
+                text = "\n".join(map(str, leaves([json.loads(text)], [])))
+        texts += [message.get("reasoning_content", ""), text]
         for call in message.get("tool_calls", ()):
             texts += map(str, leaves([parsed("arguments", function_of(call)["arguments"], dict)], []))
     return "\n".join(filter(None, texts))

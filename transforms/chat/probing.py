@@ -206,10 +206,35 @@ class Habits:
 
     def writes_reasoning(self, is_inline: bool) -> bool:
         """Whether it writes that of a chat's last turn: from the content, or else from a key of its own."""
+        return self._writes_answer("inline" if is_inline else "key", self._thinking(is_inline))
+
+    def _thinking(self, is_inline: bool) -> Message:
         if is_inline:
-            inline = self._say(ASSISTANT, f"{THINK}\n{_RESULT}\n{END_THINK}\n\n{_ANSWER}")
-            return self._writes_answer("inline", inline)
-        return self._writes_answer("key", self._say(ASSISTANT, _ANSWER) | dict.fromkeys(_REASONING_KEYS, _RESULT))
+            return self._say(ASSISTANT, f"{THINK}\n{_RESULT}\n{END_THINK}\n\n{_ANSWER}")
+        return self._say(ASSISTANT, _ANSWER) | dict.fromkeys(_REASONING_KEYS, _RESULT)
+
+    @functools.cached_property
+    def needs_reasoning_apart(self) -> bool:
+        """Whether it writes reasoning from a key, and does not take one in tags for the same."""
+        if not self.writes_reasoning(False) and not self.needs_reasoning_as_part:
+            return False
+        texts = []
+        for is_inline in (True, False):
+            with contextlib.suppress(BadChat):
+                texts.append("".join(self._text([self._say(USER, _ASKED), self._thinking(is_inline)]).split()))
+        return len(texts) < 2 or texts[0] != texts[1]
+
+    @functools.cached_property
+    def writes_call_ids(self) -> bool:
+        return _CALL_ID in self._text_with_result(self._say(USER, _RESULT)["content"])
+
+    @functools.cached_property
+    def writes_bare_tools(self) -> bool:
+        """Whether it takes a function for a tool, without OpenAI's wrapper around it."""
+        try:
+            return "Looks up." in self._text([self._say(USER, _ASKED)], [_TOOLS[0]["function"]])
+        except BadChat:
+            return False
 
     @functools.cached_property
     def needs_reasoning_as_part(self) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ..data.columns import as_strings, select
 from ..data.json.columns import dumps, loads, to_python
 from ..data.type_names import is_json
-from .fields import MEDIA, Fields, folded
+from .fields import Fields
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -17,18 +17,17 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def records_in(table: pa.Table, fields: Fields) -> list[dict[str, Any]]:
     """Gives the fields of each row that can matter to its chat, by their paths, and without those that are null.
 
-    If the user has named a field inside a column, such as `json/messages`, the fields beside it count too.
+    If the chat is inside a column, as `json/messages` is, the fields beside it there count too.
     """
-    inner = next((name for name in fields.names if "/" in name and name not in table.column_names), "")
+    inner = next((name for name in fields.main_names if "/" in name and name not in table.column_names), "")
     parent = inner.rpartition("/")[0]
-    beside = [name for name in table.column_names if not parent or MEDIA.fullmatch(folded(name))]
     records: list[dict[str, Any]] = [{} for _ in range(table.num_rows)]
     if parent and (holder := select(table, parent)) is not None:
         for record, value in zip(records, _values(holder), strict=True):
             if type(value) is dict:
                 record |= {f"{parent}/{key}": item for key, item in value.items() if item is not None}
     named = [name for name in fields.names if not parent or name.rpartition("/")[0] != parent]
-    for name in dict.fromkeys([*named, *filter(fields.looks_at, beside)]):
+    for name in dict.fromkeys([*named, *filter(fields.looks_at, table.column_names)]):
         if (column := select(table, name)) is not None:
             for record, value in zip(records, _values(column), strict=True):
                 if value is not None:

@@ -11,11 +11,11 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option
 from .forms import in_form_taken, in_other_form
-from .losses import Loss, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
+from .losses import Loss, frame_of, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
 from .marking import Located, locate, uncertain
-from .messages import ASSISTANT, END_THINK, NOT_TRAINED, USER, BadChat, Chat, Message, text_of
+from .messages import ASSISTANT, END_THINK, NOT_TRAINED, THINK, USER, BadChat, Chat, Message, text_of
 from .probing import Habits
-from .sandbox import MAX_CHARACTERS, Rendered, Template, TemplateRefusal
+from .sandbox import MAX_CHARACTERS, OTHER_TEMPLATE, Rendered, Template, TemplateRefusal
 from .templates import DEFAULT, FOR_TOOLS, Templates
 from .trained_spans import in_part, spans_of
 from .turns import UNKNOWN, Span, Turns
@@ -28,7 +28,6 @@ _ONLY_AT_THE_END = ("reasoning", "text_beside_tool_calls")
 _TRAIN_ON_ANSWERS = Advice.of(
     "Leave out {}, or give the key of the mark in {}", Option("train_on", "all"), Option("fields", "ignore=KEY")
 )
-_ONE_ROW = Advice.of("To make one row of it, use {}", Option("allow_dropped", "reasoning"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Renderer:
         """Gives the chat's rows. `markers` matches those that stay text where the chat has them."""
         name = FOR_TOOLS if chat.tools and FOR_TOOLS in self.templates else DEFAULT
         template, habits = self.templates[name], self.habits(name, chat.variables)
-        chat = Chat([in_form_taken(message, habits) for message in chat.messages], *chat[1:])
+        chat = in_form_taken(chat, habits)
         if markers is None or not has_typed(chat, markers):
             return _Rows(chat, template, habits, self._settings).make()
         stand_ins, rows = StandIns(chat, markers), []
@@ -119,8 +118,7 @@ class _Rows:
             if later := {place for place in waiting if place >= end}:
                 rows.append(self._row(text, later, counts_losses=not rows))
             if (characters := characters + len(text.text)) > MAX_CHARACTERS:
-                reason = f"with a row for each turn, it would have over {MAX_CHARACTERS:,} characters"
-                raise BadChat("too many rows", reason, _ONE_ROW)
+                raise too_many_rows()
             waiting, text = waiting - later, self._text_of(self._chat.messages[:end])
         return [self._row(text, waiting, counts_losses=not rows), *reversed(rows)]
 
@@ -134,15 +132,8 @@ class _Rows:
             reason = f"message {min(self._chat.marked) + 1} is marked as not to be trained, and every token would be"
             raise BadChat("marked as not trained", reason, _TRAIN_ON_ANSWERS)
         for place in self._wanted:
-            message = messages[place]
-            answer = text_of(message) if message.get("reasoning_content") else text_of(message).rpartition(END_THINK)[2]
-            if answer.strip() or "tool_calls" in message or "function_calls" in message:
-                continue
             goes_on = place + 1 < len(messages) and messages[place + 1]["role"] == ASSISTANT
-            if not (goes_on and (message.get("reasoning_content") or text_of(message)).strip()):
-                after = " after its reasoning" if message.get("reasoning_content") or text_of(message).strip() else ""
-                reason = f"message {place + 1} has no answer{after}, so it would teach the model to stop without one"
-                raise BadChat("empty answer", reason)
+            _require_answer(messages[place], place, goes_on, self._habits)
 
     def _text_of(self, messages: list[Message]) -> _Text:
         try:
@@ -172,16 +163,13 @@ class _Rows:
         return end if end < len(messages) else max(lost) + 1
 
     def _row(self, found: _Text, trained: Set[int], counts_losses: bool) -> RenderedChat:
-        messages, text, _, located, losses = found
-        if self._chat.tools or self._chat.variables:
-            losses = [*losses, *lost_settings(self._chat, text, self._template.names)]
+        messages, text, _, located, _ = found
         try:
             spans = self._turns(found)
         except BadChat:  # what the template has dropped is the likelier cause
-            self._require_allowed([*losses, *(lost_calls(messages, text, located, None) if located else ())], trained)
+            self._require_allowed(self._all_losses(found, []), trained)
             raise
-        if located:
-            losses = [*lost_calls(messages, text, located, spans), *losses]
+        losses = self._all_losses(found, [] if self._trains_all else spans)
         notes: Mapping[str, int] = {}
         if losses:
             self._require_allowed(losses, trained)
@@ -196,6 +184,15 @@ class _Rows:
             for place in sorted(self._chat.marked.keys() & trained):
                 spans = in_part(place, messages[place], self._chat.marked[place], text, spans, located.anchors)
         return RenderedChat(text, [edge for span in spans for edge in span[:2]], [], notes)
+
+    def _all_losses(self, found: _Text, turns: list[Span]) -> list[Loss]:
+        messages, text, _, located, losses = found
+        if located:
+            losses = [*lost_calls(messages, text, located, turns), *losses]
+        if self._chat.tools or self._chat.variables:
+            frame = frame_of(text, messages, located, turns)
+            losses = [*losses, *lost_settings(self._chat, frame, self._template.names)]
+        return losses
 
     def _turns(self, found: _Text) -> list[Span]:
         text = found.text
@@ -219,6 +216,35 @@ class _Rows:
             return loss.message in self._wanted or is_written_when_last
 
         refuse_unless_allowed([loss for loss in losses if not is_harmless(loss)], self._allowed)
+
+
+def too_many_rows() -> BadChat:
+    advice = Advice.of("To make one row of it, use {}", Option("allow_dropped", "reasoning"))
+    return BadChat(
+        "too many rows", f"with a row for each turn, it would have over {MAX_CHARACTERS:,} characters", advice
+    )
+
+
+def _require_answer(message: Message, place: int, goes_on: bool, habits: Habits) -> None:
+    """Refuses a turn that says nothing. Reasoning alone will do if another message of the assistant's goes on."""
+    text = answer = text_of(message)
+    if "think>" in text and not message.get("reasoning_content"):
+        if text.lstrip().startswith(THINK):
+            answer = text.rpartition(END_THINK)[2] if END_THINK in text else ""
+        elif END_THINK in habits.strings and END_THINK in text:
+            before, _, answer = text.rpartition(END_THINK)
+            if before.endswith("`"):
+                reason = (
+                    f"message {place + 1} quotes {END_THINK}, which the template takes for the end of its reasoning"
+                )
+                raise BadChat("a quoted reasoning tag", reason, OTHER_TEMPLATE)
+    if answer.strip() or "tool_calls" in message or "function_calls" in message:
+        return
+    has_reasoning = bool(message.get("reasoning_content", "").strip() or text.strip())
+    if not (goes_on and has_reasoning):
+        after = " after its reasoning" if has_reasoning else ""
+        reason = f"message {place + 1} has no answer{after}, so it would teach the model to stop without one"
+        raise BadChat("empty answer", reason)
 
 
 def _emptied(messages: list[Message], located: Located, losses: list[Loss]) -> set[int]:

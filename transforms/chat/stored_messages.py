@@ -1,6 +1,7 @@
 """Reads messages as OpenAI, ShareGPT, Axolotl and LLaMA-Factory store them."""
 
 import itertools
+import re
 from typing import Any
 
 from ..errors import Advice, Option, did_you_mean, listed, quoted
@@ -15,14 +16,17 @@ from .messages import (
     BadChat,
     Message,
     Training,
+    are_text_parts,
     ignoring,
+    is_filled,
     malformed,
     parsed,
     string,
     text_of,
     wrong_kind,
 )
-from .tool_calls import read_calling, read_calls
+from .reasoning import with_one_reasoning
+from .tool_calls import read_calling, read_calls, without_copied_calls
 from .train_marks import DETAILS, TRAINING, take_mark, training_of
 
 _CALLER = "function_call"
@@ -42,7 +46,12 @@ _KIND_OF_PART = {
     _CALL: _CALL,
 }
 #: Keys of a message that hold a part of it which no template reads.
-_WITHOUT_PLACE = ("thought", "thoughts", "think", "reasoningdetails", "thinkingblocks", "toolcall", "toolplan")
+_WITHOUT_PLACE = re.compile(
+    "thoughts?|think|thinkingblocks|reasoning(content|details)|cot|analysis|toolcalls?|functioncall|toolplan|context"
+    "|attachments"
+)
+_READ = {"role", "content", "tool_calls", "tool_call_id", "name", *REASONING_FIELDS}
+_ABOUT_CALLS = ("tool_calls", _CALLER, "function_calls")
 _NAME_THE_KEYS = Advice.of(
     "If its keys have other names, give them as in {} and {}",
     Option("fields", "role=NAME"),
@@ -68,36 +77,31 @@ def _plain(item: Any) -> Message | None:
     return None
 
 
-def with_reasoning(message: Message, reasoning: str) -> Message:
-    """Gives it the reasoning under each key at which templates look."""
-    return message | dict.fromkeys(message.keys() & REASONING_FIELDS | {"thinking", "reasoning_content"}, reasoning)
-
-
 def _message(what: str, item: Any, fields: Fields) -> Message:
     # `transformers` drops null keys too. Many templates would take an empty list for a call.
     message = {
         key: value
         for key, value in parsed(what, item, dict).items()
-        if value is not None and (value or key not in ("tool_calls", _CALLER)) and key not in fields.ignored
+        if value is not None and (key not in _ABOUT_CALLS or is_filled(value)) and key not in fields.ignored
     }
     message = _with_role_and_content(what, message, fields)
     if len(message) == 2 and type(message.get("content")) is str:
         return message
     details, is_trained, parts = message.pop(DETAILS, None), take_mark(what, message), None
-    for key in filter(message.get, message):
-        if MEDIA.fullmatch(folded(key)):
-            raise BadChat("not text", f"{what} has {quoted(key)}, and only text can be tokenized", ignoring(key))
-        if folded(key) in _WITHOUT_PLACE:
-            raise malformed(f"{what} has {quoted(key)}, which templates do not read", ignoring(key))
-    if _CALLER in message and "tool_calls" not in message:
-        message["tool_calls"] = read_calls(what, message.pop(_CALLER), wraps=True)
-    elif "tool_calls" in message:
+    if "tool_calls" in message:
         message["tool_calls"] = read_calls(what, message["tool_calls"])
+    elif _CALLER in message:
+        message["tool_calls"] = read_calls(what, message.pop(_CALLER), wraps=True)
+    for key, value in message.items():
+        if key not in _READ and is_filled(value):
+            _require_no_part(what, key, value)
     if _are_parts(content := message.get("content"), message["role"]):
         message, parts = _with_parts(what, message, fields)
     elif content is not None and type(content) is not str and message["role"] not in TOOL_ROLES:
         raise wrong_kind(f"the content of {what}", content, "a string or a list of parts")
-    message = _with_one_reasoning(what, message)
+    if not details and not (parts and len(parts.switches) > 1):  # whose places are in the content as it is stored
+        message = without_copied_calls(message)
+    message = with_one_reasoning(what, message)
     if message.get("content") is None and not (message["role"] == ASSISTANT and _says_more(message)):
         raise malformed(f"{what} has no content. Its keys: {listed(message)}", _NAME_THE_KEYS)
     if message["role"] != ASSISTANT:
@@ -108,6 +112,15 @@ def _message(what: str, item: Any, fields: Fields) -> Message:
         if len(training.switches) > 1:  # whose places are in one string
             message["content"] = text_of(message)
     return message
+
+
+def _require_no_part(what: str, key: str, value: Any) -> None:
+    """Refuses another key of a message if it holds some of that message."""
+    if MEDIA.fullmatch(folded(key)):
+        raise BadChat("not text", f"{what} has {quoted(key)}, and only text can be tokenized", ignoring(key))
+    has_calls_inside = type(value) is dict and any(value.get(inner) for inner in _ABOUT_CALLS)
+    if _WITHOUT_PLACE.fullmatch(folded(key)) or has_calls_inside or (key, value) == ("channel", "analysis"):
+        raise malformed(f"{what} has {quoted(key)}, which templates do not read", ignoring(key))
 
 
 def _says_more(message: Message) -> bool:
@@ -136,10 +149,14 @@ def _are_parts(content: Any, role: str) -> bool:
     """A tool's result may be any JSON, and so a list of objects that have a type of their own."""
     if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
         return False
-    kinds = [str(part["type"]) for part in content]
-    return role not in TOOL_ROLES or (
-        bool(kinds) and all(kind in _KIND_OF_PART or MEDIA.fullmatch(folded(kind)) for kind in kinds)
-    )
+    return role not in TOOL_ROLES or (bool(content) and all(map(_is_part_of_a_result, content)))
+
+
+def _is_part_of_a_result(part: dict[str, Any]) -> bool:
+    kind, keys = str(part["type"]), {key for key, value in part.items() if value is not None} - {"type"}
+    if MEDIA.fullmatch(folded(kind)):
+        return not keys or bool(keys & {kind, "value", "source", "data"})
+    return kind in _KIND_OF_PART and keys <= {"text", "value", "content", "cache_control", "annotations"}
 
 
 def _with_parts(what: str, message: Message, fields: Fields) -> tuple[Message, Training]:
@@ -150,11 +167,14 @@ def _with_parts(what: str, message: Message, fields: Fields) -> tuple[Message, T
         name, where = str(stored["type"]), f"a part of {what}"
         kind = _KIND_OF_PART.get(name)
         if not kind or (kind != _TEXT and message["role"] != ASSISTANT):
-            raise BadChat("not text", f"{what} has a part of the type {quoted(name)}, and only text can be tokenized")
+            is_media = MEDIA.search(folded(name))
+            why = "and only text can be tokenized" if is_media else f"which is none of {listed(_KIND_OF_PART)}"
+            why = "which only the assistant's may have" if kind else why
+            raise BadChat("not text", f"{what} has a part of the type {quoted(name)}, {why}")
         if kind == _REASONING and (found[_TEXT] or found[_CALL]):
             raise malformed(f"{what} has reasoning after its answer, and templates write it before")
-        value = next((part[key] for key in (name, "text", "value") if key in part), None)
-        if kind == _REASONING and type(value) is list:
+        value = next((part[key] for key in (name, "text", "value", "content") if key in part), None)
+        if kind == _REASONING and are_text_parts(value):
             value = text_of({"content": value})
         value = read_calls(what, value, wraps=True) if kind == _CALL else string(f"the text of {where}", value)
         found[kind].append((value, take_mark(where, part)))
@@ -174,11 +194,3 @@ def _with_parts(what: str, message: Message, fields: Fields) -> tuple[Message, T
     starts = itertools.accumulate(map(len, texts), initial=0)
     switches = tuple(zip(starts, (is_trained for _, is_trained in found[_TEXT]), strict=False))
     return message, Training(switches or ((0, True),), False not in marks[_REASONING], False not in marks[_CALL])
-
-
-def _with_one_reasoning(what: str, message: Message) -> Message:
-    given = [string(f"the reasoning of {what}", message[key]) for key in REASONING_FIELDS if key in message]
-    if len({text.strip() for text in given} - {""}) > 1:
-        keys = [key for key in REASONING_FIELDS if message.get(key)]
-        raise malformed(f"{what} has different reasoning in {listed(keys)}", ignoring(keys[-1]))
-    return with_reasoning(message, next(filter(str.strip, given), given[0])) if given else message

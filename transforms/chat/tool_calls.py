@@ -11,7 +11,6 @@ from .messages import (
     ASSISTANT,
     END_THINK,
     NOT_TRAINED,
-    THINK,
     BadChat,
     Message,
     function_of,
@@ -20,14 +19,13 @@ from .messages import (
     string,
     text_of,
 )
+from .reasoning import between_tags
 from .train_marks import TRAINING, take_mark
 
 Call = dict[str, Any]
 
 _OPENING = "<tool_call>"
 _BEFORE_JSON, _AFTER_JSON = re.compile(rf"{_OPENING}\s*"), re.compile(r"\s*</tool_call>\s*")
-#: In a tool's definition, a null is a value only under these keys.
-_LITERALS = ("default", "const", "enum", "examples")
 
 
 def read_calls(what: str, given: Any, wraps: bool = False) -> list[Call]:
@@ -64,9 +62,8 @@ def _function(what: str, stored: Call) -> Call:
 def read_calling(what: str, value: Any) -> Message:
     """Reads the value of ShareGPT's `function_call`: JSON or calls in tags, with any reasoning before them."""
     said: Message = {"content": None}
-    if type(value) is str and value.lstrip().startswith(THINK) and END_THINK in value:
-        reasoning, _, value = value.lstrip().removeprefix(THINK).partition(END_THINK)
-        said["reasoning_content"] = reasoning.strip()
+    if type(value) is str and (thought := between_tags(value)):
+        said["reasoning_content"], value = thought
     if type(value) is str and not value.lstrip().startswith(("{", "[")):
         if not (found := _in_tags(value)):
             raise malformed(f"{what} is a string that is not JSON, nor JSON in {_OPENING} tags")
@@ -88,6 +85,15 @@ def _in_tags(text: str) -> tuple[str, list[Any]] | None:
         calls += found if type(found) is list else [found]
         at = closing.end()
     return (text[:start], calls) if calls and at == len(text) else None
+
+
+def without_copied_calls(message: Message) -> Message:
+    """Some sets have a message's calls as `tool_calls`, and again in tags in its content."""
+    if "tool_calls" in message and (found := _in_tags(text_of(message))):
+        names = [function_of(call)["name"] for call in message["tool_calls"]]
+        if names == [call.get("name") if type(call) is dict else None for call in found[1]]:
+            return message | {"content": found[0].rstrip()}
+    return message
 
 
 def with_calls_from_tags(messages: list[Message]) -> list[Message]:
@@ -113,22 +119,35 @@ def read_tools(name: str, given: Any, are_bare: bool) -> list[Any]:
 
 
 def _without_nulls(value: dict[str, Any]) -> dict[str, Any]:
-    """An export from Arrow gives each object every key that any other has."""
+    """An export from Arrow gives each object every key that any other has. Only a default can really be null."""
     return {
         key: _without_nulls(item) if type(item) is dict else item
         for key, item in value.items()
-        if item is not None or key in _LITERALS
+        if item is not None or key == "default"
     }
+
+
+def schema_of(function: Call) -> dict[str, Any]:
+    """Gives the schema of a tool's arguments, in which `properties` has each of them."""
+    schema = function.get("parameters", function.get("input_schema"))
+    if type(schema) is str:
+        with contextlib.suppress(BadChat):
+            schema = parsed("", schema, dict)
+    if type(schema) is not dict:
+        return {"properties": {}}
+    if type(schema.get("properties")) is dict:
+        return schema
+    # Some sets list the arguments themselves.
+    return {"properties": {} if type(schema.get("type")) is str else schema}
 
 
 def without_padding(call: Call, tools: Sequence[Any]) -> Call:
     """Leaves out each argument that is null, unless the call's tool declares it."""
     function = function_of(call)
-    own = next((tool for tool in map(function_of, tools) if tool.get("name") == function["name"]), {})
-    arguments = parsed("arguments", function["arguments"], dict)
-    schema = own.get("parameters")
-    if type(schema) is not dict or "properties" not in schema:  # some sets list the parameters themselves
-        schema = {"properties": schema if type(schema) is dict else {}}
+    own = next((tool for tool in map(function_of, tools) if tool.get("name") == function["name"]), None)
+    if own is None and type(function["arguments"]) is str:  # nothing says that its nulls are padding
+        return call
+    arguments, schema = parsed("arguments", function["arguments"], dict), schema_of(own or {})
     if (declared := _declared(arguments, schema)) == arguments:
         return call
     function = function | {"arguments": declared}

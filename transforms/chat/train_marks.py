@@ -24,7 +24,7 @@ def _speaks_of_training(key: str) -> bool:
 
 def take_mark(what: str, stored: dict[str, Any]) -> bool:
     """Removes the keys that speak of training from a message or a part, and gives whether it is trained."""
-    is_trained = True
+    is_trained = stored.get("label") is not False
     for key in list(filter(_speaks_of_training, stored)):
         if (value := stored.pop(key)) is None:
             continue

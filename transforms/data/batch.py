@@ -12,13 +12,13 @@ import pyarrow as pa
 
 from ..errors import Advice
 from .column_check import ColumnCheck
-from .columns import make_table, select
+from .columns import make_table, select, whole
 from .documents import to_document
 from .json.columns import to_python
 from .problems import Problem, Problems
-from .provenance import PROVENANCE, RECORD, FileTally, Origin, StoredIds
+from .provenance import PROVENANCE, QUESTION, RECORD, FileTally, Origin, StoredIds
 from .rejects import SET_ASIDE, Filter, Reject, as_content
-from .taking import take_rows
+from .taking import take_rows, take_sharing
 from .tokens import IdColumn
 
 _DIGEST_BYTES = 32
@@ -113,7 +113,8 @@ class Batch:
         )
         if copies.max() > 1 and RECORD not in provenance.column_names:
             provenance = provenance.append_column(RECORD, pa.array(np.arange(len(copies))))
-        table = take_rows(self.table, rows) if self.table.num_columns else make_table({}, len(rows))
+        take = take_sharing if RECORD in provenance.column_names else take_rows
+        table = take(self.table, rows) if self.table.num_columns else make_table({}, len(rows))
         return self.replace(table=table, provenance=provenance.take(rows), files=files)
 
     def parts(self) -> tuple[np.ndarray, np.ndarray]:
@@ -147,18 +148,20 @@ class Batch:
         return self.replace(nulled=self.nulled + self._as_rejects(problems, step, original)) if problems else self
 
     def _as_rejects(self, problems: Problems, step: str, shown: pa.Table) -> tuple[Reject, ...]:
-        rows = sorted(problems)
-        cells = {name: to_python(shown[name].take(rows).combine_chunks()) for name in shown.column_names}
+        """Of several rows of one chat, which all hold its record, only the first has its content."""
+        rows = np.array(sorted(problems), np.int64)
+        records = self.parts()[1][rows] if QUESTION in self.provenance.column_names else rows
+        firsts = np.unique(records, return_index=True)[1]
+        some = take_rows(shown, rows[firsts]) if shown.num_columns else shown
+        cells = {name: to_python(whole(some[name])) for name in some.column_names}
+        contents = {
+            first: {name: as_content(values[n]) for name, values in cells.items()}
+            for n, first in enumerate(firsts.tolist())
+        }
         files, numbers, keys = (self.provenance[name].take(rows).to_pylist() for name in PROVENANCE.names)
         return tuple(
-            Reject(
-                files[n],
-                numbers[n] if keys[n] is None else keys[n],
-                step,
-                problems[row],
-                {name: as_content(values[n]) for name, values in cells.items()},
-            )
-            for n, row in enumerate(rows)
+            Reject(files[n], numbers[n] if keys[n] is None else keys[n], step, problems[row], contents.get(n))
+            for n, row in enumerate(rows.tolist())
         )
 
     def to_bytes(self) -> bytes:

@@ -18,6 +18,8 @@ ORIGINS = pa.schema(
 RECORD = "record"
 #: Of a chat, the hash of its first question. ChatEncode gives it as a column too, which ordinary elements keep.
 QUESTION = "question_hash"
+#: A note that counts the chats which did not keep it.
+LOST_QUESTIONS = "chats_without_question"
 
 #: `Origin.reader` of rows that came from ordinary Beam elements, and the path that they are counted under.
 NO_READER = -1

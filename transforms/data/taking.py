@@ -17,14 +17,22 @@ def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
     return next(take_in_parts(table, [rows]))
 
 
+def take_sharing(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """Takes rows that repeat. Long cells are not copied, so that many rows can share their record's."""
+    takers = [_taker(column, _slices) for column in table.columns]
+    return pa.Table.from_arrays([take(rows) for take in takers], schema=table.schema)
+
+
 def take_in_parts(table: pa.Table, parts: Iterable[np.ndarray]) -> Iterator[pa.Table]:
     """A table for each part. The work that grows with the number of chunks is done only once."""
-    takers = [_taker(column) for column in table.columns]
+    takers = [_taker(column, _take_long_cells) for column in table.columns]
     for rows in parts:
         yield pa.Table.from_arrays([take(rows) for take in takers], schema=table.schema)
 
 
-def _taker(column: pa.ChunkedArray) -> Callable[[np.ndarray], pa.Array | pa.ChunkedArray]:
+def _taker(
+    column: pa.ChunkedArray, take_long: Callable[[pa.ChunkedArray, np.ndarray], pa.ChunkedArray]
+) -> Callable[[np.ndarray], pa.Array | pa.ChunkedArray]:
     if pa.types.is_primitive(column.type):
         return whole(column).take
     if pa.types.is_list(column.type) and pa.types.is_integer(column.type.value_type) and not column.null_count:
@@ -33,15 +41,19 @@ def _taker(column: pa.ChunkedArray) -> Callable[[np.ndarray], pa.Array | pa.Chun
             return _ListsOfIntegers(column, chunks).take
     if column.nbytes <= _LONG_CELL_BYTES * len(column):
         return column.take
-    return functools.partial(_take_long_cells, column)
+    return functools.partial(take_long, column)
 
 
-def _take_long_cells(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+def _slices(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     chunks = column.chunks
     starts = np.cumsum([0, *map(len, chunks)])
     which = starts.searchsorted(rows, "right") - 1
     places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
-    cells = pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
+    return pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
+
+
+def _take_long_cells(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
+    cells = _slices(column, rows)
     return pa.table({"cells": cells}).combine_chunks()["cells"]  # only a table's keeps to 2 GB of text a chunk
 
 

@@ -1,6 +1,7 @@
 """Which columns hold token ids, and whose ids they are."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 IdType = Literal["uint16", "uint32"]
@@ -58,6 +59,11 @@ class ChatInfo:
     # Format version 3 has these two.
     stop_token: str | None = None  # that ends a turn, unless the tokenizer's EOS does
     has_questions: bool = False  # the index has the hash of each chat's first question
+
+
+def main_chat(chats: Sequence[ChatInfo]) -> ChatInfo | None:
+    """Gives the one that a trainer is set up for."""
+    return max(chats, key=lambda chat: chat.stop_token is not None, default=None)
 
 
 @dataclasses.dataclass(frozen=True)

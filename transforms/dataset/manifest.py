@@ -11,7 +11,7 @@ from ..data.best_fit import BestFit
 from ..data.documents import Count, Json, to_document
 from ..data.layout import WRITTEN_BY
 from ..data.packing import Packing, PackMethod, packing_of
-from ..data.tokens import ChatInfo, IdType, LossMask, TokenColumns, TokenizerInfo, TooLong
+from ..data.tokens import ChatInfo, IdType, LossMask, TokenColumns, TokenizerInfo, TooLong, main_chat
 from .identity import Identity, SourceRecord, StepRecord, UnreadFile
 
 #: docs/dataset-folder.md says how they differ. The last is the one that is written.
@@ -275,11 +275,8 @@ class Manifest(Author):
 
     @property
     def token_columns(self) -> TokenColumns:
-        mask = LossMask(self.mask.column, self.mask.trains_all, self.mask.too_long) if self.mask else None
-        if mask and mask.too_long == "reject" and self.format_version < 3:  # that was the default, and no choice
-            mask = dataclasses.replace(mask, too_long="fail")
-        chat = self.chats[0] if self.chats else None
-        return TokenColumns(self.token_column, tuple(self.aligned_columns), self.tokenizer, mask, chat)
+        mask = LossMask(self.mask.column, self.mask.trains_all) if self.mask else None
+        return TokenColumns(self.token_column, tuple(self.aligned_columns), self.tokenizer, mask, main_chat(self.chats))
 
     @property
     def packing(self) -> Packing:

@@ -41,6 +41,8 @@ def with_inherited_splits(
         has_new_chats = output.tokens.mask and not rule.by and len(kept) < route_count
         if has_new_chats or any(not dataset.text_column for dataset in hashed):
             rule = dataclasses.replace(rule, by=None, by_ids=True)
+    if rule and not rule.by:
+        _require_whole_groups(output, rule, datasets)
     if rule and (unlike := [folder for folder, earlier in kept.items() if not _covers(rule, earlier)]):
         if route_count > 1 and not output.dedup:
             raise ConfigError(
@@ -49,16 +51,33 @@ def with_inherited_splits(
                 advice=[Advice.of("Use {}, which keeps only the held-out copy", Option("dedup"))],
             )
         rule = dataclasses.replace(rule, covers_all=False)
-    if rule and rule.by_ids and route_count > 1 and len({chat.has_questions for chat in output.chats}) > 1:
-        if not output.dedup:
-            raise ConfigError(
-                "Chats are split by their first question, which a dataset of an earlier release does not record. So a "
-                "held-out chat could have a copy in train. Tokenize that dataset's chats again.",
-                advice=[Advice.of("Or use {}, which keeps only the held-out copy", Option("dedup"))],
-            )
-        rule = dataclasses.replace(rule, covers_all=False)
     holdout = dataclasses.replace(holdout, rule=rule, kept=(*holdout.kept, *inherited))
     return dataclasses.replace(output, holdout=holdout, split_salt=rule.salt if rule else salt)
+
+
+def _require_whole_groups(output: OutputSpec, rule: SplitRule, datasets: Sequence[DatasetReader]) -> None:
+    """Refuses to part the chats of one question, or the rows of one record, unless the user asks for that."""
+    is_chosen = bool(output.holdout and output.holdout.names_a_column)
+    for dataset in datasets:
+        manifest, earlier = dataset.manifest, dataset.split_rule
+        knows_questions = all(chat.has_questions for chat in manifest.chats)
+        if is_chosen and earlier and earlier.by_ids and manifest.chats and knows_questions:
+            raise ConfigError(
+                f"{dataset.folder} was split by its chats' questions. Leave it at that, {_READ_APART}.", "split"
+            )
+        is_hashed = not earlier or earlier.held_out < rule.held_out
+        if not knows_questions and (is_hashed or output.has_questions):
+            cause = "does not record its chats' first questions, so one of those could be both trained and held out"
+        elif manifest.counts.added and not manifest.chats and is_hashed:
+            cause = "has several documents of one record, and they could fall into different splits"
+        else:
+            continue
+        if not is_chosen:
+            by = Option("split_by", dataset.text_column or dataset.tokens.ids)
+            advice = Advice.of(
+                "Split them as you make them from their source, or accept that with {} and {}", Option("split"), by
+            )
+            raise ConfigError(f"{dataset.folder} {cause}.", "split", advice=[advice])
 
 
 def _rule_after(kept: Mapping[str, SplitRule], asked: SplitRule | None, may_differ: bool) -> SplitRule:

@@ -65,9 +65,13 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
     return faults
 
 
+def _has_older_chats(manifest: Manifest) -> bool:
+    return bool(manifest.chats) and manifest.format_version < 3
+
+
 def _as_lenient(operation: Operation, manifest: Manifest) -> Operation:
-    """Lets a template drop what the dataset says that it dropped. A chat that is bad by now gives no ids."""
-    if not isinstance(operation, EncodeChats):
+    """Lets a template drop what an earlier release let it. A chat that is bad by now gives no ids."""
+    if not isinstance(operation, EncodeChats) or not _has_older_chats(manifest):
         return operation
     dropped = {kind for kind in get_args(Droppable) if f"dropped_{kind}" in manifest.notes}
     settings = dataclasses.replace(operation.settings, allow_dropped=operation.settings.allow_dropped | dropped)
@@ -115,7 +119,8 @@ def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, manifest
     for where, documents in unmatched.items():
         if documents:
             what = "the ids and the mask" if manifest.mask else "the ids"
-            yield f"{Place(input.path, input.unit, where)}: the source no longer gives {what} that were written"
+            cause = ", or the release that wrote them read such chats otherwise" if _has_older_chats(manifest) else ""
+            yield f"{Place(input.path, input.unit, where)}: the source no longer gives {what} that were written{cause}"
 
 
 def _documents(batch: Batch, manifest: Manifest) -> Iterator[_Document]:

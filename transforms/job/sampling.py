@@ -152,7 +152,9 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks
         for tally, train_tokens in zip(batch.files, batch.by_file(in_train), strict=True):
             sample.train_tokens[tally.source] += train_tokens
         sample.long_chats += batch.notes.get("truncated_rows", 0) if output.tokens.mask else 0
-        sample.long_chats += sum(reject.problem.kind in (TOO_MANY_TOKENS, EMPTIED) for reject in batch.rejects)
+        sample.long_chats += len(
+            {reject[:2] for reject in batch.rejects if reject.problem.kind in (TOO_MANY_TOKENS, EMPTIED)}
+        )
         sample.input_bytes += batch.origin.input_bytes
         sample.id_bytes += tokens * selected.tokens.staged_id_bytes
         if output.keeps_columns:

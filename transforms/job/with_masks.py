@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ..data.masks import LOSS_MASK
-from ..data.tokens import ChatInfo, LossMask, TokenColumns, TooLong
+from ..data.tokens import ChatInfo, LossMask, TokenColumns, TooLong, main_chat
 from ..dataset.rereading import DatasetReader
 from ..dataset.writing.output import OutputSpec
 from ..errors import ConfigError, listed
@@ -29,15 +29,18 @@ def with_masks(
     if not masks:
         return output
     chats = tuple(dict.fromkeys(chat for it in makers for chat in _chats_of(it)))
-    mask = _common(masks)
+    mask, rule = _common(masks), output.holdout and output.holdout.rule
+    if chats and output.holdout and rule and rule.by == output.tokens.ids:  # then no question decides, now or later
+        chats = tuple(dict.fromkeys(dataclasses.replace(chat, has_questions=False) for chat in chats))
+        holdout = dataclasses.replace(output.holdout, rule=dataclasses.replace(rule, by=None))
+        output = dataclasses.replace(output, holdout=holdout)
     output = dataclasses.replace(
         output.with_mask(mask),
         chats=chats,
         source_masks={number: _tokens_of(found[0]).mask for number, found in by_route.items() if found},
     )
-    output = dataclasses.replace(output, tokens=dataclasses.replace(output.tokens, chat=chats[0] if chats else None))
-    encodes_chats = any(isinstance(maker, Operation) and _chats_of(maker) for maker in makers)
-    if encodes_chats and output.keeps_columns and not output.columns:  # a record may say who chatted
+    output = dataclasses.replace(output, tokens=dataclasses.replace(output.tokens, chat=main_chat(chats)))
+    if chats and output.keeps_columns and not output.columns:  # a record may say who chatted
         output = dataclasses.replace(output, columns=output.tokens.names)
     if not mask.trains_all and (loss := output.mask_loss()):
         raise loss

@@ -16,7 +16,8 @@ from ..chat.fields import Fields
 from ..chat.layouts import read_chat
 from ..chat.messages import BadChat, Chat, all_text_of, question_of
 from ..chat.records import records_in, without_surrogates
-from ..chat.rendering import RenderedChat, Renderer, RenderSettings
+from ..chat.rendering import RenderedChat, Renderer, RenderSettings, too_many_rows
+from ..chat.sandbox import MAX_CHARACTERS
 from ..chat.typed_markers import markers_to_keep_as_text, odd_markers
 from ..data.masks import LOSS_MASK, MASK_TYPE, fit, trained_counts
 from ..data.problems import Problem, Problems
@@ -149,6 +150,8 @@ class EncodeChats(Operation):
                 if chat := read_chat(record, self.fields, lambda number=number: _names_in(table, number)):  # type: ignore[misc]
                     rows = list(map(_mended, renderer.render(chat, markers)))
                     text = without_surrogates(all_text_of(chat))[0] if self.text_output else None
+                    if text and len(rows) > 1 and len(text) * len(rows) > MAX_CHARACTERS:
+                        raise too_many_rows()
                     found.append(_Found([row.notes for row in rows], _question_hash(chat), text))
                 else:
                     found.append(_Found([{}], is_undesirable=True))

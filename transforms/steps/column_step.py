@@ -3,6 +3,7 @@
 import collections
 import logging
 import traceback
+import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Self
@@ -38,6 +39,7 @@ _RECEIVE_REJECTS = Advice(
 class _ApplyFn(BufferingFn):
     def __init__(self, operation: Operation, dead_letter: bool) -> None:
         self.operation, self._dead_letter = operation, dead_letter
+        self._id = uuid.uuid4().hex
         self.string_field = operation.text_column
         self.ledger_receiver = Receiver()
 
@@ -86,7 +88,7 @@ class _ApplyFn(BufferingFn):
                     f"{step}, element {str(elements[row].value)[:200]}: {problem.reason}.",
                     advice=list(filter(None, [problem.advice, set_aside])),
                 )
-        ledger = ledger_of(self.operation, records, outcome, refused)
+        ledger = ledger_of(self.operation, records, outcome, refused, self._id)
         if ledger.files[0].read or ledger.notes:
             yield beam.pvalue.TaggedOutput(LEDGER, elements[-1].with_value(ledger))
 

@@ -16,7 +16,7 @@ from ..data.problems import Problem, Problems
 from ..data.provenance import NO_READER, PROVENANCE, ROWS_PATH, FileTally, Origin
 from ..data.rejects import Filter, Reject, as_content
 from ..data.type_names import is_json, is_list
-from ..dataset.writing.accounts import ADDED, HANDED_ON
+from ..dataset.writing.accounts import ADDED, HANDED_ON, SEEN_BY
 from ..errors import DataError
 from ..operations.operation import Operation, Outcome
 from .failures import reporting_failure
@@ -82,7 +82,9 @@ def batch_of(records: Sequence[Mapping[str, Any]]) -> Batch:
     return Batch(_origin(), table_of(records), provenance, (FileTally(0, ROWS_PATH, unit="file", read=count),))
 
 
-def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcome: Outcome, refused: Problems) -> Batch:
+def ledger_of(
+    operation: Operation, records: Sequence[Mapping[str, Any]], outcome: Outcome, refused: Problems, step_id: str
+) -> Batch:
     """A batch without rows, for what an operation filtered, rejected and changed."""
 
     def as_rejects(problems: Problems) -> tuple[Reject, ...]:
@@ -96,6 +98,8 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
         kept = len(np.unique(outcome.rows))
         added, filtered[operation.filter] = len(outcome.rows) - kept, len(records) - kept - len(outcome.problems)
     dropped = sum(filtered.values())
+    given = len(records) + (added if outcome.rows is not None else 0)
+    seen = {SEEN_BY + step_id: given} if operation.may_add_rows else {}
     contaminated = tuple(
         Reject(0, None, operation.step, Problem(reason, reason), outcome.matches[row])
         for reason, rows in outcome.dropped.items()
@@ -105,7 +109,7 @@ def ledger_of(operation: Operation, records: Sequence[Mapping[str, Any]], outcom
     tally = FileTally(0, ROWS_PATH, unit="file", read=len(refused) + dropped, filtered=dropped, rejected=len(refused))
     return (
         Batch.empty(_origin())
-        .noting({**outcome.notes, ADDED: added, HANDED_ON: added})
+        .noting({**outcome.notes, ADDED: added, HANDED_ON: added, **seen})
         .replace(
             files=(tally,),
             rejects=as_rejects(refused),

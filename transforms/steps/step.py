@@ -32,7 +32,8 @@ class BatchCoder(beam.coders.Coder):
 
     def estimate_size(self, value: Batch) -> int:
         """Beam samples sizes even between fused steps, and would otherwise encode the batch to learn it."""
-        return value.table.nbytes + value.provenance.nbytes + 1000 * (1 + len(value.rejects) + len(value.nulled))
+        size = value.table.nbytes + value.provenance.nbytes + 1000 * (1 + len(value.rejects) + len(value.nulled))
+        return min(size, 1 << 30)  # Beam counts in 32 bits, and cells that rows share count for each of them
 
     def to_type_hint(self) -> type:
         return Batch

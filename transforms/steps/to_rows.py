@@ -9,10 +9,10 @@ import pyarrow as pa
 from apache_beam.utils.windowed_value import WindowedValue
 
 from ..data.batch import Batch
-from ..data.columns import convert, whole
+from ..data.columns import convert, whole, with_column
 from ..data.json.columns import to_python
 from ..data.problems import Problems, in_columns
-from ..data.provenance import NO_READER
+from ..data.provenance import NO_READER, QUESTION
 from ..data.type_names import parse_types
 from ..dataset.writing.accounts import ADDED, HANDED_ON
 from ..errors import Advice, ConfigError, quoted
@@ -53,6 +53,8 @@ class _ToRowsFn(BufferingFn):
 
     def _rows(self, batch: Batch) -> tuple[Batch, list[Any]]:
         received = len(batch.rejects) if self.input_receiver.exists else 0
+        if QUESTION in batch.provenance.column_names:
+            batch = batch.replace(table=with_column(batch.table, QUESTION, whole(batch.provenance[QUESTION])))
         batch = batch if self._types is None else self._typed(batch, self._types)
         if len(batch.rejects) > received and not self.ledger_receiver.exists:
             raise batch.rejects[received].as_error(batch.tally(batch.rejects[received].file), _UNRECEIVED)

@@ -44,7 +44,7 @@ class WriteDataset(Step):
 
     Rows keep their input order unless shuffled, as a mix is by default, and the same job gives the same bytes on any
     runner. It fails unless read + added + repeated = written + filtered + rejected, if more than `max_reject_rate` of
-    the rows were rejected, or if train or a wanted split is empty. It replaces a finished dataset only with
+    the records were rejected, or if train or a wanted split is empty. It replaces a finished dataset only with
     `overwrite`, and anyone else's files never.
 
     The order of its work is `split`, `dedup`, `mix`, `shuffle` and `pack`.
@@ -228,4 +228,4 @@ def _holdout(split: dict[str, Any]) -> Holdout:
             )
     if sum(fractions.values()) >= 1:
         raise ConfigError(f"split: the fractions leave nothing for {TRAIN}.", "split")
-    return Holdout(SplitRule(dict(fractions), split.get("by")), asked=tuple(fractions))
+    return Holdout(SplitRule(dict(fractions), split.get("by")), asked=tuple(fractions), names_a_column="by" in split)

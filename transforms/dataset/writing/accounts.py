@@ -26,8 +26,10 @@ from .totals import SourceMap
 
 #: Notes that count the rows which our steps passed on as ordinary elements, and those among them that they added.
 HANDED_ON, ADDED = "handed_on", "added"
+#: With an id of the step, a note that counts the elements which a step that may add rows had in the end.
+SEEN_BY = "seen by "
 _SPLIT_ALIKE = Advice("The dataset among the inputs was split by that column, so new documents need it too")
-_BY_BEAM = Filter("other transforms", "dropped between ToRows and WriteDataset")
+_BY_BEAM = Filter("other transforms", "dropped on the way to WriteDataset")
 
 
 class _Kept(NamedTuple):
@@ -158,7 +160,8 @@ class Accounts:
 
     def _count_rows_dropped_by_beam(self) -> None:
         """Rows that were handed on and never came back were filtered by someone else's transform."""
-        if handed_on := self.notes.pop(HANDED_ON, 0):
+        seen = [self.notes.pop(note) for note in list(self.notes) if note.startswith(SEEN_BY)]
+        if handed_on := max([self.notes.pop(HANDED_ON, 0), *(seen if self.notes[ADDED] else ())]):
             rows = self._file(NO_READER, FileTally(0, ROWS_PATH))
             dropped = max(handed_on - rows.read, 0)
             rows.read += dropped
@@ -185,7 +188,7 @@ class Accounts:
         inherited_key = holdout.rule.by if holdout and holdout.rule and not holdout.asked else None
         self._columns.require_all({inherited_key: _SPLIT_ALIKE} if inherited_key else None)
         self._text_checks.require_all()
-        read, limit = self.counts.read + self.counts.added, self._output.max_reject_rate
+        read, limit = self.counts.read, self._output.max_reject_rate
         rejected = self.counts.rejected
         if limit is not None and rejected and rejected / read > limit:
             share = f"{rejected:,} of {read:,} records were rejected ({rejected / read:.2%})"

@@ -16,6 +16,7 @@ from .split_names import SplitNames
 class Holdout:
     rule: SplitRule | None = None
     asked: tuple[str, ...] = ()  # the splits that the user gave a fraction
+    names_a_column: bool = False  # the user has said what decides
     kept: tuple[str, ...] = ()  # the held-out splits that the inputs have already
     #: By the number of a reader whose files name their splits.
     names: Mapping[int, SplitNames] = dataclasses.field(default_factory=dict)

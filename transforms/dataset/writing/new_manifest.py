@@ -1,11 +1,12 @@
 """Makes the manifest of a job from its totals and its tasks' results."""
 
+import dataclasses
 import importlib.metadata
 import platform
 from collections.abc import Sequence
 from typing import get_args
 
-from ...data.provenance import ROWS_PATH
+from ...data.provenance import LOST_QUESTIONS, ROWS_PATH
 from ...errors import DataError
 from ...version import VERSION
 from ..folder import ListKind
@@ -43,7 +44,7 @@ def new_manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: 
         raise DataError(
             f"The job has {listed:,} input files, and the batches of only {counted:,} reached WriteDataset."
         )
-    packing = output.packing
+    packing, has_all = output.packing, LOST_QUESTIONS not in totals.notes
     pack_rows = sum({(file.split, file.shard): file.rows for file in files}.values())
     return Manifest(
         run=workspace.launch.run,
@@ -61,7 +62,7 @@ def new_manifest(workspace: Workspace, totals: Totals, job: JobRecord, results: 
         pack_waste=1 - counts.tokens / (pack_rows * packing.length) if packing.length else None,
         aligned_columns=list(output.tokens.aligned),
         mask=_mask_record(output, results),
-        chats=list(output.chats),
+        chats=[dataclasses.replace(chat, has_questions=chat.has_questions and has_all) for chat in output.chats],
         columns_left_out=totals.columns_left_out,
         tokenizer=totals.tokenizer,
         config=job.config,

@@ -11,9 +11,11 @@ import pyarrow as pa
 from ...errors import Advice, DataError, Option
 from ...outputs.shard_format import ShardInfo
 from ..folder import TRAIN
+from ..manifest import Counts
 from ..split_files import split_file_paths
 from .accounts import Accounts
 from .assemble import ShardTask, Slice
+from .holdout import Holdout
 from .launch import Launch
 from .lists import DuplicatesTask, RejectsTask, list_tasks
 from .output import OutputSpec
@@ -27,7 +29,7 @@ from .uneven_shards import uneven_runs
 from .workspace import PLAN, Plan, Workspace
 
 Task = ShardTask | RejectsTask | DuplicatesTask
-_SPLIT_BY = Option("split_by")
+_MOST_EXCESS, _ROWS_BY_CHANCE = 3, 100
 
 
 def settle_accounts(launch: Launch, receipts: Iterable[Receipt]) -> list[StagedBatch]:
@@ -71,7 +73,7 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[Task]:
     for rows in ordered:
         by_split[rows.split].append(rows)
         digest.update(rows.path.encode())
-    _require_documents(output, by_split)
+    _require_documents(output, by_split, totals.counts)
     plan_id = digest.hexdigest()[:16]
 
     most_tokens, most_bytes = output.limits
@@ -92,15 +94,29 @@ def plan_files(ordered: Iterable[StagedRows], launch: Launch) -> list[Task]:
     return tasks
 
 
-def _require_documents(output: OutputSpec, by_split: Mapping[str, list[StagedRows]]) -> None:
-    """Fails if train, or a split that the user gave a fraction, is empty."""
-    wanted = [TRAIN, *(output.holdout.asked if output.holdout else ())]
-    if empty := [split for split in wanted if not by_split.get(split)]:
-        counts = ", ".join(f"{name} {sum(it.row_count for it in by_split.get(name, ())):,}" for name in output.splits)
-        advice = [Advice.of("Give {} other fractions, or add data", Option("split"))] if wanted[1:] else []
-        if advice and output.has_questions and output.split_rule and output.split_rule.by_ids:
-            advice.append(Advice.of("Chats with one first question share a split, unless {} names a column", _SPLIT_BY))
-        raise DataError(f"The split {empty[0]} would be empty. The documents in each split: {counts}.", advice=advice)
+def _require_documents(output: OutputSpec, by_split: Mapping[str, list[StagedRows]], counts: Counts) -> None:
+    """Fails if train, or a split that the user gave a fraction, is empty, or if large groups have bloated a split."""
+    holdout = output.holdout or Holdout()
+    sizes = {name: sum(rows.row_count for rows in by_split.get(name, ())) for name in output.splits}
+    found = f"The documents in each split: {', '.join(f'{name} {size:,}' for name, size in sizes.items())}."
+    group = (
+        "The chats of one first question"
+        if output.has_questions
+        else "The rows of one record"
+        if counts.added
+        else None
+    )
+    regroup = []
+    if group and holdout.asked and not holdout.names_a_column:
+        by = Option("split_by", output.tokens.ids if output.chats else output.usual_text_column)
+        regroup = [Advice.of(f"{group} share a split. To split them one by one, use {{}}", by)]
+    if empty := [split for split in (TRAIN, *holdout.asked) if not sizes[split]]:
+        advice = [Advice.of("Give {} other fractions, or add data", Option("split"))] if holdout.asked else []
+        raise DataError(f"The split {empty[0]} would be empty. {found}", advice=advice + regroup)
+    for split, fraction in holdout.rule.fractions.items() if regroup and holdout.rule else ():
+        most = _MOST_EXCESS * fraction * (counts.read + counts.added) + _ROWS_BY_CHANCE
+        if split not in holdout.kept and sizes[split] > most:
+            raise DataError(f"The split {split} would have far more than its fraction. {found}", advice=regroup)
 
 
 def _spending(shards: list[ShardTask], totals: Totals, output: OutputSpec) -> Iterator[ShardTask]:

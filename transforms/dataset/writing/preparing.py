@@ -19,16 +19,18 @@ from ...data.columns import (
     make_table,
     plain,
     select,
+    whole,
     with_column,
 )
+from ...data.masks import trained_counts
 from ...data.measure import list_lengths
 from ...data.problems import Problem, Problems, in_column
-from ...data.provenance import NO_READER, ORIGINS, PROVENANCE, QUESTION
+from ...data.provenance import LOST_QUESTIONS, NO_READER, ORIGINS, PROVENANCE, QUESTION
 from ...data.rejects import Filter, Reject
 from ...data.taking import take_rows
 from ...data.tokens import TokenColumns
 from ...data.type_names import is_list
-from ...errors import DataError, Place, quoted
+from ...errors import Advice, DataError, Option, Place, quoted
 from ...inputs.work_units import batch_bytes, batch_records
 from ..manifest import SplitRule
 from . import staged_files
@@ -100,6 +102,8 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
     table = make_table({name: plain(column) for name, column in columns.items()}, batch.table.num_rows)
 
     holdout_keys = dedup_keys = None
+    if output.has_questions and batch.origin.reader == NO_READER and batch.table.num_rows:
+        batch = _noting_lost_questions(output, batch)
     if output.holdout and (rule := output.holdout.rule_for(batch)):
         batch, holdout_keys = _holdout_keys(output, rule, batch)
     if output.dedup:
@@ -112,17 +116,23 @@ def select_for_output(output: OutputSpec, batch: Batch) -> Selected:
     return Selected(output, batch, tokens, table, _token_counts(tokens, batch), holdout_keys, dedup_keys)
 
 
+def _noting_lost_questions(output: OutputSpec, batch: Batch) -> Batch:
+    """Counts the chats that have lost their question's hash on the way. Fails if they must be split by it."""
+    mask = output.tokens.mask
+    assert mask
+    masks = whole(batch.table[mask.column])
+    is_chat = mask.trains_all | (trained_counts(masks) < list_lengths(masks) - 1)
+    lost = int(np.count_nonzero(is_chat & np.asarray(_questions(batch).is_null())))
+    if lost and output.split_rule and output.split_rule.by_ids:
+        advice = Advice.of("Keep that field, or split by another column with {}", Option("split_by"))
+        raise DataError(f"Chats are split by their {quoted(QUESTION)}, and some have lost it.", advice=[advice])
+    return batch.noting({LOST_QUESTIONS: lost})
+
+
 def _holdout_keys(output: OutputSpec, rule: SplitRule, batch: Batch) -> tuple[Batch, Keys]:
     """A row without a value in the rule's column goes by its own text, or else by its ids."""
     text, ids = _text_column(output, batch), output.tokens.ids
     batch, keys = _keys("Splitting", ids if rule.by_ids else rule.by or text, batch, are_ids=rule.by_ids)
-    if (
-        rule.by_ids
-        and output.has_questions
-        and batch.origin.reader == NO_READER
-        and QUESTION not in batch.provenance.column_names
-    ):
-        batch, _ = batch.take_columns("Splitting chats by their question", [QUESTION])
     if keys.name in (text, ids) or not (lacking := len(_rows_without(keys.values))):
         return batch, keys
     own = next((name for name in (text, ids) if select(batch.table, name) is not None), None)
@@ -278,9 +288,10 @@ def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray 
     is_hashed = dedup_digests is not None and selected.dedup_keys and selected.dedup_keys.hash_like(keys)
     hashes = (dedup_digests if is_hashed and dedup_digests is not None else keys.digests())[:, 0].copy()
     # Unless a column of the user's decides, the rows of one record stay together, and so do the chats of one question.
-    is_by_itself = keys.name in (_text_column(output, selected.batch), output.tokens.ids)
-    rows = np.arange(len(hashes)) if is_by_itself else _rows_without(keys.values)
-    hashes[rows] = hashes[selected.batch.parts()[1][rows]]
+    rows = _rows_without(keys.values) if holdout.rule and holdout.rule.by else np.arange(len(hashes))
+    firsts, sums = selected.batch.parts()[1][rows], np.zeros_like(hashes)
+    np.add.at(sums, firsts, hashes[rows])
+    hashes[rows] = sums[firsts]
     if output.has_questions and holdout.rule:
         questions, rows = _questions(selected.batch), rows if holdout.rule.by_ids else _rows_without(keys.values)
         rows = rows[np.asarray(questions.is_valid())[rows]]
