@@ -9,7 +9,6 @@ from .messages import (
     ASSISTANT,
     NOT_TRAINED,
     SYSTEM,
-    THINK,
     TOOL,
     TOOL_ROLES,
     BadChat,
@@ -31,12 +30,13 @@ _USUAL_ROLE = {"developer": SYSTEM, "ipython": TOOL}
 def in_form_taken(chat: Chat, habits: Habits) -> Chat:
     """Given a form that it does not know, a template may write nothing, or Python's spelling of it."""
     messages, tools = list(chat.messages), chat.tools
-    for place, message in enumerate(chat.messages):
-        if message["role"] == ASSISTANT and chat.marked.get(place, NOT_TRAINED) == NOT_TRAINED:
-            message = _with_reasoning_apart(message, habits)
-        messages[place] = _message(message, habits)
     for place, message in enumerate(messages):
-        if "tool_calls" in message and len(calls := message["tool_calls"]) > 1 and not habits.writes_call_ids:
+        if habits.needs_reasoning_apart and chat.marked.get(place, NOT_TRAINED) == NOT_TRAINED:
+            messages[place] = message = _with_reasoning_apart(message)
+        if len(message) == 2 and type(message.get("content")) is str and message["role"] in habits.plain_roles:
+            continue
+        messages[place] = _message(message, habits)
+        if len(calls := message.get("tool_calls", ())) > 1 and not habits.writes_call_ids:
             results = slice(place + 1, place + 1 + len(calls))
             messages[results] = _in_order_of(calls, messages[results])
     if tools and any(function_of(tool) is tool for tool in tools) and not habits.writes_bare_tools:
@@ -44,9 +44,9 @@ def in_form_taken(chat: Chat, habits: Habits) -> Chat:
     return Chat(messages, tools, *chat[2:])
 
 
-def _with_reasoning_apart(message: Message, habits: Habits) -> Message:
+def _with_reasoning_apart(message: Message) -> Message:
     """A template that has its own way to write reasoning would put one in tags into the answer."""
-    if THINK in (text := text_of(message)) and habits.needs_reasoning_apart and (found := between_tags(text)):
+    if message["role"] == ASSISTANT and (found := between_tags(text_of(message))):
         return with_reasoning(message | {"content": found[1]}, found[0])
     return message
 

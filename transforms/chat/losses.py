@@ -56,7 +56,7 @@ def lost_texts(messages: list[Message], text: str, located: Located) -> list[Los
     """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
     losses = [_loss_of(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
     for place, message in enumerate(messages):
-        for key, kind in _OWN_KEYS.items() if not _OWN_KEYS.keys().isdisjoint(message) else ():
+        for key, kind in _OWN_KEYS.items() if len(message) > 2 or "content" not in message else ():
             value = message.get(key)
             if is_filled(value) and not (type(value) is str and value.strip() in text):
                 losses.append(Loss(kind, f"the {key} of message {place + 1}", place))

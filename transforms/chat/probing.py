@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..tokenization.framing import TURN_ENDS
 from .marking import agreement
-from .messages import ASSISTANT, END_THINK, SYSTEM_ROLES, THINK, TOOL_ROLES, USER, BadChat, Message
+from .messages import ASSISTANT, END_THINK, SYSTEM, SYSTEM_ROLES, THINK, TOOL_ROLES, USER, BadChat, Message
 
 #: Takes messages, tools and whether to add the generation prompt.
 Render = Callable[[list[Message], list[Any] | None, bool], str]
@@ -265,6 +265,11 @@ class Habits:
         if role not in self._forms:
             self._forms[role] = self._renders(role, _RESULT), self._renders(role, as_parts(_RESULT))
         return self._forms[role]
+
+    @functools.cached_property
+    def plain_roles(self) -> set[str]:
+        """Those whose messages it takes as they are, if their content is a string."""
+        return {role for role in (SYSTEM, USER, ASSISTANT) if self.forms_for(role)[0]}
 
     def writes_every_part(self, role: str) -> bool:
         if role not in self._is_written:

@@ -6,8 +6,10 @@ from .messages import END_THINK, REASONING_FIELDS, THINK, Message, ignoring, mal
 
 def between_tags(text: str) -> tuple[str, str] | None:
     """Gives the reasoning that the text starts with, and the rest."""
-    reasoning, end, rest = text.lstrip().removeprefix(THINK).partition(END_THINK)
-    return (reasoning.strip(), rest.lstrip()) if end and text.lstrip().startswith(THINK) else None
+    if not (text := text.lstrip()).startswith(THINK):
+        return None
+    reasoning, end, rest = text.removeprefix(THINK).partition(END_THINK)
+    return (reasoning.strip(), rest.lstrip()) if end else None
 
 
 def with_reasoning(message: Message, reasoning: str) -> Message:
@@ -20,8 +22,9 @@ def without_reasoning_keys(message: Message) -> Message:
 
 def with_one_reasoning(what: str, message: Message) -> Message:
     """Raises BadChat if the message has two that differ."""
-    if not (keys := [key for key in REASONING_FIELDS if key in message]):
+    if message.keys().isdisjoint(REASONING_FIELDS):
         return message
+    keys = [key for key in REASONING_FIELDS if key in message]
     given = [_without_tags(string(f"the reasoning of {what}", message[key])) for key in keys]
     inline = between_tags(text_of(message))
     if len({text.strip() for text in (*given, *(inline or ())[:1])} - {""}) > 1:

@@ -228,7 +228,7 @@ def too_many_rows() -> BadChat:
 def _require_answer(message: Message, place: int, goes_on: bool, habits: Habits) -> None:
     """Refuses a turn that says nothing. Reasoning alone will do if another message of the assistant's goes on."""
     text = answer = text_of(message)
-    if "think>" in text and not message.get("reasoning_content"):
+    if ">" in text and not message.get("reasoning_content"):
         if text.lstrip().startswith(THINK):
             answer = text.rpartition(END_THINK)[2] if END_THINK in text else ""
         elif END_THINK in habits.strings and END_THINK in text:

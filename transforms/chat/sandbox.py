@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator, Mapping, Sized
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ MAX_CHARACTERS = 1 << 26
 OTHER_TEMPLATE = Advice.of("To use another template, give it with {}", Option("template"))
 
 _MAX_EXPONENT_BITS = 1 << 16
+_BLOCKS_AT_ONCE = 16
 _REMEMBERED_JSON, _REMEMBERED_CHARACTERS = 256, 1 << 16
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _LOOP_ATTRIBUTES = frozenset(["first", "last", "index", "index0", "length", "previtem", "nextitem"])
@@ -94,6 +96,15 @@ class _Compiler(jinja2.compiler.CodeGenerator):
             self.write(f"_owner.{node.attr} if type(_owner) is LoopContext else ")
         is_in_namespace = f"type(_owner) is environment.namespace_type and {name} in _owner.__dict__"
         self.write(f"_owner.__dict__[{name}] if {is_in_namespace} else environment.getattr(_owner, {name}))")
+
+    def visit_Getitem(self, node: nodes.Getitem, frame: Any) -> None:
+        if not isinstance(node.arg, nodes.Const) or type(node.arg.value) is not str:
+            super().visit_Getitem(node, frame)
+            return
+        name = repr(node.arg.value)
+        self.write(f"(_owner[{name}] if type(_owner := ")
+        self.visit(node.node, frame)
+        self.write(f") is dict and {name} in _owner else environment.getitem(_owner, {name}))")
 
     def visit_Call(self, node: nodes.Call, frame: Any, forward_caller: bool = False) -> None:
         method = node.node
@@ -246,9 +257,17 @@ class Template:
             context = jinja2.runtime.Context(
                 sandbox, {**self._globals, **variables, **more}, None, self._compiled.blocks
             )
-            for block in self._compiled.root_render_func(context):
-                blocks.append(block)
-                sandbox.position += len(block)
+            writing = self._compiled.root_render_func(context)
+            # A tag must know where it stands. Otherwise the blocks are counted many at a time, which is quicker.
+            if self.has_tags:
+                for block in writing:
+                    blocks.append(block)
+                    sandbox.position += len(block)
+                    if sandbox.position > MAX_CHARACTERS:
+                        raise _Runaway
+            while some := list(itertools.islice(writing, _BLOCKS_AT_ONCE)):
+                blocks += some
+                sandbox.position += sum(map(len, some))
                 if sandbox.position > MAX_CHARACTERS:
                     raise _Runaway
         except (_Runaway, RecursionError, MemoryError):

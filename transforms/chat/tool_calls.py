@@ -98,7 +98,9 @@ def without_copied_calls(message: Message) -> Message:
 
 def with_calls_from_tags(messages: list[Message]) -> list[Message]:
     """For a chat with tools: makes calls of the tags that end an answer, unless the chat asks for such tags."""
-    tagged = {place for place, message in enumerate(messages) if _OPENING in text_of(message)}
+    texts = enumerate(map(text_of, messages))
+    if not (tagged := [place for place, text in texts if "<" in text and _OPENING in text]):  # the first is quicker
+        return messages
     if any(messages[place]["role"] != ASSISTANT for place in tagged):
         return messages
     messages = list(messages)

@@ -49,7 +49,13 @@ def markers_to_keep_as_text(added: Mapping[str, AddedToken], sample: str) -> re.
 
 
 def has_typed(chat: Chat, markers: re.Pattern[str]) -> bool:
-    return markers.search("\0".join(_strings([chat.messages, chat.tools, chat.variables], []))) is not None
+    found = _strings([chat.tools, chat.variables], [])
+    for message in chat.messages:
+        if len(message) == 2 and type(content := message.get("content")) is str:
+            found.append(content)
+        else:
+            _strings([message], found)
+    return markers.search("\0".join(found)) is not None
 
 
 def _strings(values: Iterable[Any], found: list[str]) -> list[str]:
