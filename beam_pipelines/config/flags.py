@@ -89,7 +89,7 @@ class TokenizeFlags:
         if self.chat:
             self._check_chat_flags_apply(self.chat, inputs)
             routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
-            write = self._write(None, overwrite, any(it.gives_ids for it in inputs))
+            write = self._write(None, overwrite, any(given.gives_ids for given in inputs))
             return {"pipeline": _joined(routes, [*self._length_filter(), write])}
         readers = [it.step for it in inputs]
         columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]

@@ -132,7 +132,7 @@ def _print_sources(dataset: FinishedDataset) -> None:
         return
     names = [
         "read",
-        *["added"] * any(it.added for it in sources),
+        *["added"] * bool(dataset.manifest.counts.added),
         "filtered",
         "rejected",
         "repeated",

@@ -60,7 +60,8 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
         source = job.sources[source_ends.searchsorted(number, "right")]
         if framing := manifest.framing:  # the release that wrote it may have had other defaults
             source = dataclasses.replace(source, operations=tuple(framed_like(it, framing) for it in source.operations))
-        source = dataclasses.replace(source, operations=tuple(_as_lenient(it, manifest) for it in source.operations))
+        lenient = tuple(_as_lenient(operation, manifest) for operation in source.operations)
+        source = dataclasses.replace(source, operations=lenient)
         faults += _file_faults(source, manifest.inputs[number], sampled, manifest)
     return faults
 

@@ -116,7 +116,9 @@ def _going_past_long_chats(job: JobSpec) -> tuple[JobSpec, bool]:
         return dataclasses.replace(operation, too_long="reject") if stops else operation  # type: ignore[type-var]
 
     output = job.output
-    sources = tuple(dataclasses.replace(it, operations=tuple(map(going_on, it.operations))) for it in job.sources)
+    sources = tuple(
+        dataclasses.replace(source, operations=tuple(map(going_on, source.operations))) for source in job.sources
+    )
     if output.packing.length and (output.too_long or (output.tokens.mask or FOUND_MASK).too_long) == "fail":
         output = dataclasses.replace(output, too_long="reject")
     return dataclasses.replace(job, sources=sources, output=output), (sources, output) != (job.sources, job.output)

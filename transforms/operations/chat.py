@@ -104,24 +104,18 @@ class EncodeChats(Operation):
         self.tokenizer = self.tokenizer.also_in(shipping_folders)
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
-        tokenizer, parts, found = chat_tokenizer(self.tokenizer), list[EncodedChats](), list[_Found]()
+        tokenizer, outcome = chat_tokenizer(self.tokenizer), Outcome({})
+        parts, found, first_row = list[EncodedChats](), list[_Found](), 0
         for start in range(0, table.num_rows or 1, _CHATS_AT_ONCE):
             rows, some = self._render(table.slice(start, _CHATS_AT_ONCE), tokenizer)
             parts.append(tokenizer.encode(rows))
-            found += some
-        ids, mask = _as_columns(parts, tokenizer.engine.id_type)
-        copies = np.array([len(chat.notes) for chat in found], np.int64)
+            outcome.problems |= {first_row + row: problem for row, problem in parts[-1].problems.items()}
+            found, first_row = found + some, first_row + len(rows)
         of_row = [chat for chat in found for _ in chat.notes]
-        outcome = Outcome({}, copies=copies if len(of_row) > len(found) else None)
-        if undesirable := [row for row, chat in enumerate(of_row) if chat.is_undesirable]:
-            outcome.dropped = {_UNDESIRABLE: np.array(undesirable)}
-        empty = np.setdiff1d(np.flatnonzero(trained_counts(mask) == 0), undesirable).astype(int).tolist()
-        outcome.problems = dict.fromkeys(empty, _TRAINS_NOTHING)
-        for first, part in zip(
-            np.cumsum([0, *(len(part.offsets) - 1 for part in parts)]).tolist(), parts, strict=False
-        ):
-            outcome.problems |= {first + row: problem for row, problem in part.problems.items()}
-        outcome.problems |= {row: chat.problem for row, chat in enumerate(of_row) if chat.problem}
+        if len(of_row) > len(found):
+            outcome.copies = np.array([len(chat.notes) for chat in found])
+        ids, mask = _as_columns(parts, tokenizer.engine.id_type)
+        _set_aside_untrained(outcome, of_row, mask)
         notes, too_long = collections.Counter[str](), Problems()
         if self.max_length:
             ids, mask, too_long, notes["truncated_rows"] = fit(ids, mask, self.max_length, self.too_long)
@@ -130,14 +124,10 @@ class EncodeChats(Operation):
         for row, own_notes in enumerate(own for chat in found for own in chat.notes):
             if own_notes and row not in outcome.problems and row not in too_long:
                 notes.update(own_notes)
-        outcome.columns = {
-            IDS: ids,
-            LOSS_MASK: mask,
-            QUESTION: pa.array([chat.question for chat in of_row], pa.int64()),
-        }
+        questions = pa.array([chat.question for chat in of_row], pa.int64())
+        outcome.columns, outcome.notes = {IDS: ids, LOSS_MASK: mask, QUESTION: questions}, dict(notes)
         if self.text_output:
             outcome.columns[self.text_output] = pa.array([chat.text for chat in of_row], pa.string())
-        outcome.notes = dict(notes)
         return outcome
 
     def _render(self, table: pa.Table, tokenizer: ChatTokenizer) -> tuple[list[RenderedChat], list[_Found]]:
@@ -168,6 +158,18 @@ class EncodeChats(Operation):
             markers = None if self.match_special else markers_to_keep_as_text(tokenizer.added, renderer.habits().sample)
             _per_thread.key, _per_thread.made = key, (renderer, markers)
         return _per_thread.made
+
+
+def _set_aside_untrained(outcome: Outcome, of_row: Sequence[_Found], mask: pa.Array) -> None:
+    """Gives each row that trains nothing its reason, to be filtered or to be bad."""
+    undesirable = []
+    for row in np.flatnonzero(trained_counts(mask) == 0).tolist():
+        if of_row[row].is_undesirable:
+            undesirable.append(row)
+        else:
+            outcome.problems[row] = of_row[row].problem or outcome.problems.get(row, _TRAINS_NOTHING)
+    if undesirable:
+        outcome.dropped = {_UNDESIRABLE: np.array(undesirable)}
 
 
 def _mended(row: RenderedChat) -> RenderedChat:
