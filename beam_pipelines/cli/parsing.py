@@ -60,7 +60,8 @@ class PassesBeamOptions(click.Command):
                 takes_value = name in own and not own[name].is_flag
             if takes_value:
                 words.append(value := left.pop(0))
-            if name in own and not own[name].is_flag and name not in _ADDING_UP and not value.startswith("ignore="):
+            adds_up = name in _ADDING_UP or (name == "--field" and value.startswith("ignore="))
+            if name in own and not own[name].is_flag and not adds_up:
                 is_named = own[name].multiple and (name not in _FOR_ALL_SOURCES or "=" in value)
                 setting = f"{name} {value.partition('=')[0]}" if is_named else name
                 given.setdefault(setting, []).append(value)

@@ -31,8 +31,8 @@ _MAIN_PURPOSES = ("messages", "prompt", "completion")
 _OF_A_MESSAGE = ("role", "content")
 _VARIABLES = "chattemplatekwargs"
 _CHOSEN = re.compile("chosen(messages|conversations?|response|answer)?")
-#: These belong to a chat, but their names do not say where.
 REASONING = re.compile("reasoning(content)?|thinking|thought|(complex)?cot|chainofthought")
+#: These belong to a chat, but their names do not say where.
 _WITHOUT_PLACE = re.compile(f"(choice|option)[sa-e1-5]|contexts|passages?|documents?|article|{REASONING.pattern}")
 MEDIA = re.compile("(image|img|video|audio)s?(url|path|file|name|bytes|base64)?s?[0-9]*|jpe?g|png|webp|mp[34]|wav|flac")
 

@@ -17,6 +17,7 @@ from .messages import (
     are_text_parts,
     function_of,
     text_of,
+    with_arguments,
 )
 from .probing import END_RESULT, RESULT, Habits, as_parts
 from .reasoning import between_tags, with_reasoning, without_reasoning_keys
@@ -93,11 +94,9 @@ def _result(content: Any, habits: Habits) -> Any:
 
 def _calling(message: Message, habits: Habits) -> Message:
     def in_form(call: _Call) -> _Call:
-        function = function_of(call)
-        if type(arguments := function["arguments"]) is habits.arguments_type:
+        if type(arguments := function_of(call)["arguments"]) is habits.arguments_type:
             return call
-        function = function | {"arguments": json.loads(arguments) if type(arguments) is str else _as_json(arguments)}
-        return function if function_of(call) is call else call | {"function": function}
+        return with_arguments(call, json.loads(arguments) if type(arguments) is str else _as_json(arguments))
 
     changed = message | {"tool_calls": list(map(in_form, message["tool_calls"]))}
     if not message.get("content") and ("content" in message or habits.content_beside_calls is None):

@@ -90,6 +90,11 @@ def function_of(call: dict[str, Any]) -> dict[str, Any]:
     return inner if isinstance(inner, dict) else call
 
 
+def with_arguments(call: dict[str, Any], arguments: Any) -> dict[str, Any]:
+    function = function_of(call) | {"arguments": arguments}
+    return function if function_of(call) is call else call | {"function": function}
+
+
 def are_text_parts(content: Any) -> bool:
     return type(content) is list and all(
         type(part) is dict and len(part) == 2 and part.get("type") == "text" and type(part.get("text")) is str

@@ -27,7 +27,8 @@ _VERDICTS = dict.fromkeys(_GOOD, True) | dict.fromkeys(_BAD, False)
 def is_desirable(name: str, value: Any, fields: Fields) -> bool:
     """A field that is known to hold a verdict must have one. Any other may hold something else."""
     if folded(name) in ("chosen", "rejected", "masked") and name not in fields.names:
-        return value is not (folded(name) != "chosen")
+        # As a rule these hold an answer. Only a bool is a verdict.
+        return value is not False if folded(name) == "chosen" else value is not True
     spelled = str(value).strip().lower()
     verdict, is_known = _VERDICTS.get(spelled), name in fields.names or folded(name) in ("ktotag", "desirable")
     if is_known and verdict is None:
@@ -60,7 +61,7 @@ def is_among(text: str, texts: Sequence[str]) -> bool:
     return not text or any(words in f" {' '.join(_WORD.findall(other))} " for other in texts)
 
 
-def said_in(value: Any, fields: Fields) -> list[str]:
+def _said_in(value: Any, fields: Fields) -> list[str]:
     """Gives the texts in a field's value, without the roles of any messages or the types of their parts."""
     value = decoded(value, fields)
     items = value if type(value) is list else [value]
@@ -74,20 +75,20 @@ def require_nothing_left(
     """Refuses a record if one of its other fields has text that belongs in the messages, and is not there."""
     last = text_of(messages[-1]).strip()
     for name in layout.chosen:
-        if (said := said_in(record[name], fields)) and said[-1].strip() not in ("", last):
+        if (said := _said_in(record[name], fields)) and said[-1].strip() not in ("", last):
             raise preference(name)
     for name in layout.answers if messages[-1]["role"] != ASSISTANT else ():
         if is_filled(record[name]):
             advice = Advice.of("To train on it, use {}", Option("column", name))
             raise BadChat("an answer apart", f"its messages end without an answer, and it has {quoted(name)}", advice)
     for name in (*unplaced, *layout.others):
-        if is_filled(record[name]) and not _is_in_chat(name, record, layout, messages, fields):
+        if is_filled(record[name]) and not _is_in_chat(name, record, messages, fields):
             reason = f"the field {quoted(name)} seems to belong to the chat, and has no place in it"
             raise BadChat("a field without a place", reason, _placing(name, record, layout))
 
 
-def _is_in_chat(name: str, record: Record, layout: Layout, messages: list[Message], fields: Fields) -> bool:
-    said, texts = said_in(record[name], fields), list(map(text_of, messages))
+def _is_in_chat(name: str, record: Record, messages: list[Message], fields: Fields) -> bool:
+    said, texts = _said_in(record[name], fields), list(map(text_of, messages))
     if REASONING.fullmatch(folded(name)):
         texts += [message.get("reasoning_content", "") for message in messages]
         return str(record[name]).lower() in _REASONING_SWITCHES or all(is_among(text, texts) for text in said)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..tokenization.framing import TURN_ENDS
 from .marking import agreement
 from .messages import ASSISTANT, END_THINK, SYSTEM, SYSTEM_ROLES, THINK, TOOL_ROLES, USER, BadChat, Message
+from .reasoning import with_reasoning
 
 #: Takes messages, tools and whether to add the generation prompt.
 Render = Callable[[list[Message], list[Any] | None, bool], str]
@@ -27,7 +28,6 @@ _TOOLS = [{"type": "function", "function": {"name": "look_up", "description": "L
 _CALL_ID = "call00001"
 _ARGUMENT_FORMS = {"key": _ARGUMENT}, json.dumps({"key": _ARGUMENT})
 _NUMBER = 90817
-_REASONING_KEYS = ("thinking", "reasoning_content")
 #: A result of each type that JSON has besides strings and bools.
 _RESULTS = {dict: {"key": _NUMBER}, list: [{"key": _NUMBER}], int: _NUMBER, float: _NUMBER + 0.5}
 _AS_PYTHON_PRINTS_IT = "{'key': "
@@ -211,7 +211,7 @@ class Habits:
     def _thinking(self, is_inline: bool) -> Message:
         if is_inline:
             return self._say(ASSISTANT, f"{THINK}\n{_RESULT}\n{END_THINK}\n\n{_ANSWER}")
-        return self._say(ASSISTANT, _ANSWER) | dict.fromkeys(_REASONING_KEYS, _RESULT)
+        return with_reasoning(self._say(ASSISTANT, _ANSWER), _RESULT)
 
     @functools.cached_property
     def needs_reasoning_apart(self) -> bool:

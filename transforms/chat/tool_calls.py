@@ -18,6 +18,7 @@ from .messages import (
     parsed,
     string,
     text_of,
+    with_arguments,
 )
 from .reasoning import between_tags
 from .train_marks import TRAINING, take_mark
@@ -150,10 +151,8 @@ def without_padding(call: Call, tools: Sequence[Any]) -> Call:
     if own is None and type(function["arguments"]) is str:  # nothing says that its nulls are padding
         return call
     arguments, schema = parsed("arguments", function["arguments"], dict), schema_of(own or {})
-    if (declared := _declared(arguments, schema)) == arguments:
-        return call
-    function = function | {"arguments": declared}
-    return function if function_of(call) is call else call | {"function": function}
+    declared = _declared(arguments, schema)
+    return call if declared == arguments else with_arguments(call, declared)
 
 
 def _declared(value: Any, schema: Any) -> Any:

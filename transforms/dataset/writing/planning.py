@@ -99,15 +99,9 @@ def _require_documents(output: OutputSpec, by_split: Mapping[str, list[StagedRow
     holdout = output.holdout or Holdout()
     sizes = {name: sum(rows.row_count for rows in by_split.get(name, ())) for name in output.splits}
     found = f"The documents in each split: {', '.join(f'{name} {size:,}' for name, size in sizes.items())}."
-    group = (
-        "The chats of one first question"
-        if output.has_questions
-        else "The rows of one record"
-        if counts.added
-        else None
-    )
     regroup = []
-    if group and holdout.asked and not holdout.names_a_column:
+    if (output.has_questions or counts.added) and holdout.asked and not holdout.names_a_column:
+        group = "The chats of one first question" if output.has_questions else "The rows of one record"
         by = Option("split_by", output.tokens.ids if output.chats else output.usual_text_column)
         regroup = [Advice.of(f"{group} share a split. To split them one by one, use {{}}", by)]
     if empty := [split for split in (TRAIN, *holdout.asked) if not sizes[split]]:

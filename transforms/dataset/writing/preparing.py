@@ -285,8 +285,9 @@ def splits_of(output: OutputSpec, selected: Selected, dedup_digests: np.ndarray 
         return np.zeros(selected.table.num_rows, np.int64)
     if not keys:
         return holdout.assign(selected.batch, None)
-    is_hashed = dedup_digests is not None and selected.dedup_keys and selected.dedup_keys.hash_like(keys)
-    hashes = (dedup_digests if is_hashed and dedup_digests is not None else keys.digests())[:, 0].copy()
+    if dedup_digests is None or not (selected.dedup_keys and selected.dedup_keys.hash_like(keys)):
+        dedup_digests = keys.digests()
+    hashes = dedup_digests[:, 0].copy()
     # Unless a column of the user's decides, the rows of one record stay together, and so do the chats of one question.
     rows = _rows_without(keys.values) if holdout.rule and holdout.rule.by else np.arange(len(hashes))
     firsts, sums = selected.batch.parts()[1][rows], np.zeros_like(hashes)
