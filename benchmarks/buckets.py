@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.cluster.rig.gateway import Gateway
 from tests.cluster.rig.seaweed import BUCKET, client_for, environment_for, seaweed
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 from .measuring import TOKENBEAM, Cost, command_cost, median_cost, parts_of
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from transforms.tokenization import load_tokenizer
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 from .measuring import parts_of, texts_of
 

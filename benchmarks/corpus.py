@@ -14,7 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 import transforms
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 from .jobs import tokenize
 from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, parts_of, texts_of

@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from transforms.data.batch import Batch
 from transforms.data.provenance import PROVENANCE, FileTally, Origin
-from transforms.dataset.writing import dedup, shuffle
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import Dedup, OutputSpec
-from transforms.dataset.writing.receipts import Receipt
-from transforms.dataset.writing.staged_files import BUCKETS, StagedBatch, StagedRows, encode_edges
-from transforms.dataset.writing.stager import Stager
 from transforms.inputs.work_units import batch_bytes
+from transforms.writer import dedup, shuffle
+from transforms.writer.launch import Launch
+from transforms.writer.output import Dedup, OutputSpec
+from transforms.writer.receipts import Receipt
+from transforms.writer.staged_files import BUCKETS, StagedBatch, StagedRows, encode_edges
+from transforms.writer.stager import Stager
 
 _DOCUMENT_BYTES, _BYTES_A_TOKEN = 4000, 4
 _EDGES = encode_edges(range(BUCKETS + 1))

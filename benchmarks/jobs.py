@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, parts_of, repack
 

@@ -4,7 +4,7 @@ import statistics
 import subprocess
 import sys
 
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 # What is imported before the clock starts, and what is timed.
 CONTENDERS = {

@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from transforms.data.batch import Batch
 from transforms.data.provenance import PROVENANCE, FileTally, Origin
-from transforms.dataset.writing import planning
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.receipts import Receipt
-from transforms.dataset.writing.stager import Stager
 from transforms.inputs.work_units import batch_bytes
+from transforms.writer import planning
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
+from transforms.writer.receipts import Receipt
+from transforms.writer.stager import Stager
 
 _FILE_BYTES, _DOCUMENT_BYTES, _BYTES_A_TOKEN = 10**9, 4000, 4
 

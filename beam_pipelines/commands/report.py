@@ -9,7 +9,7 @@ from transforms.errors import ConfigError
 
 from ..display.report import SIGNATURE, render
 from ..display.terminal import print_result
-from .decoding import decoder_for
+from .decoder import decoder_for
 
 
 def report(folder: str, output: str | None, samples: int, tokenizer: str | None) -> None:

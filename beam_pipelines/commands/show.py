@@ -10,7 +10,7 @@ from ..display.lengths import lengths_of, print_lengths
 from ..display.summary import summarise, summary_as_json
 from ..display.terminal import counted, print_json, print_result, print_status
 from ..runners.submission import Submission
-from .tracing import Tracer, place_as_json
+from .tracer import Tracer, place_as_json
 from .unfinished import describe_unfinished, unfinished_as_json
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from transforms.dataset.writing import status
+from transforms.writer import status
 
 from ..display.terminal import amount
 from ..display.wording import in_yaml

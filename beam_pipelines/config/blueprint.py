@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from transforms.dataset.writing import Launch
 from transforms.job import JobSpec, StepSpec, identity_of, input_files, warnings_of
 from transforms.steps import WriteDataset, apply_job
+from transforms.writer import Launch
 
 from .beam_yaml import apply_with_beam_yaml
 from .document import Config

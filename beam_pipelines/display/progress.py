@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from transforms import storage
 from transforms.dataset import MANIFEST
-from transforms.dataset.writing import Launch, status
+from transforms.writer import Launch, status
 
 from .terminal import amount, duration, print_status
 

@@ -10,10 +10,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from transforms import storage
 from transforms.dataset import MANIFEST, FinishedDataset
-from transforms.dataset.writing import Launch, remove_own_staging, resume, status
 from transforms.errors import ConfigError, DataError
 from transforms.job import input_files, passing_over, tokenizers_with_remarks
 from transforms.steps import launches_of
+from transforms.writer import Launch, remove_own_staging, resume, status
 
 from ..config.blueprint import Blueprint
 from ..config.document import Config

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from typing import Any, Literal, NamedTuple, Self
 
-from transforms.dataset.writing import resume
+from transforms.writer import resume
 
 _SECONDS_FOR_AN_ANSWER = 20
 

@@ -8,7 +8,7 @@ from typing import get_args
 
 import pytest
 
-from transforms.chat.losses import Droppable
+from transforms.chat.omissions import Droppable
 
 from .cases import UNUSUAL, USUAL, answer, call, chat, result, system, user, with_tools
 from .conftest import STOCK, TEMPLATES

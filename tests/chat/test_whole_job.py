@@ -18,8 +18,8 @@ from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, manifest_of, rejects_of
 from tests.trainers.chats import prepared_by_hand
 from transforms import open_dataset, storage
-from transforms.dataset.writing import shuffle
 from transforms.inputs import work_units
+from transforms.writer import shuffle
 
 from .cases import USUAL, answer, chat, user
 from .conftest import SMOL, TEMPLATES

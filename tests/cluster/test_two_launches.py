@@ -16,12 +16,12 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import fails, run
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, WriteDataset, storage
-from transforms.dataset.writing import lease, resume
-from transforms.dataset.writing.claim import Claim, write_claim
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.workspace import Workspace
 from transforms.storage import remote
+from transforms.writer import lease, resume
+from transforms.writer.claim import Claim, write_claim
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
+from transforms.writer.workspace import Workspace
 
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("small_work_units")]
 

@@ -8,8 +8,8 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of, run
 from transforms import ConfigError, DataError, ReadJsonl, ToRows, WriteDataset
-from transforms.dataset.writing import mixing, planning
-from transforms.dataset.writing.mix import Mix
+from transforms.writer import mixing, planning
+from transforms.writer.mix import Mix
 
 
 @pytest.mark.parametrize(

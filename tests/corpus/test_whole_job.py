@@ -15,9 +15,9 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, manifest_of, pipeline
 from transforms import ByteBPEEncode, Decontaminate, FilterLength, ReadJsonl, ReadParquet, WriteDataset, storage
-from transforms.dataset.writing import shuffle
 from transforms.inputs import work_units
 from transforms.steps import write_graph
+from transforms.writer import shuffle
 
 Job = collections.namedtuple("Job", "folder documents files")
 

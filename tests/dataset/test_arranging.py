@@ -14,12 +14,12 @@ from transforms.data.columns import from_python
 from transforms.data.packing import EndToEnd
 from transforms.data.tokens import TokenColumns
 from transforms.dataset.manifest import SplitRule
-from transforms.dataset.writing import shuffle
-from transforms.dataset.writing.digests import digests_of
-from transforms.dataset.writing.holdout import Holdout
-from transforms.dataset.writing.shard_cuts import cut_evenly
-from transforms.dataset.writing.staged_files import BUCKETS, StagedRows, encode_blocks, encode_edges
 from transforms.steps.elements import batch_of
+from transforms.writer import shuffle
+from transforms.writer.digests import digests_of
+from transforms.writer.holdout import Holdout
+from transforms.writer.shard_cuts import cut_evenly
+from transforms.writer.staged_files import BUCKETS, StagedRows, encode_blocks, encode_edges
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
 

@@ -14,22 +14,22 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, read, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, rejects_of
 from transforms import ConfigError, Encode, ReadDataset, ReadJsonl, WriteDataset, open_dataset
-from transforms.data import reordering
+from transforms.data import reorder
 from transforms.data.best_fit import BestFit
 from transforms.data.bin_packing import best_fit_decreasing, fill_exactly, rows_for
 from transforms.data.row_queue import RowQueue
 from transforms.data.tokens import TokenColumns
-from transforms.dataset.writing import index_writer
 from transforms.errors import DataError
 from transforms.outputs import FORMAT_NAMES
+from transforms.writer import index_writer
 
 LENGTHS = st.lists(st.integers(1, 30), min_size=1, max_size=60)
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(reordering, "_TOKENS_AT_ONCE", 200)
-    monkeypatch.setattr(reordering, "_BYTES_IN_MEMORY", 4000)
+    monkeypatch.setattr(reorder, "_TOKENS_AT_ONCE", 200)
+    monkeypatch.setattr(reorder, "_BYTES_IN_MEMORY", 4000)
     monkeypatch.setattr(index_writer, "_INDEX_BATCH_ROWS", 7)
 
 

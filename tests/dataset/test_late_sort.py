@@ -6,7 +6,7 @@ from tests.dataset.test_writing_less import REJECTING, all_ids, created, paths_w
 from tests.faults.conftest import tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files
-from transforms.dataset.writing import shuffle
+from transforms.writer import shuffle
 
 __all__ = ["created", "tokenize"]
 pytestmark = pytest.mark.usefixtures("small_work_units")

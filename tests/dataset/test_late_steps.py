@@ -13,12 +13,12 @@ from tests.support.corpora import read as read_input
 from tests.support.pipelines import data_files, pipeline
 from transforms import ConfigError, DataError, ReadJsonl, WriteDataset, storage
 from transforms.data.layout import STAGING
-from transforms.dataset.writing import committing, planning, shuffle, stager
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.receipts import Receipt
-from transforms.dataset.writing.workspace import Workspace
 from transforms.steps import read_graph, write_graph
+from transforms.writer import committing, planning, shuffle, stager
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
+from transforms.writer.receipts import Receipt
+from transforms.writer.workspace import Workspace
 
 STEPS = [
     (read_graph.Reading, "list_tasks"),

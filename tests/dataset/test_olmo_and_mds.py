@@ -19,13 +19,13 @@ from transforms.data.packing import packing_of
 from transforms.dataset.finished import FinishedDataset
 from transforms.dataset.manifest import checksum_of
 from transforms.dataset.verify import find_faults
-from transforms.dataset.writing.output import OutputSpec
 from transforms.inputs.listing import find_inputs
-from transforms.job.sampling import estimate
+from transforms.job.estimates import estimate
 from transforms.job.spec import JobSpec
 from transforms.outputs import format_named
 from transforms.outputs.shard_format import RowFile, ShardInfo
 from transforms.steps.elements import batch_of
+from transforms.writer.output import OutputSpec
 
 OLMO, MDS = format_named("olmo"), format_named("mds")
 SHARD_BYTES = 60_000

@@ -14,9 +14,9 @@ from tests.support.corpora import jsonl, write
 from tests.support.pipelines import run
 from transforms import ReadJsonl, WriteDataset
 from transforms.data._gathering import gather
-from transforms.data.taking import take_in_parts
-from transforms.dataset.writing.frames import FrameWriter, read_frames
-from transforms.dataset.writing.narrow_ids import narrowed, widened
+from transforms.data.take import take_in_parts
+from transforms.writer.frames import FrameWriter, read_frames
+from transforms.writer.narrow_ids import narrowed, widened
 
 __all__ = ["created"]
 

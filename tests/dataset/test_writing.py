@@ -16,8 +16,8 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import collect, data_files, fails, manifest_of, pipeline, rejects_of, run, tokenize
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, ReadText, WriteDataset, open_dataset
 from transforms.data.sizes import parse_size
-from transforms.dataset.writing.shard_cuts import cut_evenly
 from transforms.steps.arguments import as_recorded
+from transforms.writer.shard_cuts import cut_evenly
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
 

@@ -15,9 +15,9 @@ from tests.faults.conftest import SMALL_TOKENIZER, tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadDataset, ReadJsonl, WriteDataset, storage
-from transforms.dataset.writing import planning, shuffle
-from transforms.dataset.writing.assemble import ShardTask
 from transforms.storage import write_behind
+from transforms.writer import planning, shuffle
+from transforms.writer.assemble import ShardTask
 
 __all__ = ["tokenize"]
 pytestmark = pytest.mark.usefixtures("small_work_units")

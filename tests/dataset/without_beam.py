@@ -2,14 +2,14 @@
 
 import itertools
 
-from transforms.dataset.writing import committing, planning
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.receipts import Receipt
-from transforms.dataset.writing.stager import Stager
-from transforms.dataset.writing.workspace import Workspace
 from transforms.inputs.work_units import plan_work_units
 from transforms.job import JobSpec
 from transforms.job.identity import record_of
+from transforms.writer import committing, planning
+from transforms.writer.launch import Launch
+from transforms.writer.receipts import Receipt
+from transforms.writer.stager import Stager
+from transforms.writer.workspace import Workspace
 
 
 def write_directly(*steps):

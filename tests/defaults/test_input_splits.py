@@ -9,8 +9,8 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, write
 from tests.support.pipelines import manifest_of, pipeline, run
 from transforms import ConfigError, Encode, ReadJsonl, ReadText, ToRows, WriteDataset
-from transforms.dataset.writing.output import OutputSpec
 from transforms.job.input_splits import with_input_splits
+from transforms.writer.output import OutputSpec
 
 THREE = {"train.jsonl": 8, "validation.jsonl": 2, "test.jsonl": 3}
 

@@ -12,8 +12,8 @@ from tests.faults.conftest import SMALL_TOKENIZER, texts_in
 from tests.support.corpora import jsonl, parquet, read, sentences, tar, write
 from tests.support.pipelines import fails, manifest_of, rejects_of, run
 from transforms import ByteBPEEncode, Encode, MapBatches, ReadJsonl, ToRows, WriteDataset, open_dataset
-from transforms.dataset.writing.stager import Stager
 from transforms.operations.operation import Operation, Outcome
+from transforms.writer.stager import Stager
 
 OTHER = jsonl({"content": text} for text in sentences(99))
 

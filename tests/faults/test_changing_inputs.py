@@ -8,8 +8,8 @@ import pytest
 
 from tests.support.corpora import jsonl, parquet, sentences, tar, write
 from transforms import DataError, ReadJsonl, ReadParquet, ReadText, ReadWebDataset
-from transforms.dataset.writing import planning
 from transforms.inputs.work_units import plan_work_units
+from transforms.writer import planning
 
 TEXTS = sentences(400)
 KINDS = {

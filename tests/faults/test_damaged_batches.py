@@ -6,12 +6,12 @@ from tests.faults.conftest import texts_in
 from tests.support.corpora import jsonl, read, write
 from transforms import DataError, ReadJsonl
 from transforms.data.batch import Batch, DamagedBatch
-from transforms.dataset.writing import planning
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.receipts import Receipt
-from transforms.dataset.writing.stager import Stager
-from transforms.dataset.writing.workspace import Workspace
+from transforms.writer import planning
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
+from transforms.writer.receipts import Receipt
+from transforms.writer.stager import Stager
+from transforms.writer.workspace import Workspace
 
 
 @pytest.fixture

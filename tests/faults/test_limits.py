@@ -19,13 +19,13 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files
 from transforms import ConfigError, DataError, ReadJsonl, ReadParquet, ReadText, open_dataset
 from transforms.data import packing
-from transforms.dataset.writing import index_writer
 from transforms.inputs.lines import limiting_lines
 from transforms.inputs.webdataset._tar import KeySet
 from transforms.inputs.work_units import WorkUnit, batch_bytes, batch_records
 from transforms.operations.encode import EncodeText
 from transforms.outputs import megatron, row_lengths
 from transforms.storage import braces
+from transforms.writer import index_writer
 
 BATCH_BYTES = batch_bytes(0)
 MOST_RECORDS = batch_records(BATCH_BYTES)

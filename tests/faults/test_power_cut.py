@@ -13,8 +13,8 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, run
 from transforms import ByteBPEEncode, ReadJsonl, WriteDataset, storage
 from transforms.dataset import FinishedDataset
-from transforms.dataset.writing import shuffle
-from transforms.dataset.writing.notes import encode_note, read_note
+from transforms.writer import shuffle
+from transforms.writer.notes import encode_note, read_note
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
 

@@ -16,10 +16,10 @@ import pytest
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of
 from transforms.data.tokens import LossMask, TokenColumns, TokenizerInfo
-from transforms.dataset.writing.output import OutputSpec
 from transforms.outputs import format_named, megatron_arguments
 from transforms.outputs.row_lengths import RowLengths
 from transforms.outputs.shard_format import ShardInfo, TrainerPaths, WrittenShard
+from transforms.writer.output import OutputSpec
 
 SPLITS = ("train", "valid", "test")
 SAMPLES = 3000  # several passes over the data

@@ -10,14 +10,14 @@ from beam_pipelines.errors import JobFailed
 from beam_pipelines.runners.reports import explain_cluster_failure
 from tests.support.corpora import jsonl, sentences, write
 from transforms import DataError
-from transforms.dataset.writing import resume, status
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.receipts import ReceiptsName
 from transforms.storage.shipping import ShippedFile
 from transforms.tokenization import shipping
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 from transforms.tokenization.tokenizer import Tokenizer
+from transforms.writer import resume, status
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
+from transforms.writer.receipts import ReceiptsName
 
 PREINSTALLED = "--experiments=tokenbeam_preinstalled"
 

@@ -18,9 +18,9 @@ from tests.support.corpora import jsonl, sentences, tar, write
 from tests.support.pipelines import data_files, manifest_of
 from tests.support.vocabularies import loaded
 from transforms import open_dataset
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
 from transforms.tokenization import references
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
 
 TEXTS = sentences(120)
 

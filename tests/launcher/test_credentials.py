@@ -12,15 +12,15 @@ from beam_pipelines.errors import hiding_credentials
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, write
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, WriteDataset
-from transforms.dataset.writing import resume, status
-from transforms.dataset.writing.launch import Launch
-from transforms.dataset.writing.output import OutputSpec
 from transforms.errors import WorkerFailure
 from transforms.steps.failures import reporting_failure
 from transforms.storage.credentials import without_credentials
 from transforms.tokenization import load_tokenizer
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 from transforms.tokenization.files.contents import TokenizerFiles
+from transforms.writer import resume, status
+from transforms.writer.launch import Launch
+from transforms.writer.output import OutputSpec
 
 SECRET = "hunter2"
 

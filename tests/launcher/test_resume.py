@@ -14,7 +14,7 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadJsonl, WriteDataset, open_dataset, storage
-from transforms.dataset.writing import shuffle
+from transforms.writer import shuffle
 
 ARRANGING = ["--on-error", "reject", "--shuffle", "3", "--shard-tokens", "1500", "--format", "megatron", "parquet"]
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}

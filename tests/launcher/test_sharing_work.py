@@ -10,9 +10,9 @@ from tests.faults.conftest import tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files
 from transforms.data import overlap
-from transforms.dataset.writing.stager import Stager
 from transforms.inputs.jsonl import JsonlReader
 from transforms.operations.encode import EncodeText
+from transforms.writer.stager import Stager
 
 __all__ = ["tokenize"]
 pytestmark = pytest.mark.usefixtures("small_work_units")

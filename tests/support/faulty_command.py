@@ -14,8 +14,8 @@ import time
 
 from beam_pipelines.__main__ import main
 from transforms import storage
-from transforms.dataset.writing import shuffle
 from transforms.inputs import work_units
+from transforms.writer import shuffle
 
 SHUFFLE_TASK_BYTES = 60_000
 

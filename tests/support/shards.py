@@ -13,9 +13,9 @@ import pyarrow as pa
 from transforms.data.columns import conform_table, unify
 from transforms.data.packing import packing_of
 from transforms.data.tokens import TokenColumns, TokenizerInfo
-from transforms.dataset.writing.output import OutputSpec
-from transforms.dataset.writing.preparing import measure, select_for_output
 from transforms.outputs.shard_format import ShardInfo
+from transforms.writer.output import OutputSpec
+from transforms.writer.preparing import measure, select_for_output
 
 
 def tokens_of(vocab_size):

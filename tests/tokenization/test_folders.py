@@ -26,7 +26,7 @@ from tests.support.vocabularies import (
 from transforms import ConfigError, Encode
 from transforms.tokenization import load_tokenizer, references
 from transforms.tokenization.byte_bpe.spec import spell
-from transforms.tokenization.choosing import Needs, find_files
+from transforms.tokenization.file_choice import Needs, find_files
 from transforms.tokenization.files import classes
 from transforms.tokenization.loading import load_as_used
 from transforms.tokenization.spm.as_json import as_json

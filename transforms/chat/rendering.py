@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option
 from .forms import in_form_taken, in_other_form
-from .losses import Loss, frame_of, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
 from .marking import Located, locate, uncertain
 from .messages import ASSISTANT, END_THINK, NOT_TRAINED, THINK, USER, BadChat, Chat, Message, text_of
+from .omissions import Loss, frame_of, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
 from .probing import Habits
 from .sandbox import MAX_CHARACTERS, OTHER_TEMPLATE, Rendered, Template, TemplateRefusal
 from .templates import DEFAULT, FOR_TOOLS, Templates

@@ -18,7 +18,7 @@ from .json.columns import to_python
 from .problems import Problem, Problems
 from .provenance import PROVENANCE, QUESTION, RECORD, FileTally, Origin, StoredIds
 from .rejects import SET_ASIDE, Filter, Reject, as_content
-from .taking import take_rows, take_sharing
+from .take import take_rows, take_sharing
 from .tokens import IdColumn
 
 _DIGEST_BYTES = 32

@@ -12,7 +12,7 @@ from .bin_packing import rows_for
 from .columns import whole
 from .measure import list_lengths
 from .packing import SEQ_LENGTHS, DocumentPlaces, ExtendIndex, Packing, Stretch, token_values
-from .reordering import Spool, parts_of, reordered, take_lists
+from .reorder import Spool, parts_of, reordered, take_lists
 from .row_queue import RowQueue
 from .tokens import TokenColumns
 

@@ -215,7 +215,8 @@ class Manifest(Author):
     contaminated: list[RejectsFile] = dataclasses.field(default_factory=list)
     inputs: list[InputFile]
     origins: list[OriginFile] = dataclasses.field(default_factory=list)
-    # Format version 3 has these five.
+    # Format version 3 has these six.
+    exact_counts: bool = True  # false if transforms that keep no accounts stood between two of ours
     short_items: list[Json] = dataclasses.field(default_factory=list)
     split_salt: Count = 0  # for splitting these documents, whose points under any lower salt are no longer even
     passed_over: list[UnreadFile] = dataclasses.field(default_factory=list)  # the largest, if there are many

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ..data.provenance import StoredIds
-from ..data.reordering import take_lists
+from ..data.reorder import take_lists
 from ..data.row_queue import RowQueue
 from .manifest import DataFile
 from .shard import Shard

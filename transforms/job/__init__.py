@@ -4,11 +4,11 @@ from ..data.masks import REJECT_OR_TRUNCATE
 from ..data.tokens import TokenizerInfo
 from ..inputs.shard_names import partial_runs
 from ..tokenization.loading import load_as_used
-from .comparing import Comparison
+from .comparison import Comparison
+from .estimates import Estimate, estimate
 from .identity import identity_of
 from .pieces import PiecesJob
-from .resampling import source_faults
-from .sampling import Estimate, estimate
+from .resample import source_faults
 from .spec import JobSpec, StepSpec, chat_tokenizers, input_files, passing_over, tokenizers_with_remarks, warnings_of
 from .with_datasets import framed_like, is_same_tokenizer
 

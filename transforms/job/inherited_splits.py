@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 
+from ..dataset.dataset_source import DatasetReader
 from ..dataset.manifest import SplitRule
-from ..dataset.rereading import DatasetReader
-from ..dataset.writing.holdout import Holdout
-from ..dataset.writing.output import OutputSpec
 from ..errors import Advice, ConfigError, Option, listed, quoted
+from ..writer.holdout import Holdout
+from ..writer.output import OutputSpec
 
 _READ_APART = "or read each of its splits apart to split them anew"
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from typing import Literal
 
-from ..dataset.rereading import DatasetReader
+from ..dataset.dataset_source import DatasetReader
 from ..errors import ConfigError
 from ..inputs.folders import Listing
 from ..inputs.reader import Reader

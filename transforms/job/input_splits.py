@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..dataset.folder import TRAIN
-from ..dataset.writing.holdout import Holdout
-from ..dataset.writing.output import OutputSpec
-from ..dataset.writing.split_names import SplitNames, splits_among, words_of
 from ..errors import Advice, ConfigError, Option
+from ..writer.holdout import Holdout
+from ..writer.output import OutputSpec
+from ..writer.split_names import SplitNames, splits_among, words_of
 from .input_spec import InputSpec
 
 _KEEP, _IGNORE = Option("input_splits", "keep"), Option("input_splits", "ignore")

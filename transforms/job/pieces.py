@@ -21,7 +21,7 @@ from ..inputs.listing import find_inputs, fingerprint, list_again
 from ..inputs.work_units import WorkUnit
 from ..operations.encode import PIECES, EncodeText
 from ..storage.store import FileInfo
-from ..tokenization.choosing import find_files
+from ..tokenization.file_choice import find_files
 from ..tokenization.framing import Framing
 from ..tokenization.shipping import ShippedTokenizer
 from ..tokenization.spec import Kind

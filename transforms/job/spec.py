@@ -9,16 +9,16 @@ from .. import storage
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..data.tokens import TokenizerInfo
+from ..dataset.dataset_source import DatasetReader
 from ..dataset.identity import StepRecord
-from ..dataset.rereading import DatasetReader
-from ..dataset.writing.output import OutputSpec
 from ..errors import Advice, ConfigError, quoted
 from ..inputs.folders import Listing, PassedOver
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..storage.store import FileInfo
-from .completing import completed
+from ..writer.output import OutputSpec
 from .input_spec import InputSpec
+from .output_settings import completed
 from .with_datasets import Route, framed_like, writes_ids
 
 _NOT_ABOUT_ROWS = ("path", "source", "split", "input_splits", "on_error", "max_record_bytes")

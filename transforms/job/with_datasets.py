@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..data.tokens import TokenizerInfo
-from ..dataset.rereading import DatasetReader
-from ..dataset.writing.output import Dedup, OutputSpec
+from ..dataset.dataset_source import DatasetReader
 from ..errors import ConfigError, quoted
 from ..inputs.reader import Reader
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
 from ..tokenization.files.finding import locate
+from ..writer.output import Dedup, OutputSpec
 from .inherited_splits import with_inherited_splits
 
 

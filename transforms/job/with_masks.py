@@ -6,11 +6,11 @@ from typing import get_args
 
 from ..data.masks import LOSS_MASK
 from ..data.tokens import ChatInfo, LossMask, TokenColumns, TooLong, main_chat
-from ..dataset.rereading import DatasetReader
-from ..dataset.writing.output import OutputSpec
+from ..dataset.dataset_source import DatasetReader
 from ..errors import ConfigError, listed
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
+from ..writer.output import OutputSpec
 from .with_datasets import Route
 
 #: Where the ids of some rows come from.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from .. import storage
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
-from .gzipping import gzipped
+from .gzip_stream import gzipped
 from .ids_format import IdsFormat, holds
 from .parquet_parts import items
 from .row_lengths import RowLengths

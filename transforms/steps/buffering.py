@@ -8,7 +8,7 @@ from apache_beam.utils.windowed_value import WindowedValue
 
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
-from ..dataset.writing.launch import Launch
+from ..writer.launch import Launch
 from .elements import fields_of
 from .failures import reporting_failure
 

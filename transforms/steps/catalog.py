@@ -7,7 +7,7 @@ from ..dataset.identity import StepRecord
 from ..dataset.manifest import Manifest
 from ..errors import ConfigError, listed
 from ..job.spec import JobSpec
-from ..tokenization.choosing import find_files
+from ..tokenization.file_choice import find_files
 from ..tokenization.shipping import ShippedTokenizer
 from .arguments import parameters
 from .encode import EncodeStep

@@ -14,8 +14,8 @@ import jinja2
 from ..chat.encoding import ChatTokenizer
 from ..chat.fields import Fields
 from ..chat.layouts import RESERVED_VARIABLES
-from ..chat.losses import Droppable
 from ..chat.messages import BadChat
+from ..chat.omissions import Droppable
 from ..chat.probing import Habits
 from ..chat.rendering import Renderer, RenderSettings, TrainOn
 from ..chat.templates import DEFAULT, choose_templates
@@ -28,8 +28,8 @@ from ..errors import Advice, ConfigError, Option, did_you_mean, quoted
 from ..job.spec import StepSpec
 from ..operations.chat import IDS, EncodeChats, chat_tokenizer
 from ..operations.operation import Operation
-from ..tokenization.choosing import CHATS, choose_files
 from ..tokenization.engine import Engine
+from ..tokenization.file_choice import CHATS, choose_files
 from ..tokenization.files.companions import CONFIG, Companions
 from ..tokenization.files.finding import Found, locate_with_templates
 from ..tokenization.framing import SpecialTokens

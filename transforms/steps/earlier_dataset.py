@@ -7,8 +7,8 @@ from typing import NamedTuple
 from .. import storage
 from ..data.layout import MANIFEST
 from ..data.tokens import TokenizerInfo
+from ..dataset.dataset_source import holds_column, source_names_of, text_column_of
 from ..dataset.finished import FinishedDataset
-from ..dataset.rereading import holds_column, source_names_of, text_column_of
 from ..errors import ConfigError
 from ..inputs.compression import extension_of
 from ..inputs.earlier_output import ambiguous_dataset, find_outputs, made_from

@@ -16,9 +16,9 @@ from ..data.problems import Problem, Problems
 from ..data.provenance import NO_READER, PROVENANCE, ROWS_PATH, FileTally, Origin
 from ..data.rejects import Filter, Reject, as_content
 from ..data.type_names import is_json, is_list
-from ..dataset.writing.accounts import ADDED, HANDED_ON, SEEN_BY
 from ..errors import DataError
 from ..operations.operation import Operation, Outcome
+from ..writer.accounts import ADDED, HANDED_ON, SEEN_BY
 from .failures import reporting_failure
 
 PAIR_KEY = "key"

@@ -14,8 +14,8 @@ from ..data.tokens import TokenizerInfo
 from ..errors import ConfigError
 from ..operations.encode import PIECES, EncodeOutput, EncodeText
 from ..storage.credentials import without_credentials
-from ..tokenization.choosing import Needs, find_files
 from ..tokenization.engine import Engine
+from ..tokenization.file_choice import Needs, find_files
 from ..tokenization.files.contents import TokenizerFiles
 from ..tokenization.framing import Framing, Marker, SpecialTokens
 from ..tokenization.shipping import ShippedTokenizer

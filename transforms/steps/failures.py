@@ -3,10 +3,10 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from ..dataset.writing.launch import Launch
-from ..dataset.writing.status import record_failure
 from ..errors import WorkerFailure
 from ..storage.credentials import without_credentials
+from ..writer.launch import Launch
+from ..writer.status import record_failure
 
 
 @contextlib.contextmanager

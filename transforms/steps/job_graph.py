@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import apache_beam as beam
 
 from ..data.batch import Batch
-from ..dataset.writing.launch import Launch
 from ..job.spec import JobSpec, StepSpec, operations
 from ..operations.operation import Operation
+from ..writer.launch import Launch
 from .failures import reporting_failure
 from .read_graph import Reading, read_batches
 from .shipping import leave_copies, stage_files

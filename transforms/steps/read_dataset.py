@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY
 
 from .. import storage
+from ..dataset.dataset_source import DatasetReader, source_names_of
 from ..dataset.finished import FinishedDataset
-from ..dataset.rereading import DatasetReader, source_names_of
 from ..errors import ConfigError, DataError
 from ..inputs.reader import Reader
 from .arguments import Path

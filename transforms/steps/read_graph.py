@@ -10,14 +10,14 @@ from .. import storage
 from ..data.batch import Batch
 from ..data.overlap import ahead
 from ..data.provenance import Origin
-from ..dataset.writing.launch import Launch
-from ..dataset.writing.resume import require_claim
-from ..dataset.writing.reuse import receipt_files_by_work_unit, staged_work_units
-from ..dataset.writing.status import record_start
 from ..inputs.listing import fingerprint, list_again
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, group_neighbours, plan_work_units
 from ..job.input_spec import InputSpec
+from ..writer.launch import Launch
+from ..writer.resume import require_claim
+from ..writer.reuse import receipt_files_by_work_unit, staged_work_units
+from ..writer.status import record_start
 from .failures import reporting_failure
 from .spreading import spread
 

@@ -15,10 +15,10 @@ from .. import storage
 from ..beam_internals import StartsYamlPipeline
 from ..data.documents import Json
 from ..data.type_names import parse_types
-from ..dataset.writing.launch import Launch
 from ..errors import ConfigError, quoted
 from ..inputs.reader import Reader
 from ..job.input_spec import InputSpec, InputSplits
+from ..writer.launch import Launch
 from .arguments import Path, as_recorded
 from .read_graph import Reading, read_batches
 from .step import Elements, Step

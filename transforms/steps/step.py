@@ -12,10 +12,10 @@ from ..beam_internals import stop_timed_flushes
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..dataset.identity import StepRecord
-from ..dataset.writing.output import OutputSpec
 from ..job.input_spec import InputSpec
 from ..job.spec import StepSpec
 from ..operations.operation import Operation
+from ..writer.output import OutputSpec
 from .arguments import Keys, as_recorded, check_arguments, check_keys, parameters
 
 _SHORT = reprlib.Repr()

@@ -14,8 +14,8 @@ from ..data.json.columns import to_python
 from ..data.problems import Problems, in_columns
 from ..data.provenance import NO_READER, QUESTION
 from ..data.type_names import parse_types
-from ..dataset.writing.accounts import ADDED, HANDED_ON
 from ..errors import Advice, ConfigError, quoted
+from ..writer.accounts import ADDED, HANDED_ON
 from .arguments import OnError
 from .buffering import CHECKS, LEDGER, BufferingFn, require_columns
 from .elements import as_row_values, batch_of, row_type

@@ -8,9 +8,9 @@ from typing import Any
 import apache_beam as beam
 
 from ..beam_internals import kept_with
-from ..dataset.writing.launch import Launch
 from ..errors import ConfigError
 from ..job.spec import JobSpec, StepSpec
+from ..writer.launch import Launch
 
 
 @dataclasses.dataclass

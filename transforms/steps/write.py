@@ -21,13 +21,13 @@ from ..data.sizes import parse_size
 from ..data.tokens import TokenColumns, TooLong
 from ..dataset.folder import TRAIN
 from ..dataset.manifest import SplitRule
-from ..dataset.writing.holdout import Holdout
-from ..dataset.writing.launch import Launch
-from ..dataset.writing.mix import Mix
-from ..dataset.writing.output import Dedup, OutputSpec
 from ..errors import ConfigError, is_utf8_name, listed, quoted
 from ..job.spec import JobSpec, operations
 from ..outputs import FORMAT_NAMES, FormatName, format_named
+from ..writer.holdout import Holdout
+from ..writer.launch import Launch
+from ..writer.mix import Mix
+from ..writer.output import Dedup, OutputSpec
 from .arguments import Keys, OnError, Path, as_recorded
 from .from_rows import as_batches
 from .shipping import leave_copies

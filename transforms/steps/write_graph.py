@@ -13,16 +13,16 @@ from ..data.batch import Batch
 from ..data.documents import Json
 from ..data.overlap import Behind
 from ..dataset.identity import JobRecord
-from ..dataset.writing import committing, dedup, mixing, planning, shuffle
-from ..dataset.writing.launch import Launch, unless_finished
-from ..dataset.writing.published import Published
-from ..dataset.writing.receipts import Receipt
-from ..dataset.writing.staged_files import StagedBatch, StagedRows
-from ..dataset.writing.stager import Stager
-from ..dataset.writing.workspace import Workspace
 from ..job.identity import record_of
 from ..job.spec import JobSpec, input_files
 from ..tokenization.shipping import forget_words
+from ..writer import committing, dedup, mixing, planning, shuffle
+from ..writer.launch import Launch, unless_finished
+from ..writer.published import Published
+from ..writer.receipts import Receipt
+from ..writer.staged_files import StagedBatch, StagedRows
+from ..writer.stager import Stager
+from ..writer.workspace import Workspace
 from .failures import reporting_failure
 from .gathering import in_one_place, one_element
 from .spreading import spread

@@ -19,7 +19,7 @@ from .braces import expand_braces, refuse_too_many_names
 from .hub.pinning import Commits, one_launch, pinned, pinned_roots
 from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
-from .store import FileInfo, is_url
+from .store import FileInfo, is_url, traits
 
 __all__ = [
     "Commits",
@@ -33,6 +33,7 @@ __all__ = [
     "pinned_roots",
     "refuse_too_many_names",
     "require_writable",
+    "traits",
 ]
 
 _BYTES_WORTH_MAPPING = 1 << 20
@@ -44,6 +45,11 @@ def absolute(path: str | os.PathLike[str]) -> str:
     """A spelling that means the same on a worker with another working directory."""
     text = os.fspath(path).removeprefix("file://")
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
+
+
+def real_path(path: str) -> str:
+    """Gives the path without its links."""
+    return path if is_url(path) else os.path.realpath(path)
 
 
 def stat(path: str) -> FileInfo | None:

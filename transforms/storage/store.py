@@ -28,6 +28,24 @@ def is_url(path: str) -> bool:
     return _URL.match(path) is not None
 
 
+class Traits(NamedTuple):
+    """What the place that holds a path can do."""
+
+    has_folders: bool  # and links, and names that are relative to a working directory
+    has_locks: bool  # that end with the process which holds them
+    has_cheap_reads: bool  # so a file can be mapped, or read twice, and many small files cost little
+    needs_syncing: bool  # or else a power cut can damage a file that was written
+    is_shared: bool  # every machine is sure to see the same files
+
+
+_DISK = Traits(has_folders=True, has_locks=True, has_cheap_reads=True, needs_syncing=True, is_shared=False)
+_REMOTE = Traits(has_folders=False, has_locks=False, has_cheap_reads=False, needs_syncing=False, is_shared=True)
+
+
+def traits(path: str) -> Traits:
+    return _REMOTE if is_url(path) else _DISK
+
+
 def bucket_and_key(url: str) -> tuple[str, str]:
     bucket, _, key = url.partition("://")[2].partition("/")
     return bucket, key

@@ -11,8 +11,8 @@ from .byte_bpe.merges_file import read_pair
 from .byte_bpe.rank_file import read_ranks
 from .byte_bpe.tekken import is_tekken, read_tekken
 from .byte_bpe.tokenizer_json import read_byte_bpe
-from .choosing import CHATS, Needs, choose_files
 from .engine import Engine
+from .file_choice import CHATS, Needs, choose_files
 from .files.contents import FileFormat, TokenizerFiles
 from .files.finding import Found, TokenizerName, locate
 from .json_file.library import LibraryEngine, broken_part, read_for_library

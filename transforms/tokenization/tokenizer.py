@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 import pyarrow as pa
 
 from ..errors import DataError
-from .choosing import PLAIN_TEXT, Needs
 from .engine import Engine
+from .file_choice import PLAIN_TEXT, Needs
 from .framing import Framing, Marker, SpecialTokens
 
 

@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 
-from transforms.tokenization.choosing import find_files
+from transforms.tokenization.file_choice import find_files
 
 from .processes import running, wait_until
 

@@ -17,7 +17,7 @@ from ...data.json.columns import strings_in
 from ...data.members import TEXT_KINDS, TarOrigin, kind_of
 from ...data.tokens import TokenColumns
 from ...data.type_names import is_json
-from ..gzipping import gzipped
+from ..gzip_stream import gzipped
 from .cells import BYTES, CLASS, JSON, TEXT, only, spelled
 from .fields import Fields, field_for
 from .keys import is_usable

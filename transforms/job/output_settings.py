@@ -1,0 +1,103 @@
+"""Completes the writer's settings with what the steps before it declare, and refuses what does not go together."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..data.tokens import TokenColumns
+from ..dataset.dataset_source import DatasetReader
+from ..errors import Advice, ConfigError, Option, listed, quoted
+from ..inputs.reader import Reader
+from ..operations.operation import Operation
+from ..outputs import FORMAT_NAMES, format_named
+from ..outputs.shard_format import ShardInfo
+from ..writer.output import OutputSpec
+from .input_spec import InputSpec
+from .input_splits import with_input_splits
+from .with_datasets import Route, with_datasets, writes_ids
+from .with_masks import with_masks
+
+
+def completed(
+    output: OutputSpec, inputs: Sequence[InputSpec], operations: Sequence[Operation], routes: Sequence[Route]
+) -> OutputSpec:
+    """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
+    readers = [input.reader for input in inputs]
+    output = _with_encoders(output, [it for it in operations if writes_ids(it, output)])
+    output = dataclasses.replace(
+        output,
+        notes={name: count for operation in operations for name, count in operation.job_notes.items()},
+        may_add_rows=any(operation.may_add_rows for operation in operations),
+    )
+    output = with_masks(output, readers, operations, routes)
+    _require_a_place_for_aligned(output)
+    output = with_input_splits(output, inputs, has_routes=bool(routes))
+    if datasets := [reader for reader in readers if isinstance(reader, DatasetReader)]:
+        output = with_datasets(output, datasets, routes)
+    if output.mix:
+        if not routes:
+            raise ConfigError("mix needs every row to come from a reader, through column steps alone.", "mix")
+        names = list(dict.fromkeys(name for reader in readers for name in reader.source_names))
+        output.mix.require_sources(names, set(names) - _sources_with_train(output, readers))
+    if not output.even_shards:
+        _require_ids_written_once(output)
+    return output
+
+
+def _sources_with_train(output: OutputSpec, readers: Sequence[Reader]) -> set[str]:
+    """Gives all but those that are known to have no documents for train."""
+    found: set[str] = set()
+    for number, reader in enumerate(readers):
+        names = output.holdout.names.get(number) if output.holdout else None
+        if not names or names.has_train:
+            emptied = reader.sources_without_train if isinstance(reader, DatasetReader) else []
+            found |= set(reader.source_names).difference(emptied)
+    return found
+
+
+def _require_ids_written_once(output: OutputSpec) -> None:
+    """Or else the shards would be uneven for nothing."""
+    reordering = {"dedup": output.dedup, "mix": output.mix, "shuffle": output.seed is not None}
+    reordering["best_fit packing"] = output.packing.method == "best_fit"
+    shard = ShardInfo(TokenColumns(output.tokens.ids), np.dtype(np.uint32), 0)
+    if found := [name for name, is_used in reordering.items() if is_used]:
+        reason = f"{listed(found)} must see the rows again after all have been staged"
+    elif not output.format_of_plain_ids(shard):
+        plain = ", ".join(name for name in FORMAT_NAMES if format_named(name).has_plain_ids(shard))
+        reason = f"they can be written once only in these formats: {plain}"
+    else:
+        return
+    advice = Advice.of("Leave out {}", Option("even_shards", False))
+    raise ConfigError(f"Uneven shards save writing the ids twice, but {reason}.", "even_shards", advice=[advice])
+
+
+def _require_a_place_for_aligned(output: OutputSpec) -> None:
+    others = output.tokens.besides_mask
+    if others and not any(format.holds_columns for format in output.formats.values()):
+        holding = ", ".join(name for name in FORMAT_NAMES if format_named(name).holds_columns)
+        raise ConfigError(f"pack: no chosen format has a place for {listed(others)}. These have: {holding}.", "pack")
+
+
+def _with_encoders(output: OutputSpec, encoders: Sequence[Operation]) -> OutputSpec:
+    if len({it.tokenizer_info.sha256 for it in encoders if it.tokenizer_info}) > 1:
+        raise ConfigError(f"Different tokenizers write the column {quoted(output.tokens.ids)}. A dataset has one.")
+    for encoder in encoders:
+        if (output.formats_of_ids_alone or output.packing.length) and encoder.runs_documents_together:
+            cause = f"The {output.formats_of_ids_alone[0]} format" if output.formats_of_ids_alone else "Packing"
+            template = f"Give {encoder.step} {{}}, or {{}} if that is what you want"
+            raise ConfigError(
+                f"{cause} would run the documents together, since they have neither BOS nor EOS.",
+                advice=[Advice.of(template, Option("eos", True), Option("eos", False))],
+            )
+    if not encoders:
+        return output
+    # Chats have no text, and a tokenizer's record says more where it knows of BOS and EOS.
+    of_text = [it for it in encoders if it.tokens and not it.tokens.chat]
+    last = (of_text or encoders)[-1]
+    return dataclasses.replace(
+        output,
+        tokens=dataclasses.replace(output.tokens, tokenizer=(last.tokens or output.tokens).tokenizer),
+        usual_text_column=last.text_column if of_text else output.usual_text_column,
+        has_one_text_column=len(of_text) == len(encoders) and all(it.text_column == last.text_column for it in of_text),
+    )
