@@ -1,16 +1,8 @@
-"""The tokenbeam command, and Beam options that ship the package to a cluster."""
+"""The tokenbeam command, the same from Python, and Beam options that ship the package to a cluster.
 
-from typing import TYPE_CHECKING, Any
+The public names are listed in __init__.pyi. Each is imported on first use, so that `--help` never loads Beam.
+"""
 
-if TYPE_CHECKING:
-    from .runners.cluster_options import pipeline_options
+import lazy_loader
 
-__all__ = ["pipeline_options"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "pipeline_options":
-        from .runners.cluster_options import pipeline_options
-
-        return pipeline_options
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

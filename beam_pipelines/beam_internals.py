@@ -16,7 +16,7 @@ from typing import Any
 
 
 def run_exit_handlers() -> None:
-    """For a process that will leave without waiting for its threads."""
+    """Runs them for a process that will leave without waiting for its threads."""
     atexit._run_exitfuncs()
 
 
@@ -31,7 +31,7 @@ class _Hider:
 
 @contextlib.contextmanager
 def hiding(modules: Collection[str]) -> Iterator[None]:
-    """They look as if they were not installed."""
+    """Makes the modules look as if they were not installed."""
     sys.meta_path.insert(0, hider := _Hider(modules))
     try:
         yield
@@ -44,7 +44,7 @@ def hidden_modules() -> list[str]:
 
 
 def options_parser() -> tuple[argparse.ArgumentParser, list[argparse.Action]]:
-    """A parser for all of Beam's options, and the definition of each."""
+    """Gives a parser for all of Beam's options, and the definition of each."""
     from apache_beam.options import pipeline_options
 
     parser = pipeline_options._BeamArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
@@ -66,7 +66,7 @@ class _LoopbackServer:
 
 @functools.cache
 def listen_on_loopback_only() -> None:
-    """Beam's servers take unauthenticated work on every interface, and no option changes that. Only they change."""
+    """Binds Beam's servers to loopback. They take unauthenticated work on every interface, whatever the options."""
     import grpc
 
     make_server = grpc.server
@@ -79,14 +79,14 @@ def listen_on_loopback_only() -> None:
 
 
 def keep_tracebacks_off_stderr() -> None:
-    """Beam's worker prints each failure, besides logging it and returning it to the runner."""
+    """Keeps Beam's worker from printing each failure, which it also logs and returns to the runner."""
     from apache_beam.runners.worker import sdk_worker
 
     sdk_worker.print = lambda *_, **__: None
 
 
 def end_bundles_promptly() -> None:
-    """A bundle ends only when the thread that samples its timings wakes, which Beam lets sleep for 0.2 s."""
+    """Shortens the 0.2 s for which the thread that samples a bundle's timings sleeps. The bundle waits for it."""
     from apache_beam.runners.worker import statesampler
 
     statesampler.StateSampler.__init__.__defaults__ = (10,)  # milliseconds
@@ -118,7 +118,7 @@ def remember_signatures_of_methods() -> None:
 
 
 def local_runner(options: Any, environment: Any) -> Any:
-    """Beam's local runner, made to give its options to worker processes too."""
+    """Gives Beam's local runner, made to pass its options to worker processes too."""
     from apache_beam.portability.api import beam_provision_api_pb2
     from apache_beam.runners.portability.fn_api_runner import fn_runner
     from apache_beam.runners.portability.portable_runner import JobServiceHandle
@@ -126,6 +126,10 @@ def local_runner(options: Any, environment: Any) -> Any:
     encoded = JobServiceHandle.encode_pipeline_options(options.get_all_options())
     provision = fn_runner.ExtendedProvisionInfo(beam_provision_api_pb2.ProvisionInfo(pipeline_options=encoded))
     return fn_runner.FnApiRunner(environment, provision_info=provision)
+
+
+def is_from_beam(record: logging.LogRecord) -> bool:
+    return "apache_beam" in record.pathname or record.name.startswith("grpc")
 
 
 def is_failure_of_a_bundle(record: logging.LogRecord) -> bool:
@@ -142,12 +146,12 @@ def job_server_job_id(result: Any) -> str:
 
 
 def take_flink_job_id(result: Any) -> str:
-    """Flink's id of a job that Beam has just uploaded. Flink has its own copy of the jar, so the upload is deleted."""
+    """Gives Flink's id of a job that Beam has just uploaded, and deletes the upload, of which Flink has a copy."""
     uploaded = result._job_service._jobs[result._job_id]
     uploaded.delete_jar()
     return uploaded._flink_job_id
 
 
 def get_dataflow_job_once(client: Any, job_id: str) -> Any:
-    """Without Beam's retries, which would spend ten minutes on a job that Dataflow has forgotten."""
+    """Asks without Beam's retries, which would spend ten minutes on a job that Dataflow has forgotten."""
     return type(client).get_job.__wrapped__(client, job_id)

@@ -167,7 +167,7 @@ def buckets(**settings: object) -> None:
 @click.argument("names", metavar="[CASE]...", nargs=-1)
 @_tokenizer
 def memory(**settings: object) -> None:
-    """Peak memory for tiny rows, bad lines, tar members, packing and repeated text, at two sizes."""
+    """Peak memory for tiny rows, bad lines, tar members, packing, repeated text and many sources, at two sizes."""
     import_module("benchmarks.memory").run(**settings)
 
 

@@ -20,6 +20,7 @@ from .jobs import tokenize
 from .measuring import TOKENBEAM, Cost, command_cost
 
 _FILES = 2  # so that both workers have work, whatever the format
+_MANY_SOURCES, _SOURCES = "many-sources", 2000
 
 
 def _tiny_rows(stem: Path, count: int) -> None:
@@ -125,10 +126,26 @@ def _cost(case: Case, source: Path, tokenizer: str, out: Path) -> Cost:
     return command_cost(*TOKENBEAM, "run", path, "--workers", 2)
 
 
+def _many_sources(tokenizer: str, scratch: Path) -> None:
+    costs = []
+    for count in (_SOURCES // 10, _SOURCES):
+        paths = [scratch / f"{number}.jsonl" for number in range(count)]
+        for path in paths:
+            path.write_text(json.dumps({"text": f"A line of source {path.stem}."}) + "\n")
+        sources, out = [f"--source=s{path.stem}={path}" for path in paths], scratch / f"{count} sources"
+        costs.append(command_cost(*TOKENBEAM, "tokenize", *sources, "--tokenizer", tokenizer, "--output", out))
+        found = len(json.loads((out / "manifest.json").read_text())["sources"])
+        assert found == count, f"{found:,} of {count:,} sources were read"
+    print(f"{_MANY_SOURCES}: {_SOURCES // 10:,} sources {costs[0]}; ten times {costs[1]}")
+
+
 def run(names: Sequence[str], tokenizer: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source, out = Path(scratch, "in"), Path(scratch, "out")
-        for name in names or CASES:
+        for name in names or [*CASES, _MANY_SOURCES]:
+            if name == _MANY_SOURCES:
+                _many_sources(tokenizer, Path(scratch))
+                continue
             case, costs = CASES[name], []
             for records in (case.records, 10 * case.records):
                 source.mkdir()

@@ -11,16 +11,17 @@ import pyarrow as pa
 from transforms.data.batch import Batch
 from transforms.data.provenance import PROVENANCE, FileTally, Origin
 from transforms.inputs.work_units import batch_bytes
-from transforms.writer import planning
+from transforms.writer import accounts, planning
 from transforms.writer.launch import Launch
 from transforms.writer.output import OutputSpec
 from transforms.writer.receipts import Receipt
-from transforms.writer.stager import Stager
+from transforms.writer.staging import Stager
+from transforms.writer.workspace import Workspace
 
 _FILE_BYTES, _DOCUMENT_BYTES, _BYTES_A_TOKEN = 10**9, 4000, 4
 
 
-def _real_receipt(launch: Launch, job_bytes: int) -> Receipt:
+def _real_receipt(workspace: Workspace, job_bytes: int) -> Receipt:
     rows = batch_bytes(job_bytes) // _DOCUMENT_BYTES
     lengths = np.random.default_rng(0).geometric(_BYTES_A_TOKEN / _DOCUMENT_BYTES, rows)
     ids = pa.ListArray.from_arrays(np.append(0, lengths.cumsum()).astype(np.int32), np.zeros(lengths.sum(), np.uint16))
@@ -29,7 +30,7 @@ def _real_receipt(launch: Launch, job_bytes: int) -> Receipt:
     )
     tally = FileTally(0, "", _FILE_BYTES, "line", lines=rows, read=rows)
     batch = Batch(Origin(0, 0, 1, 0, True, job_bytes=job_bytes), pa.table({"input_ids": ids}), provenance, (tally,))
-    return Receipt.from_text(Stager(launch).add(batch)[0])
+    return Stager(workspace).add(batch)[0]
 
 
 def _receipts(real: Receipt, files: int, batches: int) -> Iterator[str]:
@@ -37,16 +38,16 @@ def _receipts(real: Receipt, files: int, batches: int) -> Iterator[str]:
         tally = real.files[0]._replace(file=file, path=f"gs://bucket/corpus/part-{file:07d}.jsonl")
         for sequence in range(batches):
             origin = Origin(0, file, files, sequence, sequence == batches - 1)
-            rows = real.staged_rows[0]._replace(path=f"parts/1-{file:06d}-{sequence:04d}-{0:012x}")
-            yield real._replace(origin=origin, files=[tally], staged_rows=[rows]).to_text()
+            rows = real.staged[0]._replace(path=f"parts/1-{file:06d}-{sequence:04d}-{0:012x}")
+            yield real._replace(origin=origin, files=[tally], staged=[rows]).to_text()
 
 
 def run(terabytes: float) -> None:
     job_bytes = int(terabytes * 1e12)
     files, batches = job_bytes // _FILE_BYTES, round(_FILE_BYTES / batch_bytes(job_bytes))
     with tempfile.TemporaryDirectory() as folder:
-        launch = Launch(OutputSpec(folder), "simulated")
-        real, making = _real_receipt(launch, job_bytes), [0.0]
+        workspace = Workspace(Launch.of(OutputSpec(folder)), OutputSpec(folder))
+        real, making = _real_receipt(workspace, job_bytes), [0.0]
 
         def timed(receipts: Iterator[str]) -> Iterator[Receipt]:
             before = time.perf_counter()
@@ -56,8 +57,7 @@ def run(terabytes: float) -> None:
                 before = time.perf_counter()
 
         started = time.perf_counter()
-        staged = planning.settle_accounts(launch, timed(_receipts(real, files, batches)))
-        tasks = planning.plan_files([rows for batch in staged for rows in batch.tables], launch)
+        tasks = planning.plan_files(workspace, accounts.settle(workspace, timed(_receipts(real, files, batches))))
         seconds = time.perf_counter() - started - making[0]
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     sizes = [task.info.token_count for task in tasks]

@@ -10,6 +10,7 @@ os.environ.pop("PYTHONPATH", None)
 import hypothesis
 import pytest
 
+from tests.support import in_process
 from tests.support.vocabularies import hub_folder
 from transforms.inputs import work_units
 
@@ -33,6 +34,13 @@ def t5():
 def small_work_units(monkeypatch):
     """Work units and batches of 2 KB, so that a small input goes through every seam."""
     monkeypatch.setattr(work_units, "_MB", 256)
+
+
+@pytest.fixture(autouse=True)
+def jobs_in_process(request, monkeypatch):
+    """A command's job starts no runner, unless its test has one of these marks."""
+    if not any(map(request.node.get_closest_marker, ["beam", "cluster", "flink"])):
+        in_process.use_for_commands(monkeypatch)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import ast
 import bz2
+import contextlib
 import importlib.metadata
 import inspect
 import io
@@ -79,15 +80,33 @@ def test_the_options_of_file_systems(monkeypatch):
     assert of_library.options_of_file_systems() is on_the_launcher
 
 
-def test_a_pipeline_keeps_our_object_and_tells_of_a_rerun():
-    built, reruns = pipeline(), []
+def test_a_pipeline_keeps_our_object_and_tells_of_each_transform():
+    built, seen = pipeline(), []
     assert of_library.kept_with((built | beam.Impulse()).pipeline, object) is of_library.kept_with(built, object)
-    of_library.before_each_rerun(built, lambda: reruns.append("again"))
+    of_library.before_each_apply(built, lambda transform, given, parent: seen.append((transform, parent.full_label)))
+    _ = built | "outer" >> beam.Create([1, 2])
+    assert any(isinstance(transform, beam.ParDo) and label == "outer" for transform, label in seen)
+
+
+@pytest.mark.parametrize("state", ["DONE", "RUNNING"])
+def test_a_run_s_context_lasts_until_its_job_has_ended(state):
+    built, events = pipeline(), []
+    built.run = lambda: types.SimpleNamespace(state=state, wait_until_finish=lambda: events.append("waited"))
+
+    @contextlib.contextmanager
+    def context():
+        events.append("entered")
+        yield
+        events.append("left")
+
+    of_library.around_each_run(built, context)
     with built:
         pass
-    assert reruns == []
-    built.run()
-    assert reruns == ["again"]
+    assert events == (["entered", "left", "waited"] if state == "DONE" else ["entered", "waited", "left"])
+
+
+def test_a_lambda_can_be_pickled():
+    assert of_library.unpickled(of_library.pickled(lambda: 7))() == 7
 
 
 @pytest.mark.parametrize(("codec", "error"), [(bz2, OSError), (lzma, lzma.LZMAError)])

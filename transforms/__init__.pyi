@@ -8,18 +8,18 @@ from .steps.encode import ByteBPEEncode as ByteBPEEncode
 from .steps.encode import Encode as Encode
 from .steps.encode import SpmTokenize as SpmTokenize
 from .steps.filter_length import FilterLength as FilterLength
-from .steps.from_rows import FromRows as FromRows
-from .steps.map_batches import MapBatches as MapBatches
+from .steps.read import ReadArrow as ReadArrow
 from .steps.read import ReadCsv as ReadCsv
+from .steps.read import ReadDataset as ReadDataset
 from .steps.read import ReadJsonl as ReadJsonl
 from .steps.read import ReadParquet as ReadParquet
 from .steps.read import ReadText as ReadText
 from .steps.read import ReadWebDataset as ReadWebDataset
-from .steps.read_arrow import ReadArrow as ReadArrow
-from .steps.read_dataset import ReadDataset as ReadDataset
 from .steps.rejects import Rejects as Rejects
-from .steps.to_rows import ToRows as ToRows
-from .steps.tokenize import Tokenize as Tokenize
+from .steps.rows import FromRows as FromRows
+from .steps.rows import ToRows as ToRows
+from .steps.user_functions import MapBatches as MapBatches
+from .steps.user_functions import Tokenize as Tokenize
 from .steps.write import WriteDataset as WriteDataset
 
 __version__: str

@@ -3,6 +3,7 @@
 Beam is imported inside the functions, since storage and the readers use this module without it.
 """
 
+import contextlib
 import lzma
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ class StartsYamlPipeline:
 
 
 def options_of_file_systems() -> Any:
-    """The options that Beam's own file systems use, on the launcher or on a worker: an object, a dict or None."""
+    """Gives the options that Beam's own file systems use in this process: an object, a dict or None."""
     from apache_beam.io.filesystems import FileSystems
     from apache_beam.options.value_provider import RuntimeValueProvider
 
@@ -25,34 +26,67 @@ def options_of_file_systems() -> Any:
 
 
 def list_entries(file_system: Any, path: str) -> Iterable[Any]:
-    """Beam's public `match` expands globs, which would misread a name that has brackets in it."""
+    """Lists a path. Beam's public `match` expands globs, which would misread a name that has brackets in it."""
     return file_system._list(path)
 
 
 def kept_with(pipeline: Any, make: Callable[[], T]) -> T:
-    """Our one object for a pipeline. It refers to the pipeline, so a table of ours would keep both for ever."""
-    attributes = vars(pipeline)
-    if "tokenbeam" not in attributes:
-        attributes["tokenbeam"] = make()
-    return attributes["tokenbeam"]
+    """Gives a pipeline's one object of a class. It may refer to the pipeline, so a table of ours would keep both."""
+    attributes, name = vars(pipeline), f"tokenbeam{make.__name__}"
+    if name not in attributes:
+        attributes[name] = make()
+    return attributes[name]
 
 
-def before_each_rerun(pipeline: Any, action: Callable[[], None]) -> None:
-    """Beam has no hook for a pipeline that is run again."""
-    run, has_run = pipeline.run, False
+def pickled(value: Any) -> bytes:
+    """Pickles a value as Beam pickles a DoFn, so that it may hold a user's lambda."""
+    from apache_beam.internal import pickler
 
-    def run_after_action(*arguments: Any, **named: Any) -> Any:
-        nonlocal has_run
-        if has_run:
-            action()
-        has_run = True
-        return run(*arguments, **named)
+    return pickler.dumps(value)
 
-    pipeline.run = run_after_action
+
+def unpickled(content: bytes) -> Any:
+    from apache_beam.internal import pickler
+
+    return pickler.loads(content)
+
+
+def before_each_apply(pipeline: Any, check: Callable[[Any, Any, Any], None]) -> None:
+    """Has `check` called with each transform, its input, and the applied transform that it is to be a part of."""
+    apply = pipeline.apply
+
+    def checked_apply(transform: Any, given: Any = None, label: str | None = None) -> Any:
+        check(transform, given, pipeline.transforms_stack[-1])
+        return apply(transform, given, label)
+
+    pipeline.apply = checked_apply
+
+
+def around_each_run(pipeline: Any, context: Callable[[], contextlib.AbstractContextManager[None]]) -> None:
+    """Enters the context when the pipeline is run, and leaves it when its job has ended or has been waited for."""
+    from apache_beam.runners.runner import PipelineState
+
+    run = pipeline.run
+
+    def run_in_context(*arguments: Any, **named: Any) -> Any:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(context())
+            result = run(*arguments, **named)
+            if not PipelineState.is_terminal(result.state):
+                held, wait = stack.pop_all(), result.wait_until_finish
+
+                def wait_in_context(*arguments: Any, **named: Any) -> Any:
+                    with held:
+                        return wait(*arguments, **named)
+
+                result.wait_until_finish = wait_in_context
+            return result
+
+    pipeline.run = run_in_context
 
 
 def stop_timed_flushes() -> None:
-    """Each second, Beam's local runner sends and empties buffers that other threads are writing to, with no lock.
+    """Stops the timer by which Beam's local runner empties buffers that other threads are writing to, with no lock.
 
     That loses elements in silence, or cuts one in two. No option turns it off. Full buffers are still sent.
     """
@@ -62,7 +96,7 @@ def stop_timed_flushes() -> None:
 
 
 def raise_on_damaged_later_stream(decompressing: Any) -> None:
-    """Python's bz2 and lzma files take a damaged second stream for trailing garbage, and end in silence."""
+    """Makes a bz2 or lzma file raise at a damaged second stream, which it would take for trailing garbage."""
     decompressing._buffer.raw._trailing_error = ()
 
 
@@ -87,5 +121,5 @@ class _XzAfterPadding:
 
 
 def skip_padding_between_xz_streams(decompressing: Any) -> None:
-    """The format allows zeros after each stream, which Python's lzma file takes for the start of another."""
+    """Makes an lzma file skip the zeros that the format allows after each stream."""
     decompressing._buffer.raw._decomp_factory = _XzAfterPadding

@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports its work only when it runs."""
 
+import importlib.resources
 import os
 import re
 from collections.abc import Sequence
@@ -51,20 +52,23 @@ def tokenbeam() -> None:
 @click.argument("config")
 @_variables
 @click.option("--overwrite", is_flag=True, help="Replace the dataset that the output folder holds.")
+@_as_json
 @_launch_options
-def run(config: str, values: tuple[str, ...], overwrite: bool, **settings: Any) -> None:
+def run(config: str, values: tuple[str, ...], overwrite: bool, as_json: bool, **settings: Any) -> None:
     """Run a YAML config."""
-    from ..commands.run import run
+    from ..commands.run import run_and_report
+    from ..config.document import read_config
 
-    run(config, values, overwrite, Settings(**settings))
+    run_and_report(read_config(config, values), Settings(**settings), as_json, overwrite)
 
 
 @tokenbeam.command(cls=PassesBeamOptions, epilog=_BEAM_OPTIONS)
 @click.argument("inputs", metavar="INPUT...", nargs=-1)
 @job_flags(needs_output=True)
 @_print_config
+@_as_json
 @_launch_options
-def tokenize(print_config: bool, **flags: Any) -> None:
+def tokenize(print_config: bool, as_json: bool, **flags: Any) -> None:
     """Tokenize JSONL, tars, Parquet, Arrow, CSV or text files, or rearrange finished datasets.
 
     \b
@@ -75,7 +79,7 @@ def tokenize(print_config: bool, **flags: Any) -> None:
     _require_an_input(flags, settings)
     from ..commands.tokenize import tokenize
 
-    tokenize(flags, print_config, settings)
+    tokenize(flags, print_config, settings, as_json)
 
 
 def _take_settings(flags: dict[str, Any]) -> Settings:
@@ -118,8 +122,10 @@ def plan(config: tuple[str, ...], values: tuple[str, ...], as_json: bool, **flag
     from ..commands.plan import plan_config, plan_flags
 
     ctx, settings = click.get_current_context(), _take_settings(flags)
-    of_a_job = [it for it in ctx.command.params if it.name and it.opts[0] in JOB_FLAGS - {"--overwrite"}]
-    given = [it.opts[0] for it in of_a_job if ctx.get_parameter_source(str(it.name)) is ParameterSource.COMMANDLINE]
+    of_a_job = [flag for flag in ctx.command.params if flag.name and flag.opts[0] in JOB_FLAGS - {"--overwrite"}]
+    given = [
+        flag.opts[0] for flag in of_a_job if ctx.get_parameter_source(str(flag.name)) is ParameterSource.COMMANDLINE
+    ]
     if len(config) == 1 and not given and not os.path.isdir(config[0]) and not _NAME_OF_DATA.search(config[0]):
         own_flags = [flag for flag in settings.own_flags if flag not in JOB_FLAGS]
         plan_config(config[0], values, settings._replace(own_flags=own_flags), as_json)
@@ -205,21 +211,23 @@ def compare(**flags: Any) -> None:
 @tokenbeam.command()
 def providers() -> None:
     """Print the path of the provider listing for Beam's own YAML launcher."""
-    from ..commands.providers import providers
-
-    providers()
+    click.echo(str(importlib.resources.files("transforms") / "providers.yaml"))
 
 
 @tokenbeam.command()
 def schema() -> None:
     """Print a JSON Schema of configs, for an editor."""
-    from ..commands.schema import schema
+    from ..display.terminal import print_json
+    from ..runners.lean_start import without_unused_libraries
 
-    schema()
+    with without_unused_libraries([]):
+        from ..config.schema import config_schema
+
+        print_json(config_schema())
 
 
 def spelling_for(arguments: Sequence[str]) -> Spelling:
-    """How advice names an option to the user of a command: as its flag, or else as in a config."""
+    """Says how advice names an option to a command's user: as its flag, or else as in a config."""
     command = tokenbeam.commands.get(arguments[0])
     flags = {flag for parameter in command.params for flag in parameter.opts} if command else set()
     if command is plan and JOB_FLAGS.isdisjoint(word.partition("=")[0] for word in arguments):

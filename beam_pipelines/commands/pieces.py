@@ -30,7 +30,7 @@ def pieces(
             return
     except KeyboardInterrupt:
         raise Interrupted("Stopped. Every file that was written is whole.") from None
-    if not storage.is_url(output_dir):
+    if not storage.traits(output_dir).is_shared:
         for path in map(job.output_path, files):
             if not storage.stat(path):
                 raise JobFailed(f"The job has ended, but {path} is not there. {UNSHARED_OUTPUT}")

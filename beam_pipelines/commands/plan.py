@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from transforms import storage
 from transforms.job import (
     REJECT_OR_TRUNCATE,
+    Dedup,
     chat_tokenizers,
     estimate,
     input_files,
@@ -61,7 +62,7 @@ def _plan(config: Config, settings: Settings, as_json: bool, has_output: bool = 
         print_json(_job_as_json(prepared) | {"estimate": estimate_as_json(found, workers) if found else None})
     elif prepared.job and found:
         print_estimate(found, workers)
-        if prepared.job.output.dedup:
+        if prepared.job.output.find(Dedup):
             print_result("A sample cannot show how many duplicates there are, so they are all still in the estimate.")
     else:
         print_result(

@@ -13,11 +13,12 @@ from ..config.spelling import as_yaml
 from ..memory import importing_for_good
 from ..runners.lean_start import without_unused_libraries
 from ..runners.options import Settings
+from .run import run_and_report
 
 
 @contextlib.contextmanager
 def config_from(flags: dict[str, Any], settings: Settings) -> Iterator[Config]:
-    """Within the block, Beam may lack the libraries that such a job has no use for."""
+    """Gives the flags' config. Within the block, Beam may lack the libraries that such a job has no use for."""
     inputs = [*flags["inputs"], *(source.partition("=")[2] for source in flags["sources"]), *flags["decontaminate"]]
     for path in inputs:
         storage.refuse_too_many_names(path)  # without waiting for Beam
@@ -33,11 +34,9 @@ def config_from(flags: dict[str, Any], settings: Settings) -> Iterator[Config]:
 
 
 @storage.one_launch()
-def tokenize(flags: dict[str, Any], print_config: bool, settings: Settings) -> None:
+def tokenize(flags: dict[str, Any], print_config: bool, settings: Settings, as_json: bool) -> None:
     with config_from(flags, settings) as config:
         if print_config:
             click.echo(as_yaml(config.document).encode(), nl=False)  # a config is UTF-8, whatever the terminal is
         else:
-            from ..runners.launch import launch_config
-
-            launch_config(config, settings)
+            run_and_report(config, settings, as_json)

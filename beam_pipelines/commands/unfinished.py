@@ -10,7 +10,7 @@ from ..runners.submission import Submission
 
 
 def describe_unfinished(folder: str) -> list[str]:
-    """No lines if no job has left a trace."""
+    """Gives lines about each job that has left a trace."""
     runs, submission = status.unfinished_runs(folder), Submission.recorded_in(folder)
     lines = [line for run in runs for line in _describe_run(run)]
     if submission:
@@ -24,7 +24,7 @@ def unfinished_as_json(folder: str) -> dict[str, Any]:
             "input_bytes": run.total_bytes,
             "read_bytes": run.staged_bytes,
             "tokens": run.tokens,
-            "has_read_all": run.is_planned,
+            "has_read_all": run.phase is not None,
             "error": run.failure.as_data_error().worded(in_yaml) if run.failure else None,
         }
         for run in status.unfinished_runs(folder)
@@ -34,8 +34,8 @@ def unfinished_as_json(folder: str) -> dict[str, Any]:
 
 def _describe_run(run: status.RunStatus) -> list[str]:
     tokens = f"{amount(run.tokens)} tokens"
-    if run.is_planned:
-        lines = [f"It has read all of its input ({tokens}), and has shards left to write."]
+    if run.phase:
+        lines = [f"It has read all of its input ({tokens}), and has got as far as {run.phase}."]
     elif run.total_bytes is None:
         lines = [f"It has read {amount(run.staged_bytes, 'B')} ({tokens})."]
     else:

@@ -1,6 +1,8 @@
 """Has Beam's launcher build a config that uses its transforms or features."""
 
 import functools
+import json
+import os
 from typing import Any
 
 import apache_beam as beam
@@ -10,6 +12,7 @@ from transforms.steps import Step, reader_types, step_types
 
 from .document import Config
 from .nodes import make_step
+from .spelling import as_yaml
 
 
 def apply_with_beam_yaml(pipeline: beam.Pipeline, config: Config, overwrite: bool) -> None:
@@ -23,17 +26,25 @@ def apply_with_beam_yaml(pipeline: beam.Pipeline, config: Config, overwrite: boo
 
     factories = {name: functools.partial(make, name) for name in step_types()}
     ours = yaml_provider.InlineProvider(factories, [reader.__name__ for reader in reader_types()])
-    document = yaml_transform.yaml.load(config.text, Loader=yaml_transform.SafeLineLoader)
+    document = yaml_transform.yaml.load(config.text or _as_text(config), Loader=yaml_transform.SafeLineLoader)
     # A config that Beam's launcher can run lists our transforms too. Ours must be the ones that are used.
     others = yaml_provider.parse_providers(config.path, document.pop("providers", []))
-    others = [it for it in others if factories.keys().isdisjoint(it.provided_transforms())]
+    others = [other for other in others if factories.keys().isdisjoint(other.provided_transforms())]
     try:
         yaml_transform.expand_pipeline(pipeline, document, yaml_provider.merge_providers([ours], others), None)
     except (ValueError, TypeError, RuntimeError) as error:
+        place = Place(config.path) if config.path else None
         ours_beneath = _config_error_beneath(error)
         if ours_beneath and ours_beneath.advice:  # which Beam has put into words, in Python's terms
-            raise ConfigError(ours_beneath.reason, place=Place(config.path), advice=ours_beneath.advice) from error
-        raise ConfigError(str(error), place=Place(config.path)) from error
+            raise ConfigError(ours_beneath.reason, place=place, advice=ours_beneath.advice) from error
+        raise ConfigError(str(error), place=place) from error
+
+
+def _as_text(config: Config) -> str:
+    try:
+        return as_yaml(json.loads(json.dumps(config.document, default=os.fspath)))
+    except TypeError as error:
+        raise ConfigError(f"A config with Beam's transforms can hold only what YAML can: {error}.") from None
 
 
 def _config_error_beneath(error: BaseException | None) -> ConfigError | None:

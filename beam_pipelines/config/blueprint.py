@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from transforms.job import JobSpec, StepSpec, identity_of, input_files, warnings_of
+from transforms.job import Identity, JobSpec, StepSpec, identity_of, input_files, warnings_of
 from transforms.steps import WriteDataset, apply_job
 from transforms.writer import Launch
 
@@ -18,9 +18,10 @@ from .routes import routes_of
 
 class Prepared(NamedTuple):
     steps: list[StepSpec]
-    #: These two are given if the config is one job: readers, column steps and a writer.
+    #: These are given if the config is one job: readers, column steps and a writer.
     job: JobSpec | None = None
     launch: Launch | None = None
+    identity: Identity | None = None
 
     def warnings(self) -> list[str]:
         return warnings_of(self.steps) + (self.job.output.warnings() if self.job else [])
@@ -54,10 +55,12 @@ class Blueprint:
         routes = routes_of(self._pipeline)
         if routes is None:
             return Prepared(list(described.values()))
-        numbered = [list(map(routes.steps.index, route[:-1])) for route in routes.by_reader]
+        places = {node: place for place, node in enumerate(routes.steps)}
+        numbered = [[places[node] for node in route[:-1]] for route in routes.by_reader]
         with self._config.locating(routes.steps[-1].keys):
             job = JobSpec.of([described[node] for node in routes.steps], numbered)
-            return Prepared(list(job.steps), job, Launch.of(job.output, identity_of(job)))
+            identity = identity_of(job)
+            return Prepared(list(job.steps), job, Launch.of(job.output, identity), identity)
 
     def apply(self, pipeline: beam.Pipeline, prepared: Prepared) -> None:
         if prepared.job and prepared.launch:

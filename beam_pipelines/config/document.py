@@ -51,7 +51,7 @@ class Config:
         return self.document.get("options") or {}
 
     def place_of(self, keys: Keys) -> Place | None:
-        """None if the config was made from flags."""
+        """Gives the line of the keys, if the config is a file."""
         while keys and keys not in self.lines:
             keys = keys[:-1]
         return Place(self.path, "line", self.lines.get(keys, 1)) if self.path else None
@@ -108,6 +108,12 @@ def read_config(path: str, variables: Sequence[str] = ()) -> Config:
         raise
     except (yaml.YAMLError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from None
+    return config_of(document, config)
+
+
+def config_of(document: Any, source: Config | None = None) -> Config:
+    """Checks a config's top level. `source` is the file that it was parsed from, if it was."""
+    config = source or Config({})
     config.document = config.mapping((), document, "The config", ("pipeline", "options", "providers"))
     config.mapping(("options",), config.options, "options")
     return config

@@ -26,15 +26,15 @@ class _Staged:
         self.launch, self._folder, self._manifest = launch, launch.staging, f"{launch.path}/{MANIFEST}"
         self._replaced_manifest = storage.stat(self._manifest)
         self.input_bytes = self.tokens = 0
-        self.is_assembling = False
+        self.phase: str | None = None
 
     def look(self) -> None:
-        if not self.is_assembling:
+        if not self.phase:
             self.input_bytes, self.tokens = status.amount_staged(self._folder)
-            self.is_assembling = status.is_planned(self._folder) or self.has_new_manifest()
+        self.phase = "writing shards" if self.has_new_manifest() else status.phase(self._folder) or self.phase
 
     def has_new_manifest(self) -> bool:
-        """Once the manifest is written, staging goes."""
+        """Whether the job has written its manifest, after which staging goes."""
         return storage.stat(self._manifest) not in (None, self._replaced_manifest)
 
 
@@ -77,7 +77,7 @@ class Progress:
             return
         with contextlib.suppress(OSError):  # staging goes when the job ends
             self._look(self._staged, now)
-        least = _SECONDS_BETWEEN_LOOKS_AT_A_BUCKET if storage.is_url(self._staged.launch.path) else 0
+        least = 0 if storage.traits(self._staged.launch.path).has_cheap_reads else _SECONDS_BETWEEN_LOOKS_AT_A_BUCKET
         self._next_look = now + max(min(_PATIENCE * (time.monotonic() - now), 300), least)
         if not is_due:
             return
@@ -100,8 +100,8 @@ class Progress:
             return f"No worker has started in {duration(now - self._submitted)}. The workers' own logs tell why"
         if self._is_waiting:
             return "Waiting for the workers to start"
-        if staged.is_assembling:
-            return f"{amount(self._total, 'B')} read, writing shards"
+        if staged.phase:
+            return f"{amount(self._total, 'B')} read, {staged.phase}"
         done, elapsed = min(staged.input_bytes, self._total), now - self._started
         text = f"{amount(done, 'B')} of {amount(self._total, 'B')}"
         if (new_bytes := done - self._reused[0]) > 0 and now > self._started:

@@ -12,7 +12,13 @@ from apache_beam.runners.runner import PipelineState
 
 from transforms.errors import ConfigError
 
-from ..beam_internals import job_server_job_id, keep_tracebacks_off_stderr, listen_on_loopback_only, take_flink_job_id
+from ..beam_internals import (
+    is_from_beam,
+    job_server_job_id,
+    keep_tracebacks_off_stderr,
+    listen_on_loopback_only,
+    take_flink_job_id,
+)
 from ..display.terminal import print_result, print_status
 from ..errors import Interrupted, JobFailed, hiding_credentials
 from . import dataflow, flink, job_server
@@ -38,7 +44,7 @@ def run(
     while_waiting: Callable[[], None],
     on_submission: Callable[[Submission], None],
 ) -> bool:
-    """False if the job was only checked or submitted."""
+    """Submits the job, and says whether it has finished, and was not only checked or submitted."""
     options = PipelineOptions([], **built.options.get_all_options())  # portable runners erase some as they submit
     given = options.get_all_options()
     worker_pool = given["environment_config"] if given["environment_type"] == "EXTERNAL" else None
@@ -74,16 +80,16 @@ def run(
 
 
 def _silence_beam(options: PipelineOptions) -> None:
-    """Beam logs every line that the cluster sends. The one that matters is raised."""
+    """Drops Beam's log, which has every line that the cluster sends. The one that matters is raised."""
     for handler in logging.getLogger().handlers:
-        handler.addFilter(lambda record: False)
+        handler.addFilter(lambda record: not is_from_beam(record))
     if shares_launcher(options):
         keep_tracebacks_off_stderr()
         threading.excepthook = lambda failure: None
 
 
 def _submission(options: PipelineOptions, result: Any) -> Submission | None:
-    """None if the job lives and dies with a server that Beam started for this command."""
+    """Says where the job runs, unless it lives and dies with a server that Beam started for this command."""
     if runner_kind(options) == DATAFLOW:
         job_id = result.job_id()
         return Submission("dataflow", dataflow.address_of(options), job_id, dataflow.console_url(options, job_id))

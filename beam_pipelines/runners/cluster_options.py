@@ -104,7 +104,7 @@ def _unseen(options: PipelineOptions, paths: Sequence[str]) -> list[str]:
     user_starts_them = options.get_all_options()["environment_type"] in ("EXTERNAL", "PROCESS")
     if runner_kind(options) != DATAFLOW and (user_starts_them or shares_launcher(options)):
         return []
-    local = [path for path in paths if not storage.is_url(path)]
+    local = [path for path in paths if not storage.traits(path).is_shared]
     return [f"{path} is local, so the workers cannot see it. Use gs:// or s3://." for path in local]
 
 

@@ -1,25 +1,25 @@
-"""Runs a config from its checks to its summary."""
+"""Runs a config from its checks to its end."""
 
 import contextlib
 import functools
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from transforms import storage
-from transforms.dataset import MANIFEST, FinishedDataset
+from transforms.dataset import MANIFEST
 from transforms.errors import ConfigError, DataError
 from transforms.job import input_files, passing_over, tokenizers_with_remarks
-from transforms.steps import launches_of
-from transforms.writer import Launch, remove_own_staging, resume, status
+from transforms.steps import start_writers
+from transforms.writer import Launch, locking, remove_own_staging, resume, status
 
-from ..config.blueprint import Blueprint
+from ..config.blueprint import Blueprint, Prepared
 from ..config.document import Config
 from ..display.progress import Progress
-from ..display.summary import summarise
-from ..display.terminal import amount, counted, print_result, print_status
+from ..display.terminal import amount, counted, print_status
 from ..display.tokenizer import print_remarks
 from ..errors import Interrupted, JobFailed
 from ..interrupts import raising_keyboard_interrupt
@@ -34,8 +34,17 @@ _NO_WORK_LEFT = {
 UNSHARED_OUTPUT = "Its workers may have a folder of their own by that name. Write to a bucket, or to a shared folder."
 
 
+class Ended(NamedTuple):
+    """How a launch has ended."""
+
+    folders: list[str]
+    is_finished: bool  # or else it was only checked or submitted
+    seconds: float | None = None
+    remark: str | None = None  # if there was no work to do
+
+
 @storage.one_launch()
-def launch_config(config: Config, settings: Settings, overwrite: bool = False) -> None:
+def launch_config(config: Config, settings: Settings, overwrite: bool = False) -> Ended:
     started = time.monotonic()
     options = settings.beam_options(config)
     blueprint = Blueprint(config, overwrite)
@@ -43,18 +52,10 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
     prepared = blueprint.prepare()
     files = input_files(prepared.steps)
     input_bytes = sum(file.size for file in files)
-    for root in storage.pinned_roots(file.path for file in files):
-        print_status(f"Pinned to {root}.")
-    if passed_over := passing_over(prepared.steps):
-        print_status(passed_over)
-    for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
-        print_remarks(tokenizer, remarks, settings.own_flags)
-    for warning in prepared.warnings():
-        print_status(f"Warning: {warning}")
-
+    _print_remarks(prepared, settings)
     # Given if the command's one job can be resumed, and is all that the pipeline does.
     own = None if is_dry_run(options) else prepared.launch
-    submits_nothing = own and not own.output.overwrite and storage.stat(f"{own.path}/{MANIFEST}")
+    submits_nothing = own and not own.overwrite and storage.stat(f"{own.path}/{MANIFEST}")
     outputs = list(dict.fromkeys(blueprint.output_paths))
     asked_after = [] if submits_nothing else list(map(Submission.recorded_in, outputs))
     if not submits_nothing:
@@ -62,36 +63,41 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
     with contextlib.ExitStack() as locks:
         for output in outputs:
             if not is_dry_run(options):
-                locks.enter_context(resume.locking(output, functools.partial(_announce_wait, output)))
+                locks.enter_context(locking(output, functools.partial(_announce_wait, output)))
             if Submission.recorded_in(output) not in asked_after:
                 _refuse_while_running(output)
-        start = resume.start(own) if own else resume.Start.FRESH
+        start = resume.start(own, prepared.identity) if own else resume.Start.FRESH
         if own and start in _NO_WORK_LEFT:
-            print_result(f"{own.path} {_NO_WORK_LEFT[start]}")
-            summarise(FinishedDataset(own.path))
-            return
+            return Ended(outputs, True, remark=f"{own.path} {_NO_WORK_LEFT[start]}")
         if files:
             verb = "Resuming on" if start is resume.Start.RESUMED else "Reading"
             print_status(f"{verb} {counted(len(files), 'file')}, {amount(input_bytes, 'B')}.")
         runs_python = not prepared.job or any(step.runs_python for step in prepared.steps)
         pipeline = new_pipeline(options, settings, input_bytes, runs_python)
         blueprint.apply(pipeline, prepared)
-        launches = launches_of(pipeline)
-        if not own and not is_dry_run(options):
-            for launch in launches:
-                resume.start(launch)
+        launches = [own] if own else [] if is_dry_run(options) else start_writers(pipeline)
         try:
             if runner_kind(options) == LOCAL:
-                finished = _run_here(pipeline, settings, launches, input_bytes)
+                is_finished = _run_here(pipeline, settings, launches, input_bytes)
             else:
-                finished = _run_on_cluster(pipeline, settings, launches, input_bytes, is_one_job=own is not None)
-        except DataError:
-            if own:
-                resume.mark_failed(own)
+                is_finished = _run_on_cluster(pipeline, settings, launches, input_bytes, is_one_job=own is not None)
+        except BaseException as error:
+            # A job on a cluster may go on without this process.
+            for launch in launches if isinstance(error, DataError) or runner_kind(options) == LOCAL else ():
+                resume.withdraw(launch, for_its_data=isinstance(error, DataError))
             raise
-    if finished:
-        for written in launches:
-            summarise(FinishedDataset(written.path), time.monotonic() - started)
+    return Ended([launch.path for launch in launches], is_finished, time.monotonic() - started)
+
+
+def _print_remarks(prepared: Prepared, settings: Settings) -> None:
+    for root in storage.pinned_roots(file.path for file in input_files(prepared.steps)):
+        print_status(f"Pinned to {root}.")
+    if passed_over := passing_over(prepared.steps):
+        print_status(passed_over)
+    for tokenizer, remarks in tokenizers_with_remarks(prepared.steps):
+        print_remarks(tokenizer, remarks, settings.own_flags)
+    for warning in prepared.warnings():
+        print_status(f"Warning: {warning}")
 
 
 def _announce_wait(output: str, seconds: float) -> None:
@@ -114,7 +120,7 @@ def _run_here(pipeline: beam.Pipeline, settings: Settings, launches: Sequence[La
         with raising_keyboard_interrupt(), Progress(launches, input_bytes) as progress:
             return execute(pipeline, settings, progress.update)
     except KeyboardInterrupt:
-        can_resume = launches and launches[0].identity
+        can_resume = launches and launches[0].can_resume
         advice = "Run the same command again to resume." if can_resume else "A new run starts over."
         raise Interrupted(f"Stopped. {advice}") from None
 
@@ -142,12 +148,12 @@ def _run_on_cluster(
 
 
 def _with_workers_word(failure: JobFailed, launches: Sequence[Launch]) -> Exception:
-    """One worker's error makes the others fail too, and a cluster may report any of them."""
+    """Gives the error that a worker has recorded. It makes the others fail too, and a cluster may report any."""
     for launch in launches:
         recorded = status.recorded_failure(launch.staging)
         if recorded and recorded.is_data_error:
             return recorded.as_data_error()
-    if launches and launches[0].identity and status.has_staged_work(launches[0].staging):
+    if launches and launches[0].can_resume and status.has_staged_work(launches[0].staging):
         return JobFailed(failure.reason, *failure.advice, "Finished work is kept. The same command resumes from it.")
     return JobFailed(failure.reason, *failure.advice)
 
@@ -163,7 +169,7 @@ def check_launch(options: PipelineOptions, settings: Settings, paths: Sequence[s
 
 
 def connect(options: PipelineOptions, settings: Settings, outputs: Sequence[str]) -> None:
-    """Comes before anything is written, so that a wrong address changes nothing."""
+    """Reaches the cluster. That comes before anything is written, so that a wrong address changes nothing."""
     for output in outputs:
         _refuse_while_running(output)
     if runner_kind(options) != LOCAL:
@@ -177,7 +183,7 @@ def new_pipeline(options: PipelineOptions, settings: Settings, input_bytes: int,
 
 
 def execute(pipeline: beam.Pipeline, settings: Settings, while_waiting: Callable[[], None] = lambda: None) -> bool:
-    """False if the job was only checked or submitted."""
+    """Runs the pipeline, and says whether it has finished, and was not only checked or submitted."""
     with raising_keyboard_interrupt():
         if runner_kind(pipeline.options) == LOCAL:
             local.run(pipeline, while_waiting, settings.verbose)

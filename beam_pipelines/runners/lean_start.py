@@ -22,6 +22,8 @@ _UNUSED_LOCALLY = (
 
 def without_unused_libraries(paths: Iterable[str]) -> contextlib.AbstractContextManager[None]:
     """For a local job that runs none of the user's code. Without a bucket, they look as if not installed."""
-    if "apache_beam" in sys.modules or any(storage.is_url(path) and not storage.is_on_hub(path) for path in paths):
+    if "apache_beam" in sys.modules or any(
+        storage.traits(path).is_shared and not storage.is_on_hub(path) for path in paths
+    ):
         return contextlib.nullcontext()
     return hiding(_UNUSED_LOCALLY)

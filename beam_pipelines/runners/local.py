@@ -1,6 +1,5 @@
 """Runs a pipeline on this machine's cores: nothing is downloaded, and nothing listens beyond loopback."""
 
-import gc
 import logging
 import os
 import shlex
@@ -19,6 +18,7 @@ from ..beam_internals import (
     end_bundles_promptly,
     hidden_modules,
     is_failure_of_a_bundle,
+    is_from_beam,
     keep_tracebacks_off_stderr,
     listen_on_loopback_only,
     local_runner,
@@ -50,7 +50,6 @@ def choose_mode(workers: int, input_bytes: int, runs_python: bool) -> str:
 
 
 def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, runs_python: bool) -> beam.Pipeline:
-    gc.freeze()  # what has been imported and loaded lives to the end
     remember_signatures_of_methods()
     remember_views_of_options()
     direct, given = options.view_as(DirectOptions), options.get_all_options(drop_default=True)
@@ -73,7 +72,7 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
 
 
 class _FailFast(logging.Filter):
-    """The runner reports a failure only when all workers have finished their share. Their log tells at once."""
+    """Finds a failure in the workers' log. The runner reports it only when all have finished their share."""
 
     def __init__(self, ending: Ending, verbose: bool) -> None:
         super().__init__()
@@ -82,14 +81,14 @@ class _FailFast(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if is_failure_of_a_bundle(record):
             self._ending.put(RuntimeError(record.getMessage()))
-        return self._verbose
+        return self._verbose or not is_from_beam(record)
 
 
 def run(built: beam.Pipeline, while_waiting: Callable[[], None], verbose: bool) -> None:
     ending = Ending()
 
     def on_thread_failure(failure: threading.ExceptHookArgs) -> None:
-        """The thread that waits for a worker process raises when it dies. The runner itself would wait for ever."""
+        """Notices a worker process that has died, for which the runner itself would wait for ever."""
         if waits_for_a_worker_process(failure.thread):
             advice = "It may have run out of memory. Finished work is kept for the next run."
             ending.put(JobFailed(f"A worker died ({failure.exc_value}). {advice}"))

@@ -19,7 +19,7 @@ from tests.support.pipelines import data_files, manifest_of, rejects_of
 from tests.trainers.chats import prepared_by_hand
 from transforms import open_dataset, storage
 from transforms.inputs import work_units
-from transforms.writer import shuffle
+from transforms.passes import base
 
 from .cases import USUAL, answer, chat, user
 from .conftest import SMOL, TEMPLATES
@@ -37,7 +37,7 @@ def job(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(work_units, "_MB", 256)
-        patch.setattr(shuffle, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+        patch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
         assert run(command("out", "--workers", 1)) == 0
     return Job(folder, expected, data_files(folder / "out"))
 
@@ -89,9 +89,9 @@ def test_as_a_config_in_processes(job, cli, tmp_path, monkeypatch):
 @pytest.mark.kills
 def test_killed_and_resumed(job, small_work_units, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(job.folder)
-    monkeypatch.setattr(shuffle, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+    monkeypatch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
     environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])}
-    for stage, nth in [("/parts/", "3"), ("/mixed/", "1"), ("/trl-", "2")]:
+    for stage, nth in [("/parts/", "3"), ("/passes/mix/", "1"), ("/trl-", "2")]:
         killed = [sys.executable, "-m", "tests.support.faulty_command", tmp_path / "log", "SIGKILL", stage, nth]
         assert subprocess.run([*killed, *command(tmp_path / "out")], env=environment).returncode == -9
     created, real_create = [], storage.create

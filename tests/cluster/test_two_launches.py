@@ -17,9 +17,8 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import fails, run
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, WriteDataset, storage
 from transforms.storage import remote
-from transforms.writer import lease, resume
-from transforms.writer.claim import Claim, write_claim
-from transforms.writer.launch import Launch
+from transforms.writer import locks, resume
+from transforms.writer.launch import Claim, Launch, write_claim
 from transforms.writer.output import OutputSpec
 from transforms.writer.workspace import Workspace
 
@@ -30,7 +29,7 @@ BUSY = "Another tokenbeam is writing to"
 
 @pytest.fixture(autouse=True)
 def short_lease(monkeypatch):
-    monkeypatch.setattr(lease, "SECONDS_TO_LAPSE", 2.0)
+    monkeypatch.setattr(locks, "SECONDS_TO_LAPSE", 2.0)
 
 
 @pytest.fixture
@@ -61,7 +60,7 @@ def test_of_many_that_ask_at_once_one_gets_the_lease(s3, monkeypatch):
     def ask(folder):
         with contextlib.ExitStack() as held:
             try:
-                held.enter_context(lease.holding(folder))
+                held.enter_context(locks.locking(folder))
             except ConfigError:
                 return False
             finally:
@@ -69,7 +68,7 @@ def test_of_many_that_ask_at_once_one_gets_the_lease(s3, monkeypatch):
             return True
 
     monkeypatch.setattr(remote, "put_if", put_together)
-    put(f"{s3}/0/{lease.LEASE}", b"a dead holder's")
+    put(f"{s3}/0/{locks.LEASE}", b"a dead holder's")
     with concurrent.futures.ThreadPoolExecutor(askers, "asker") as pool:
         assert [sum(pool.map(ask, [f"{s3}/{number}"] * askers)) for number in range(8)] == [1] * 8
     assert stored_files(s3) == {}
@@ -100,18 +99,17 @@ def test_so_has_one_on_gcs(gcs, use_environment):
 
 def test_a_server_without_conditions_still_gives_the_lease(s3, gateway):
     gateway.interfere = lambda request: 501 if "If-None-Match" in request.headers else None
-    with lease.holding(s3):
-        assert list(stored_files(s3)) == [lease.LEASE]
+    with locks.locking(s3):
+        assert list(stored_files(s3)) == [locks.LEASE]
 
 
-def test_a_live_holder_keeps_others_out(bucket, command, cli, monkeypatch):
+def test_a_live_holder_keeps_others_out(bucket, command, cli):
     out = f"{bucket}/out"
-    with lease.holding(out):
-        monkeypatch.setattr(lease, "_held_here", set())  # as in another process
+    with locks.locking(out):
         assert BUSY in cli(*command(1, out), "--overwrite", status=2)
         with pytest.raises(ConfigError, match=BUSY):
             in_python(command(1, out)[1], out)
-        assert list(stored_files(out)) == [lease.LEASE]
+        assert list(stored_files(out)) == [locks.LEASE]
     cli(*command(1, out))
     assert not [name for name in stored_files(out) if "staging" in name]
 
@@ -170,13 +168,13 @@ def test_a_command_that_wakes_after_it_has_lost_the_folder_stops(s3, gateway, co
 def test_a_pipeline_in_python_takes_the_folder_from_another_but_not_from_a_cluster_s_job(s3, command, cli):
     out, source = f"{s3}/out", command(1, "")[1]
     earlier = Launch.of(OutputSpec(out))
-    resume.start(earlier)
+    resume.start(earlier, None)
     resume.record_submission(earlier, {"service": "flink"})
     with fails("A job on a cluster may still be writing"):
         in_python(source, out)
 
-    write_claim(out, Claim(earlier.run, None, earlier.id, by_command=False))
+    write_claim(out, Claim(earlier.run, earlier.id, earlier.staging_name, holds_lock=False))
     in_python(source, out)
-    with fails("another job wrote"), Workspace(earlier).publish("megatron-00000.bin") as file:
+    with fails("another job wrote"), Workspace(earlier, OutputSpec(out)).publish("megatron-00000.bin") as file:
         file.write(b"late")
     assert "verifies" in cli("verify", out)

@@ -112,7 +112,7 @@ def check(folder, documents):
         assert {copies[it.place] for it in own} <= {target // supplies[name], -(-target // supplies[name])}
         reasons = {reason: count for (source, reason), count in expected.reasons.items() if source == name}
         reasons["not drawn for the mix"] = sum(not copies[it.place] for it in own)
-        found = {it["reason" if it["step"] == "WriteDataset" else "step"]: it["records"] for it in row["reasons"]}
+        found = {it["reason" if it["step"] in ("dedup", "mix") else "step"]: it["records"] for it in row["reasons"]}
         assert found == {reason: count for reason, count in reasons.items() if count}
         assert row["read"] == sum(it.source == name for it in documents)
         assert row["repeated"] == sum(max(copies[it.place] - 1, 0) for it in own)

@@ -8,8 +8,9 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of, run
 from transforms import ConfigError, DataError, ReadJsonl, ToRows, WriteDataset
-from transforms.writer import mixing, planning
-from transforms.writer.mix import Mix
+from transforms.passes import mix
+from transforms.passes.mix import Mix
+from transforms.writer import planning
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ def test_wrong_settings(mix, message):
 
 
 def test_tokens_may_be_given_in_billions():
-    assert WriteDataset("out", mix={"weights": {"a": 1}, "tokens": "1.5B"}).part().mix.tokens == 1_500_000_000
+    assert WriteDataset("out", mix={"weights": {"a": 1}, "tokens": "1.5B"}).part().find(Mix).tokens == 1_500_000_000
 
 
 @pytest.mark.parametrize(
@@ -108,12 +109,17 @@ def test_the_sample_is_uniform_and_follows_its_seed(tokenize, cli, tmp_path):
 
 def test_a_survey_lists_few_of_ten_billion_documents():
     documents, mean = 10**10, 1000
-    draw = mixing._draw(3 * documents * mean // 10, documents * mean, documents * (5.0 * mean) ** 2)
+    draw = mix._draw(3 * documents * mean // 10, documents * mean, documents * (5.0 * mean) ** 2)
     assert np.isclose((draw.last_key - draw.first_key) / 2**64 * documents, 5e6)
 
 
 def test_a_rerun_mends_a_staged_file_that_a_finished_task_refers_to(tokenize, tmp_path, monkeypatch):
-    command = [f"--source=a={write(tmp_path / 'a.jsonl', jsonl('xyz'))}", "--mix=a=1", "--max-repeats=2"]
+    command = [
+        f"--source=a={write(tmp_path / 'a.jsonl', jsonl('xyz'))}",
+        "--mix=a=1",
+        "--max-repeats=2",
+        "--no-shuffle",
+    ]
 
     def plan_after_damage(*arguments):
         next(tmp_path.glob("out/*/*/parts/*")).write_bytes(b"damaged")

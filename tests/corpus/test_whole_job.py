@@ -12,12 +12,14 @@ import pytest
 from beam_pipelines.__main__ import run
 from tests.corpus import model
 from tests.faults.conftest import SMALL_TOKENIZER
+from tests.support import in_process
 from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, manifest_of, pipeline
 from transforms import ByteBPEEncode, Decontaminate, FilterLength, ReadJsonl, ReadParquet, WriteDataset, storage
 from transforms.inputs import work_units
-from transforms.steps import write_graph
-from transforms.writer import shuffle
+from transforms.job import rounds
+from transforms.passes import base, shuffle
+from transforms.steps import shipping
 
 Job = collections.namedtuple("Job", "folder documents files")
 
@@ -33,7 +35,8 @@ def job(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
         patch.setattr(work_units, "_MB", 256)
-        patch.setattr(shuffle, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+        patch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+        in_process.use_for_commands(patch)
         assert run(command("out", "--workers", 1)) == 0
     return Job(folder, documents, data_files(folder / "out"))
 
@@ -41,7 +44,7 @@ def job(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def beside_the_corpus(job, monkeypatch, small_work_units, in_its_own_folder):
     monkeypatch.chdir(job.folder)
-    monkeypatch.setattr(shuffle, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+    monkeypatch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
 
 
 def test_it_equals_the_model_and_can_be_traced(job, cli):
@@ -69,10 +72,12 @@ def test_it_equals_the_model_and_can_be_traced(job, cli):
     assert f'with {job.folder}/evals/quiz.jsonl, line 1, column "question"' in cli("show", "out", "--contaminated")
 
 
+@pytest.mark.beam
 def test_a_config_with_every_step_spread_over_three_workers(job, cli, tmp_path, monkeypatch):
     (tmp_path / "a.yaml").write_text(cli(*command(tmp_path / "out", "--print-config")))
-    monkeypatch.setattr(write_graph, "_SMALL_INPUT_BYTES", 0)
-    monkeypatch.setattr(write_graph, "_INPUT_BYTES_OF_ROUNDS", ())
+    monkeypatch.setattr(rounds, "SMALL_INPUT_BYTES", 0)
+    monkeypatch.setattr(shipping, "MOST_BYTES_IN_GRAPH", 0)
+    monkeypatch.setattr(shuffle, "_INPUT_BYTES_OF_ROUNDS", ())
     assert "epochs" in cli("plan", tmp_path / "a.yaml")
     cli("run", tmp_path / "a.yaml", "--workers", 3)
     assert data_files(tmp_path / "out") == job.files
@@ -101,17 +106,25 @@ def test_in_python(job, tmp_path):
 def test_another_corpus_whose_hashes_need_several_rounds(cli, tmp_path, monkeypatch):
     documents = model.write_corpus(tmp_path, seed=1)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(shuffle, "TASK_BYTES", 6000)
+    monkeypatch.setattr(base, "TASK_BYTES", 6000)
     created, real_create = [], storage.create
     monkeypatch.setattr(storage, "create", lambda path, scratch: created.append(path) or real_create(path, scratch))
     cli(*command("out", "--workers", 2))
     model.check(tmp_path / "out", documents)
-    for kind in ("_hashes", "_verdicts"):
-        assert any(f"/shuffled/{kind}--1-" in path for path in created)  # a second task gathered tables
+    for sort in ("to_verdicts", "by_batch"):  # a sort of one round has one task
+        assert sum(f"/passes/dedup/sort-{sort}" in path for path in created) > 2
 
 
-STAGES = ["/parts/", "/shuffled/_hashes", "/shuffled/_verdicts", "/deduplicated/", "accounts-deduplicated", "/survey-"]
-STAGES += ["/mixed/", "accounts-mixed", "/shuffled/train", "/duplicates/", "manifest.json"]
+STAGES = [
+    "/parts/",
+    "/sort-to_verdicts",
+    "/sort-by_batch",
+    "/drop_duplicates",
+    "accounts-1",
+    "/survey-",
+    "/passes/mix/",
+]
+STAGES += ["accounts-2", "/passes/shuffle/", "/duplicates/", "manifest.json"]
 
 
 @pytest.mark.kills
@@ -128,7 +141,7 @@ def test_stopped_at_each_stage_in_turn(job, cli, tmp_path, monkeypatch):
         return create
 
     for stage in STAGES:
-        if stage in ("/parts/", "/mixed/"):
+        if stage in ("/parts/", "/passes/mix/"):
             killed = [sys.executable, "-m", "tests.support.faulty_command", tmp_path / "log", "SIGKILL", stage]
             environment = {**os.environ, "PYTHONPATH": str(SMALL_TOKENIZER.parents[4])}
             assert (

@@ -14,11 +14,11 @@ from transforms.data.columns import from_python
 from transforms.data.packing import EndToEnd
 from transforms.data.tokens import TokenColumns
 from transforms.dataset.manifest import SplitRule
+from transforms.passes import base, external_sort, shuffle
 from transforms.steps.elements import batch_of
-from transforms.writer import shuffle
-from transforms.writer.digests import digests_of
-from transforms.writer.holdout import Holdout
+from transforms.writer.hashes import digests_of
 from transforms.writer.shard_cuts import cut_evenly
+from transforms.writer.splits import Holdout
 from transforms.writer.staged_files import BUCKETS, StagedRows, encode_blocks, encode_edges
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
@@ -82,25 +82,24 @@ def test_the_shuffle_mixes(tmp_path, gpt2, monkeypatch):
 
     tokenize(source, gpt2, tmp_path / "other", shuffle={"seed": 8})
     assert (lines_of(tmp_path / "other") == lines).mean() < 0.01
-    monkeypatch.setattr(shuffle, "TASK_BYTES", 10_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 10_000)
     tokenize(source, gpt2, tmp_path / "two-rounds", shuffle={"seed": 7})
     assert lines_of(tmp_path / "two-rounds").tolist() == lines.tolist()
 
 
-def staged_tables(count):
+def first_round(count):
     edges = encode_edges(range(BUCKETS + 1))
-    return [shuffle.Shuffled((), n, StagedRows(str(n), 32 << 20, "train", "", edges, 0)) for n in range(count)]
+    tables = [StagedRows(str(number), 32 << 20, "train", "", edges, 0) for number in range(count)]
+    return [part for part, _ in next(external_sort.external_sort(tables)).arguments]
 
 
 def test_a_round_s_reads_grow_with_the_staged_files_alone():
-    """The example in shuffle.py: 100 GiB."""
-    groups = list(shuffle.plan_round(staged_tables(3200), is_last=False))
-    tasks = [task for group in groups for task in group.tasks()]
-    assert (len(groups), len(tasks)) == (50, 50 * 64)
-    assert sum(len(task.group.members) for task in tasks) == BUCKETS * 3200
-    assert max(sum(rows.bytes for rows in group.members) for group in groups) <= BUCKETS * shuffle.TASK_BYTES
-    (last,) = shuffle.plan_round(staged_tables(50), is_last=False)
-    assert (last.task_count, bool(last.blocks)) == (50, True)
+    """The example in external_sort.py: 100 GiB."""
+    parts = first_round(3200)
+    assert (len(parts), any(part.blocks for part in parts)) == (50 * 64, False)
+    assert sum(len(part.members) for part in parts) == BUCKETS * 3200
+    assert max(sum(rows.bytes for rows in part.members) for part in parts) <= BUCKETS * base.TASK_BYTES
+    assert [bool(part.blocks) for part in first_round(50)] == [True] * 50
 
 
 def test_a_shuffle_s_tasks_are_sized_by_the_cells_that_they_will_hold():

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.dataset.without_beam import write_directly
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, read, sentences, write
+from tests.support.in_process import write_directly
 from tests.support.pipelines import data_files, fails, manifest_of, rejects_of
 from transforms import ConfigError, Encode, ReadDataset, ReadJsonl, WriteDataset, open_dataset
 from transforms.data import reorder
@@ -21,7 +21,7 @@ from transforms.data.row_queue import RowQueue
 from transforms.data.tokens import TokenColumns
 from transforms.errors import DataError
 from transforms.outputs import FORMAT_NAMES
-from transforms.writer import index_writer
+from transforms.writer import index as index_writer
 
 LENGTHS = st.lists(st.integers(1, 30), min_size=1, max_size=60)
 

@@ -1,7 +1,6 @@
 """A runner may repeat any step, even after the job has finished. The dataset stays as it is."""
 
 import contextlib
-import functools
 import itertools
 import threading
 
@@ -13,24 +12,19 @@ from tests.support.corpora import read as read_input
 from tests.support.pipelines import data_files, pipeline
 from transforms import ConfigError, DataError, ReadJsonl, WriteDataset, storage
 from transforms.data.layout import STAGING
-from transforms.steps import read_graph, write_graph
-from transforms.writer import committing, planning, shuffle, stager
+from transforms.job import rounds
+from transforms.passes import base
+from transforms.steps import graph
+from transforms.writer import accounts, planning
 from transforms.writer.launch import Launch
 from transforms.writer.output import OutputSpec
-from transforms.writer.receipts import Receipt
+from transforms.writer.staging import Stager
 from transforms.writer.workspace import Workspace
-
-STEPS = [
-    (read_graph.Reading, "list_tasks"),
-    (stager, "unless_finished"),
-    (write_graph, "unless_finished"),
-    (committing, "commit"),
-]
 
 
 @pytest.fixture
 def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
-    monkeypatch.setattr(shuffle, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 20_000)
 
     def run(name, *flags):
         source = write(
@@ -42,29 +36,30 @@ def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
     return run
 
 
-def name_of(function, work):
-    if not isinstance(work, functools.partial):
-        return "stage" if function.__name__ == "unless_finished" else function.__name__
-    if work.func.__name__ == "_in_turn":
-        return work.args[1].__name__
-    return type(work.args[0]).__name__ if work.func.__name__ == "_perform_now" else work.func.__name__
-
-
 @contextlib.contextmanager
 def watching_steps(on_step):
     """Calls `on_step(name, repeat)` before each step of a job."""
 
-    def watched(real):
+    def watch(owner, function, name_of):
+        real = getattr(owner, function)
+
         def step(*arguments):
-            arguments = [list(it) if isinstance(it, filter) else it for it in arguments]
-            on_step(name_of(real, arguments[-1]), lambda: real(*arguments))
+            if name := name_of(*arguments):
+                on_step(name, lambda: list(real(*arguments)))
             return real(*arguments)
 
-        return step
+        patch.setattr(owner, function, step)
+
+    def task_in(entry, *_):
+        task = entry.value
+        return callable(task) and (task.function if isinstance(task, base.Task) else type(task)).__name__
 
     with pytest.MonkeyPatch.context() as patch:
-        for owner, name in STEPS:
-            patch.setattr(owner, name, watched(getattr(owner, name)))
+        watch(graph.Sources, "list_tasks", lambda *_: "list")
+        watch(Launch, "unless_finished", lambda _, step: "Stager" in step.__qualname__ and "stage")
+        watch(rounds, "plan", lambda *_: "plan")
+        watch(rounds, "perform", task_in)
+        watch(rounds, "commit", lambda *_: "commit")
         yield
 
 
@@ -78,7 +73,7 @@ def snapshot(folder):
         ([], set()),
         (
             ["--shuffle", 1, "--dedup", "--mix", "ReadJsonl=1", "--max-repeats", 2],
-            {"compare_alone", "DropTask", "DuplicatesTask", "survey_alone", "DrawTask", "plan_shuffle", "ShuffleTask"},
+            {"_drop_duplicates", "_take_draws", "_sort"},
         ),
     ],
 )
@@ -87,7 +82,7 @@ def test_each_step_is_repeated_after_the_finish(tokenize, tmp_path, flags, own_s
     steps = []
     with watching_steps(lambda *step: steps.append(step)):
         tokenize("newer", *flags)
-    assert dict(steps).keys() == {"list_tasks", "stage", "plan_files", "ShardTask", "RejectsTask", "commit", *own_steps}
+    assert dict(steps).keys() == {"list", "stage", "plan", "ShardTask", "ListTask", "commit", *own_steps}
     finished = snapshot(tmp_path / "out")
     for name, repeat in steps:
         repeat()
@@ -140,18 +135,17 @@ def test_an_attempt_at_each_step_stalls_until_after_the_finish(tokenize, tmp_pat
 
 
 def test_a_shard_of_a_plan_that_a_restart_has_replaced_is_not_published(tmp_path):
-    launch = Launch(OutputSpec(str(tmp_path), ("jsonl",)), "run")
+    output = OutputSpec(str(tmp_path), ("jsonl",))
+    workspace = Workspace(Launch.of(output), output)
 
     def stage_and_plan(texts):
         batch = read_input(ReadJsonl(write(tmp_path / "a.jsonl", jsonl(texts)))).batches[0]
-        receipts = map(Receipt.from_text, stager.Stager(launch).add(batch))
-        return planning.plan_files(planning.settle_accounts(launch, receipts)[0].tables, launch)[0]
+        return planning.plan_files(workspace, accounts.settle(workspace, Stager(workspace).add(batch)))[0]
 
     replaced, current = stage_and_plan(["a", "b"]), stage_and_plan(["b", "a"])
-    workspace = Workspace(launch)
-    current.perform(workspace)
+    current(workspace)
     with pytest.raises(RuntimeError, match="a restart of the job has replaced"):
-        replaced.perform(workspace)
+        replaced(workspace)
     assert (tmp_path / "data-00000.jsonl").read_text() == '{"text":"b"}\n{"text":"a"}\n'
 
 

@@ -11,9 +11,9 @@ import pytest
 from beam_pipelines.display.masks import print_masked
 from tests.corpus.test_read_dataset import RELEASED, with_only
 from tests.dataset.test_best_fit import lines
-from tests.dataset.without_beam import write_directly
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, read, write
+from tests.support.in_process import write_directly
 from tests.support.pipelines import fails, manifest_of, pipeline, rejects_of, run
 from transforms import (
     ConfigError,
@@ -224,7 +224,7 @@ def test_dedup_split_mix_and_shuffle(made, tmp_path, small_work_units):
     routes = [[ReadDataset(made / "packed", source="old")], [chats(tmp_path, DOCUMENTS + others), Chats()]]
     joined(routes, WriteDataset(tmp_path / "out", "megatron_bridge", mix=mix, **options))
     manifest, found = manifest_of(tmp_path / "out"), stored(tmp_path / "out")
-    assert {"step": "WriteDataset", "reason": "duplicate", "records": 60} in manifest["filtered"]
+    assert {"step": "dedup", "reason": "duplicate", "records": 60} in manifest["filtered"]
     assert manifest["split_rule"]["by_ids"] and len(manifest["chats"]) == 1
     assert all(it in DOCUMENTS + others for it in found) and any(it in others for it in found)
     train, val = ({tuple(ids) for ids in open_dataset(tmp_path / "out", it)} for it in ("train", "val"))

@@ -9,18 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.corpus.model import written
-from tests.dataset.test_writing_less import created, paths_with
 from tests.support.corpora import jsonl, write
 from tests.support.pipelines import run
 from transforms import ReadJsonl, WriteDataset
 from transforms.data._gathering import gather
 from transforms.data.take import take_in_parts
 from transforms.writer.frames import FrameWriter, read_frames
-from transforms.writer.narrow_ids import narrowed, widened
-
-__all__ = ["created"]
-
-EDGE_IDS = st.sampled_from([0, 1, 2**16 - 1, 2**16, 2**17 + 5, 2**18 - 1])
 
 
 def through_a_frame(table):
@@ -29,30 +23,13 @@ def through_a_frame(table):
     return found
 
 
-@given(st.lists(st.lists(EDGE_IDS | st.integers(0, 2**18 - 1), min_size=1, max_size=70), min_size=2, max_size=6))
-def test_ids_of_18_bits_come_back_whole(rows):
-    list_type = pa.list_(pa.field("element", pa.uint32()))
-    table = pa.table({"ids": pa.array([*rows, []], list_type), "n": range(len(rows) + 1)}).slice(1)
-    narrow = narrowed(table, "ids")
-    assert narrow["ids"].type == pa.list_(pa.uint16())
-    assert widened(through_a_frame(narrow)).equals(table, check_metadata=True)
-
-
-@pytest.mark.parametrize(
-    "rows", [[[2**18]], [[1] * 40, [2**32 - 1, 1]], [[1], None], [[1, None]], [[]], [[1] * 9 + [2**18 + 1]]]
-)
-def test_other_ids_stay_as_they_are(rows):
-    table = pa.table({"ids": pa.array(rows, pa.list_(pa.uint32()))})
-    assert narrowed(table, "ids") is table
-    assert widened(table) is table
-
-
-def test_a_job_stages_wide_ids_in_little_more_than_half_the_room(tmp_path, created):
-    rows = np.random.default_rng(0).integers(0, 2**18, (20, 5000)).tolist()
-    source = write(tmp_path / "a.jsonl", jsonl([{"input_ids": ids} for ids in rows]))
-    run(ReadJsonl(source), WriteDataset(tmp_path / "out"))
+def test_wide_ids_come_back_whole(tmp_path):
+    rows = [*np.random.default_rng(0).integers(0, 2**18, (20, 500)).tolist(), [0, 2**16 - 1, 2**16, 2**31 - 1]]
+    run(
+        ReadJsonl(write(tmp_path / "a.jsonl", jsonl([{"input_ids": ids} for ids in rows]))),
+        WriteDataset(tmp_path / "out"),
+    )
     assert [list(ids) for _, ids in written(tmp_path / "out")] == rows
-    assert 0.56 < sum(created[path] for path in paths_with("/parts/", created)) / (4 * np.size(rows)) < 0.58
 
 
 def test_a_frame_may_hold_a_dictionary_or_no_rows():

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import collect, data_files, fails, manifest_of, pipeline, rejects_of, run, tokenize
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, ReadText, WriteDataset, open_dataset
+from transforms.data.batch import Batch
 from transforms.data.sizes import parse_size
 from transforms.steps.arguments import as_recorded
 from transforms.writer.shard_cuts import cut_evenly
@@ -90,7 +91,7 @@ def test_same_bytes_with_more_workers_repeated_bundles_and_no_fusion(corpus, gpt
 )
 def test_a_lost_or_repeated_batch_fails_the_job(corpus, tmp_path, step, fault):
     with fails(fault):
-        run(ReadJsonl(corpus / "c.jsonl"), step, WriteDataset(tmp_path / "out", "jsonl"))
+        run(ReadJsonl(corpus / "c.jsonl"), step.with_input_types(Batch), WriteDataset(tmp_path / "out", "jsonl"))
     assert not (tmp_path / "out/manifest.json").exists()
 
 

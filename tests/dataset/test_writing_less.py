@@ -15,9 +15,10 @@ from tests.faults.conftest import SMALL_TOKENIZER, tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadDataset, ReadJsonl, WriteDataset, storage
+from transforms.passes import base
 from transforms.storage import write_behind
-from transforms.writer import planning, shuffle
-from transforms.writer.assemble import ShardTask
+from transforms.writer import planning
+from transforms.writer.assembling import ShardTask
 
 __all__ = ["tokenize"]
 pytestmark = pytest.mark.usefixtures("small_work_units")
@@ -98,6 +99,7 @@ def test_a_batch_that_is_larger_than_a_shard_is_cut(tokenize, corpus, tmp_path, 
     cli("verify", tmp_path / "out")
 
 
+@pytest.mark.beam
 def test_uneven_shards_are_the_same_however_the_work_is_dealt_out(tokenize, corpus, tmp_path, monkeypatch):
     flags = [corpus, *REJECTING, "--uneven-shards", "--shard-tokens", 3000]
     tokenize(*flags)
@@ -191,11 +193,11 @@ def test_an_input_dataset_that_changes_after_it_was_read(dataset, tmp_path, monk
     assert not (tmp_path / "out/megatron-00000.bin").exists()
 
 
-@pytest.mark.parametrize(("flags", "folder"), [([], "parts"), (["--shuffle", 1], "shuffled")])
+@pytest.mark.parametrize(("flags", "folder"), [([], "parts"), (["--shuffle", 1], "passes/shuffle")])
 def test_staged_files_go_as_shards_are_written_and_a_resume_does_not_miss_them(
     tokenize, corpus, created, tmp_path, monkeypatch, flags, folder
 ):
-    monkeypatch.setattr(shuffle, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 20_000)
     flags = [corpus, *REJECTING, "--shard-tokens", 20_000, *flags]
     tokenize(*flags, out="unbroken")
     created.clear()
@@ -208,11 +210,25 @@ def test_staged_files_go_as_shards_are_written_and_a_resume_does_not_miss_them(
     created.clear()
     tokenize(*flags)
     assert data_files(tmp_path / "out") == data_files(tmp_path / "unbroken")
-    assert not paths_with("/parts/", created) + paths_with("/shuffled/", created) + paths_with("megatron-", created)
+    assert (
+        not paths_with("/parts/", created) + paths_with("/passes/shuffle/", created) + paths_with("megatron-", created)
+    )
 
     shutil.rmtree(tmp_path / "out")
     (tmp_path / "stopped").rename(tmp_path / "out")
     (tmp_path / "out/megatron-00001.bin").unlink()
+    tokenize(*flags)
+    assert data_files(tmp_path / "out") == data_files(tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("folder", ["parts", "passes/shuffle"])
+@pytest.mark.parametrize("harm", [os.remove, lambda path: path.write_bytes(bytes(path.stat().st_size))])
+def test_a_resume_mends_a_file_that_a_sort_has_read_or_written(tokenize, corpus, created, tmp_path, folder, harm):
+    flags = [corpus / "b.jsonl.gz", "--shuffle", 1]
+    tokenize(*flags, out="unbroken")
+    created["stop at"] = "planned.json"
+    tokenize(*flags, status=1)
+    harm(min((tmp_path / "out").glob(f"*/*/{folder}/*")))
     tokenize(*flags)
     assert data_files(tmp_path / "out") == data_files(tmp_path / "unbroken")
 
@@ -223,7 +239,7 @@ def test_a_second_attempt_at_a_shard_may_find_its_staged_files_gone(tokenize, co
 
     def overtaken(task, workspace, schema):
         if not next(attempts):
-            task.perform(workspace)
+            task(workspace)
         return write_shard(task, workspace, schema)
 
     monkeypatch.setattr(ShardTask, "_write", overtaken)

@@ -13,7 +13,7 @@ from tests.support.corpora import jsonl, parquet, read, sentences, tar, write
 from tests.support.pipelines import fails, manifest_of, rejects_of, run
 from transforms import ByteBPEEncode, Encode, MapBatches, ReadJsonl, ToRows, WriteDataset, open_dataset
 from transforms.operations.operation import Operation, Outcome
-from transforms.writer.stager import Stager
+from transforms.writer.staging import Stager
 
 OTHER = jsonl({"content": text} for text in sentences(99))
 
@@ -78,7 +78,7 @@ def test_a_record_without_the_key_is_bad(tokenize, tmp_path, files, flags):
 def test_it_can_be_set_aside_while_null_and_empty_text_are_filtered(tokenize, cli, tmp_path):
     source = write(tmp_path / "a.jsonl", jsonl(["a", "", {"text": None}, {"content": "b"}, "c"]))
     summary = tokenize(source, "--on-error", "reject")
-    assert "read 5 = written 2 + filtered 2 + rejected 1\n  filtered 2 in WriteDataset: no text\n" in summary
+    assert "read 5 = written 2 + filtered 2 + rejected 1\n  filtered 2 in ByteBPEEncode: no text\n" in summary
     (reject,) = rejects_of(tmp_path / "out")
     assert (reject["position"], reject["kind"]) == (4, 'no key "text"')
     assert 'The columns that exist: "content"' in reject["reason"]
@@ -125,8 +125,8 @@ def test_every_filtered_record_has_a_step_and_a_reason(cli, tmp_path):
     (manifest,) = run(ReadJsonl(write(tmp_path / "a.jsonl", jsonl(rows))), *steps)
     assert manifest["filtered"] == [
         {"step": "MapBatches", "reason": "dropped by long_enough", "records": 3},
-        {"step": "WriteDataset", "reason": "no tokens", "records": 2},
-        {"step": "WriteDataset", "reason": "no text", "records": 1},
+        {"step": "ByteBPEEncode", "reason": "no tokens", "records": 2},
+        {"step": "ByteBPEEncode", "reason": "no text", "records": 1},
     ]
     assert "filtered 6 + rejected 0\n  filtered 3 in MapBatches: dropped by long_enough\n" in cli(
         "show", tmp_path / "out"

@@ -6,11 +6,10 @@ from tests.faults.conftest import texts_in
 from tests.support.corpora import jsonl, read, write
 from transforms import DataError, ReadJsonl
 from transforms.data.batch import Batch, DamagedBatch
-from transforms.writer import planning
+from transforms.writer import accounts, planning
 from transforms.writer.launch import Launch
 from transforms.writer.output import OutputSpec
-from transforms.writer.receipts import Receipt
-from transforms.writer.stager import Stager
+from transforms.writer.staging import Stager
 from transforms.writer.workspace import Workspace
 
 
@@ -33,15 +32,15 @@ def test_an_encoded_batch_that_is_cut_changed_or_run_on(batch):
 
 
 def test_a_staged_file_that_is_changed_at_any_byte(batch, tmp_path):
-    launch = Launch(OutputSpec(str(tmp_path / "out"), ("jsonl",)), "run")
-    (staged,) = planning.settle_accounts(launch, map(Receipt.from_text, Stager(launch).add(batch)))
-    tasks = planning.plan_files(staged.tables, launch)
+    output = OutputSpec(str(tmp_path / "out"), ("jsonl",))
+    workspace = Workspace(Launch.of(output), output)
+    tasks = planning.plan_files(workspace, accounts.settle(workspace, Stager(workspace).add(batch)))
     (path,) = tmp_path.glob("out/*/*/parts/*")
     good = path.read_bytes()
     for at in range(len(good)):
         write(path, flipped(good, at))
         with pytest.raises(DataError, match=f"{path.name} is missing or damaged"):
-            [task.perform(Workspace(launch)) for task in tasks]
+            [task(workspace) for task in tasks]
 
 
 def test_a_job_whose_staged_file_was_damaged_can_be_run_again(tokenize, tmp_path, monkeypatch):

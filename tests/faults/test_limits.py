@@ -25,7 +25,7 @@ from transforms.inputs.work_units import WorkUnit, batch_bytes, batch_records
 from transforms.operations.encode import EncodeText
 from transforms.outputs import megatron, row_lengths
 from transforms.storage import braces
-from transforms.writer import index_writer
+from transforms.writer import index as index_writer
 
 BATCH_BYTES = batch_bytes(0)
 MOST_RECORDS = batch_records(BATCH_BYTES)

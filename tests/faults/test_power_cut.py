@@ -13,8 +13,8 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, run
 from transforms import ByteBPEEncode, ReadJsonl, WriteDataset, storage
 from transforms.dataset import FinishedDataset
-from transforms.writer import shuffle
-from transforms.writer.notes import encode_note, read_note
+from transforms.passes import base
+from transforms.writer.workspace import encode_note, read_note
 
 pytestmark = pytest.mark.usefixtures("small_work_units")
 
@@ -122,7 +122,7 @@ CUTS = [
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("cuts", [CUTS[:1], pytest.param(CUTS, marks=pytest.mark.kills)], ids=["once", "often"])
 def test_one_more_run_gives_the_right_bytes(tokenize, corpus, tmp_path, monkeypatch, job, cuts):
-    monkeypatch.setattr(shuffle, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 20_000)
     out, arguments = tmp_path / "out", [corpus, "--on-error", "reject", "--shard-tokens", 3000, *JOBS[job]]
     tokenize(*arguments)
     unbroken, rng = data_files(out), random.Random(0)
@@ -136,11 +136,11 @@ def test_one_more_run_gives_the_right_bytes(tokenize, corpus, tmp_path, monkeypa
         assert data_files(out) == unbroken, (share, name)
 
 
-@pytest.mark.parametrize("folder", ["deduplicated", "mixed", "shuffled"])
+@pytest.mark.parametrize("folder", ["dedup", "mix", "shuffle"])
 def test_a_later_step_s_files_are_checked_though_its_notes_are_whole(tokenize, corpus, tmp_path, folder):
     arguments = [corpus, "--on-error", "reject", *JOBS["mixed"]]
     stop_before("planned.json", tokenize, *arguments)
-    victims = list((tmp_path / "out").glob(f"*/*/{folder}/*"))
+    victims = list((tmp_path / "out").glob(f"*/*/passes/{folder}/*"))
     for path in victims:
         path.write_bytes(damaged(path.read_bytes(), 2))
     tokenize(*arguments)

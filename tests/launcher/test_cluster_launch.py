@@ -16,7 +16,6 @@ from transforms.tokenization.file_choice import find_files
 from transforms.tokenization.tokenizer import Tokenizer
 from transforms.writer import resume, status
 from transforms.writer.launch import Launch
-from transforms.writer.output import OutputSpec
 from transforms.writer.receipts import ReceiptsName
 
 PREINSTALLED = "--experiments=tokenbeam_preinstalled"
@@ -81,7 +80,7 @@ def test_show_passes_over_staging_that_another_version_left(cli, tmp_path):
 
 
 def test_the_time_left_counts_from_when_the_workers_start(tmp_path, monkeypatch, capsys):
-    launch, clock = Launch(OutputSpec(str(tmp_path)), "run", "launch"), [0.0]
+    launch, clock = Launch(str(tmp_path), "run", "launch", "run"), [0.0]
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
 
     def line_at(seconds):
@@ -135,5 +134,5 @@ def test_a_cluster_s_report_becomes_one_message(report, start):
 
 
 def test_a_worker_that_sees_another_output_folder_stops(tokenize, tmp_path, monkeypatch):
-    monkeypatch.setattr(resume, "replace_claim", lambda *_: None)  # as if it were on the launcher's disk alone
+    monkeypatch.setattr(resume, "take_folder", lambda *_: None)  # as if it were on the launcher's disk alone
     assert f"Error: A worker cannot see {tmp_path}/out" in tokenize(status=1)

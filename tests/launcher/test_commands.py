@@ -20,7 +20,6 @@ from tests.support.vocabularies import loaded
 from transforms import open_dataset
 from transforms.tokenization import references
 from transforms.writer.launch import Launch
-from transforms.writer.output import OutputSpec
 
 TEXTS = sentences(120)
 
@@ -52,12 +51,12 @@ def test_help_does_not_import_beam():
 
 def test_progress_takes_only_a_new_manifest_for_the_end(tmp_path):
     write(tmp_path / "manifest.json", "replaced")
-    staged = progress._Staged(Launch(OutputSpec(str(tmp_path)), "run"))
+    staged = progress._Staged(Launch(str(tmp_path), "run", "launch", "run"))
     staged.look()
-    assert not staged.is_assembling
+    assert not staged.phase
     write(tmp_path / "manifest.json", "written by this job")
     staged.look()
-    assert staged.is_assembling
+    assert staged.phase
 
 
 def test_the_reader_follows_from_the_file_name(tokenize, tmp_path, gpt2):

@@ -13,7 +13,7 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, write
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, WriteDataset
 from transforms.errors import WorkerFailure
-from transforms.steps.failures import reporting_failure
+from transforms.steps.reports import reporting_failure
 from transforms.storage.credentials import without_credentials
 from transforms.tokenization import load_tokenizer
 from transforms.tokenization.file_choice import find_files
@@ -136,8 +136,8 @@ def test_a_password_in_python(given_to, closed):
 
 
 def test_a_worker_s_failure_and_a_submission(tmp_path):
-    launch, url = Launch(OutputSpec(str(tmp_path)), "run", "id"), f"http://me:{SECRET}@host/a?token={SECRET}"
-    resume.start(launch)
+    launch, url = Launch.of(OutputSpec(str(tmp_path))), f"http://me:{SECRET}@host/a?token={SECRET}"
+    resume.start(launch, None)
     resume.record_submission(launch, {"address": url})
     with pytest.raises(RuntimeError) as caught, reporting_failure([launch]):
         raise RuntimeError(f"No answer from {url}") from OSError(f"{url} is down")

@@ -19,9 +19,9 @@ from beam_pipelines.display.report import records, sampling, sources
 from tests.chat import job as chats
 from tests.chat.conftest import SMOL
 from tests.corpus import model
-from tests.dataset.without_beam import write_directly
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, parquet, sentences, write
+from tests.support.in_process import write_directly
 from tests.support.pipelines import data_files, manifest_of
 from tests.support.vocabularies import loaded
 from transforms import (

@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadJsonl, WriteDataset, open_dataset, storage
-from transforms.writer import shuffle
+from transforms.passes import base
 
 ARRANGING = ["--on-error", "reject", "--shuffle", "3", "--shard-tokens", "1500", "--format", "megatron", "parquet"]
 LOOPBACK = {"0100007F", "0000000000000000FFFF00000100007F", "00000000000000000000000001000000"}
@@ -47,7 +48,7 @@ def resume(job, cli, monkeypatch, small_work_units):
 
     def call(folder):
         written, real_create = [], storage.create
-        monkeypatch.setattr(shuffle, "TASK_BYTES", SHUFFLE_TASK_BYTES)
+        monkeypatch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
         monkeypatch.setattr(storage, "create", lambda path, scratch: written.append(path) or real_create(path, scratch))
         cli(*job(folder), "--workers", 3)
         return written
@@ -84,7 +85,7 @@ def unbroken(start, tmp_path_factory):
         (("SIGKILL", "/parts/", 6), -9, None, "/parts/"),
         (("SIGKILL", "/receipts/", 6), -9, None, "/parts/"),
         (("SIGKILL", "accounts.json", 1), -9, None, "/parts/"),
-        (("SIGKILL", "/shuffled/", 3), -9, None, "/shuffled/"),
+        (("SIGKILL", "/passes/shuffle/", 3), -9, None, "/passes/shuffle/"),
         (("SIGKILL", "/data-", 3), -9, None, "/megatron-"),
         (("SIGKILL", "manifest.json", 1), -9, None, "/megatron-"),
         (("SIGKILL", "cleanup", 1), -9, None, "/megatron-"),
@@ -199,8 +200,9 @@ def test_a_function_is_reused_only_with_a_version(corpus, tmp_path, cli):
     assert "Nothing to do" in cli("run", tmp_path / "a.yaml")
 
 
-def test_two_runs_at_one_folder_leave_one_whole_dataset_or_none(tmp_path, gpt2, cli, small_work_units):
-    """The second runs from start to end while the first has staged a part."""
+def test_two_runs_at_one_folder_leave_one_whole_dataset_or_none(tmp_path, gpt2, cli, small_work_units, monkeypatch):
+    """The second runs from start to end while the first has staged a part, on a file system without locks."""
+    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
     first, second = (write(tmp_path / f"{n}.jsonl", jsonl(sentences(100, seed=n))) for n in (1, 2))
     command = [
         sys.executable,

@@ -12,6 +12,7 @@ import yaml
 
 from beam_pipelines.config.blueprint import Blueprint
 from beam_pipelines.config.document import Config
+from beam_pipelines.config.routes import routes_of
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, manifest_of, pipeline
 from tests.support.vocabularies import loaded
@@ -157,13 +158,12 @@ def test_the_rows_come_in_the_order_that_beam_s_launcher_gives(cli, config, tmp_
     for name in "abc":
         write(tmp_path / f"{name}.jsonl", jsonl([f"{name} 1", f"{name} 2"]))
     cli("run", config(SHAPES[shape]))
-    assert manifest_of(tmp_path / "out")["identity"]
     (tmp_path / "out").rename(tmp_path / "ours")
-    monkeypatch.setattr("beam_pipelines.config.blueprint.routes_of", lambda pipeline: None)
+    asked = []
+    monkeypatch.setattr("beam_pipelines.config.blueprint.routes_of", lambda pipeline: asked.append(routes_of(pipeline)))
     cli("run", config(SHAPES[shape]))
-    assert not manifest_of(tmp_path / "out")["identity"]
     assert data_files(tmp_path / "out") == data_files(tmp_path / "ours")
-    assert len(open_dataset("out")) == 6
+    assert (len(open_dataset("out")), len(asked[0].by_reader)) == (6, 3)
 
 
 @pytest.mark.parametrize(

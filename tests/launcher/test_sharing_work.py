@@ -12,10 +12,10 @@ from tests.support.pipelines import data_files
 from transforms.data import overlap
 from transforms.inputs.jsonl import JsonlReader
 from transforms.operations.encode import EncodeText
-from transforms.writer.stager import Stager
+from transforms.writer.staging import Stager
 
 __all__ = ["tokenize"]
-pytestmark = pytest.mark.usefixtures("small_work_units")
+pytestmark = [pytest.mark.beam, pytest.mark.usefixtures("small_work_units")]
 
 
 def test_a_slow_task_holds_up_no_other(tokenize, tmp_path, monkeypatch):

@@ -32,8 +32,9 @@ def evals(tmp_path):
 
 def matches(step, texts):
     outcome = step.part().compute({"text": pa.array(texts, pa.string())}, pa.table({}))
-    assert [row for rows in outcome.dropped.values() for row in rows] == list(outcome.matches)
-    return outcome.matches
+    found = outcome.listed.get("contaminated", {})
+    assert [row for rows in outcome.dropped.values() for row in rows] == list(found)
+    return found
 
 
 def places(step, texts):
@@ -304,7 +305,9 @@ def test_workers_get_the_items_as_a_file_and_load_it_once(tmp_path, monkeypatch)
     def position_for(number):
         operation = pickle.loads(pickled)
         operation.setup([str(tmp_path / str(number))])
-        return operation.compute({"text": pa.array([f"{number} {QUESTION}"])}, pa.table({})).matches[0]["position"]
+        return operation.compute({"text": pa.array([f"{number} {QUESTION}"])}, pa.table({})).listed["contaminated"][0][
+            "position"
+        ]
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         assert list(pool.map(position_for, range(40))) == list(range(1, 41))
@@ -318,7 +321,7 @@ def test_a_batch_accounts_for_dropped_and_bad_rows(evals, tmp_path):
     assert after.provenance["position"].to_pylist() == [1, 4]
     assert after.filtered == {Filter("Decontaminate", "contaminated", "ReadJsonl"): 1}
     assert [it.position for it in after.rejects] == [2]
-    assert [(it.position, it.content["words"]) for it in after.contaminated] == [(3, FIRST_WORDS)]
+    assert [(match.position, match.matched["words"]) for match in after.listed[:1]] == [(3, FIRST_WORDS)]
     with pytest.raises(DataError, match='line 2: column "body" holds a number, not a string'):
         Decontaminate(evals, column="body").part().apply(batch)
 

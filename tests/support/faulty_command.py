@@ -15,7 +15,7 @@ import time
 from beam_pipelines.__main__ import main
 from transforms import storage
 from transforms.inputs import work_units
-from transforms.writer import shuffle
+from transforms.passes import base
 
 SHUFFLE_TASK_BYTES = 60_000
 
@@ -48,7 +48,7 @@ def install(log, fault, pattern, nth):
         real_delete_tree(folder)
 
     storage.create, storage.delete_tree = create, delete_tree
-    work_units._MB, shuffle.TASK_BYTES = 256, SHUFFLE_TASK_BYTES
+    work_units._MB, base.TASK_BYTES = 256, SHUFFLE_TASK_BYTES
 
 
 if __name__ == "__main__":

@@ -3,12 +3,14 @@
 import contextlib
 import json
 import uuid
+from typing import Any
 
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from transforms import ByteBPEEncode, ReadJsonl, WriteDataset
+from transforms.data.batch import Batch
 from transforms.errors import DataError
 
 _collected = {}
@@ -29,7 +31,7 @@ def collect(pcoll):
     """A list that is filled when the pipeline runs."""
     key = uuid.uuid4().hex
     _collected[key] = []
-    _ = pcoll | key >> beam.Map(_keep, key)
+    _ = pcoll | key >> beam.Map(_keep, key).with_input_types(Batch if pcoll.element_type is Batch else Any, str)
     return _collected[key]
 
 

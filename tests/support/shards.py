@@ -15,7 +15,7 @@ from transforms.data.packing import packing_of
 from transforms.data.tokens import TokenColumns, TokenizerInfo
 from transforms.outputs.shard_format import ShardInfo
 from transforms.writer.output import OutputSpec
-from transforms.writer.preparing import measure, select_for_output
+from transforms.writer.selection import select_for_output
 
 
 def tokens_of(vocab_size):
@@ -30,9 +30,9 @@ def write_shard(stem, name, batches, vocab_size=None, pack=None):
     format, tables, planned, count = output.formats[name], [], 0, 0
     for batch in batches:
         selected = select_for_output(output, batch)
-        sizes, sides = measure(output, selected)
-        tables.append(selected.table.append_column(format.side_column, *sides) if sides else selected.table)
-        planned, count = planned + sizes.sum(), count + int(selected.token_counts.sum())
+        table, side = selected.table, output.side_columns.get(name)
+        tables.append(table.append_column(side, selected.hidden.get(side.name, [[]])) if side else table)
+        planned, count = planned + selected.written_bytes, count + int(selected.token_counts.sum())
     schema = unify(table.schema for table in tables)
     shard = ShardInfo(tokens, np.dtype(tokens.staged_type), count, 3, output.packing)
     with contextlib.ExitStack() as files:

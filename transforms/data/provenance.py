@@ -12,9 +12,8 @@ from ..errors import Place
 PROVENANCE = pa.schema([("file", pa.int32()), ("position", pa.int64()), ("key", pa.string())])
 
 #: Of a row that was read from a dataset: its original file, among that dataset's inputs and then its origins.
-ORIGINS = pa.schema(
-    [("origin", pa.int32()), ("origin_position", pa.int64())]
-)  #: Once rows have been added, a number that the rows of one record share within their batch.
+ORIGINS = pa.schema([("origin", pa.int32()), ("origin_position", pa.int64())])
+#: Once rows have been added, a number that the rows of one record share within their batch.
 RECORD = "record"
 #: Of a chat, the hash of its first question. ChatEncode gives it as a column too, which ordinary elements keep.
 QUESTION = "question_hash"
@@ -67,7 +66,7 @@ class FileTally(NamedTuple):
     added: int = 0  # the rows that steps made of its records, beyond one of each
 
     def lines_before(self) -> int:
-        """Reads the file up to the range, so it is for the one error that ends a job."""
+        """Counts the lines before the range. That reads them, so it is for the one error that ends a job."""
         if self.unit != "line" or not self.start:
             return 0
         count, left = 1, self.start - 1  # the line that holds the byte before the range is an earlier range's
@@ -77,10 +76,10 @@ class FileTally(NamedTuple):
         return count
 
     def place_of(self, position: int | str | None) -> Place:
-        """In the whole file. It costs as much as `lines_before`."""
+        """Gives the place in the whole file. That costs as much as `lines_before`."""
         return Place(self.path, self.unit, position + self.lines_before() if isinstance(position, int) else position)
 
 
 def position_of(provenance: Mapping[str, Any]) -> int | str:
-    """Of a row in the layout of PROVENANCE: a sample's key, or else its number."""
+    """Gives the key of a row in the layout of PROVENANCE, or else its number."""
     return provenance["position"] if provenance["key"] is None else provenance["key"]

@@ -1,13 +1,18 @@
-"""Why a record is not in the dataset: it was filtered on purpose, or set aside as bad."""
+"""Why a record is not in the dataset, and the lists in which a dataset names such records."""
 
 import base64
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
 
 from ..errors import Advice, DataError, Option
 from .problems import Problem
 from .provenance import ROWS_PATH, FileTally
 
 SET_ASIDE = Advice.of("Use {} to set such records aside", Option("on_error", "reject"))
+
+
+#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
+ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
 
 
 class Filter(NamedTuple):
@@ -17,35 +22,61 @@ class Filter(NamedTuple):
 
 
 class Reject(NamedTuple):
+    """A record that is bad, or that was kept with its bad cells made null."""
+
     file: int
     position: int | str | None  # a line or row from 1, a sample's key, or None for the file as a whole
     step: str
     problem: Problem
     content: Any  # the line as text, the row or sample as a dict, or {"base64": ...} for bytes that are no text
+    kind: ListKind = "rejects"
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        file, position, step, problem, content = stored
-        return cls(file, position, step, Problem.from_json(problem), content)
+        file, position, step, problem, content, kind = stored
+        return cls(file, position, step, Problem.from_json(problem), content, kind)
+
+    def details(self) -> dict[str, Any]:
+        """Gives what its line in the dataset's list has after the file and the position."""
+        return {"step": self.step, "kind": self.problem.kind, "reason": str(self.problem), "content": self.content}
 
     def record(self, path: str, lines_before: int) -> dict[str, Any]:
-        """As a line of a dataset's rejects."""
-        return {
-            "file": path,
-            "position": self.position + lines_before if isinstance(self.position, int) else self.position,
-            "step": self.step,
-            "kind": self.problem.kind,
-            "reason": str(self.problem),
-            "content": self.content,
-        }
+        """Gives its whole line."""
+        position = self.position + lines_before if isinstance(self.position, int) else self.position
+        return {"file": path, "position": None if position == 0 else position, **self.details()}
 
     def as_error(self, tally: FileTally, advice: Advice | None = SET_ASIDE) -> DataError:
         every = list(filter(None, [self.problem.advice, advice]))
         return DataError(self.problem.sentence, place=tally.place_of(self.position), advice=every)
 
 
+class Match(NamedTuple):
+    """A record that was filtered because of what it matched."""
+
+    file: int
+    position: int | str | None
+    matched: dict[str, Any]
+    kind: ListKind
+
+    def details(self) -> dict[str, Any]:
+        return {"matched": self.matched}
+
+
+Listed = Reject | Match
+#: What a step lists of some rows, by their numbers: what was wrong with each, or what it matched.
+Findings = Mapping[int, Problem | dict[str, Any]]
+
+
+def as_listed(
+    kind: ListKind, step: str, file: int, position: int | str | None, finding: Problem | dict[str, Any], content: Any
+) -> Listed:
+    if isinstance(finding, Problem):
+        return Reject(file, position, step, finding, content, kind)
+    return Match(file, position, finding, kind)
+
+
 def as_content(value: Any) -> Any:
-    """A reject's content in a form that JSON holds without loss."""
+    """Gives a reject's content in a form that JSON holds without loss."""
     if isinstance(value, bytes):
         try:
             return value.decode()

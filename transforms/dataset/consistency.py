@@ -12,10 +12,11 @@ import numpy as np
 from .. import storage
 from ..data.documents import Json
 from ..data.layout import DATASET_CARD, MANIFEST
+from ..data.rejects import ListKind
 from ..errors import quoted
 from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardInfo
-from .folder import TRAIN, ListKind, before_number, index_path, shard_stem
+from .folder import TRAIN, before_number, index_path, shard_stem
 from .manifest import Counts, DataFile, HashedFile, IndexFile, Manifest, checksum_of
 from .split_files import split_file_contents, split_file_paths
 

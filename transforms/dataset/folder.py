@@ -2,21 +2,20 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
 from .. import storage
 from ..data.documents import InvalidDocument, Json, from_document
 from ..data.layout import MANIFEST, STAGING, WRITTEN_BY, read_json
+from ..data.rejects import ListKind
 from ..errors import ConfigError, DataError, UserError
 from .manifest import FORMAT_VERSIONS, Author, Manifest, StoredFile
 
 TRAIN = "train"
 
 T = TypeVar("T")
-#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
-ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
 
 
 def index_path(split: str, shard: int) -> str:

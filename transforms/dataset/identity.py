@@ -3,14 +3,14 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ..data.documents import Count, Json, to_document
 
 
 @dataclasses.dataclass(frozen=True)
 class StepRecord:
-    """As an entry of a config's `transforms`."""
+    """A step, as an entry of a config's `transforms`."""
 
     type: str
     config: Json
@@ -46,10 +46,9 @@ class Identity:
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self, sort_keys=True, default=to_document).encode()).hexdigest()[:32]
 
-    def without_mix(self) -> "Identity":
-        """All that decides what is staged. Jobs that agree in this can use each other's tokenizing."""
+    def without(self, writer_options: Collection[str]) -> "Identity":
         *earlier, writer = self.steps
-        options = {name: value for name, value in writer.config.items() if name != "mix"}
+        options = {name: value for name, value in writer.config.items() if name not in writer_options}
         return dataclasses.replace(self, steps=[*earlier, StepRecord(writer.type, options)])
 
 
@@ -85,8 +84,12 @@ class UnreadFile:
 
 @dataclasses.dataclass(frozen=True)
 class JobRecord:
+    """What the manifest records of a job that is known before it runs."""
+
     config: list[StepRecord]
     sources: list[SourceRecord]
     passed_over: list[UnreadFile]
     passed_over_count: int
     short_items: list[Json]
+    identity: Identity | None
+    exact_counts: bool

@@ -2,7 +2,9 @@
 
 from ..data.masks import REJECT_OR_TRUNCATE
 from ..data.tokens import TokenizerInfo
+from ..dataset.identity import Identity
 from ..inputs.shard_names import partial_runs
+from ..passes.dedup import Dedup
 from ..tokenization.loading import load_as_used
 from .comparison import Comparison
 from .estimates import Estimate, estimate
@@ -15,7 +17,9 @@ from .with_datasets import framed_like, is_same_tokenizer
 __all__ = [
     "REJECT_OR_TRUNCATE",
     "Comparison",
+    "Dedup",
     "Estimate",
+    "Identity",
     "JobSpec",
     "PiecesJob",
     "StepSpec",

@@ -32,7 +32,7 @@ class Compared:
 
 class Comparison:
     def __init__(self, tokenizer: str, pattern: str | None, limit: str | None) -> None:
-        """`limit` is a size of text, after which the rest of an input is left out."""
+        """Loads both tokenizers. `limit` is a size of text, after which the rest of an input is left out."""
         self._limit = parse_size(limit, "--limit") if limit else None
         files = find_files(tokenizer, pattern)
         self._ours = Tokenizer(build_engine(files))

@@ -21,9 +21,10 @@ from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, plan_work_units
 from ..operations.chat import EncodeChats
 from ..operations.operation import Operation
-from ..writer.masking import FOUND_MASK
+from ..passes.mix import Mix
+from ..writer.masks import FOUND_MASK
 from ..writer.output import OutputSpec
-from ..writer.preparing import Selected, measure, select_for_output, splits_of
+from ..writer.selection import Selected, select_for_output
 from .spec import JobSpec, Source
 
 _SAMPLED_WORK_UNITS = 48  # of each source
@@ -76,7 +77,7 @@ class _Sample:
 
 
 def estimate(job: JobSpec) -> Estimate:
-    """Each source is scaled by its own size. Raises DataError where the job would fail on the sample."""
+    """Scales each source by its own size. Raises DataError where the job would fail on the sample."""
     text_checks, (job, stops) = TextChecks(), _going_past_long_chats(job)
     samples = [_sample(source, job.output, _SAMPLE_SECONDS / len(job.sources), text_checks) for source in job.sources]
     ColumnCheck.merge(check for sample in samples for check in sample.checks).require_all()
@@ -88,7 +89,7 @@ def estimate(job: JobSpec) -> Estimate:
         written = sample.written_bytes
         if not job.output.even_shards:
             staged = max(staged - sample.id_bytes, 0)  # the staged ids become the shard
-        peak = written + staged * (1 + (job.output.seed is not None) + bool(job.output.dedup))
+        peak = written + staged * (1 + sum(not isinstance(step, Mix) for step in job.output.passes))
         total.sample.add(sample.counts)
         total.sample_bytes += sample.input_bytes
         if sample.example is not None:
@@ -102,8 +103,8 @@ def estimate(job: JobSpec) -> Estimate:
         total.worker_seconds += scale * (sample.seconds + peak / _WRITTEN_BYTES_A_SECOND)
         for name, tokens in _train_tokens(source, job.output, sample).items():
             total.supplies[name] = total.supplies.get(name, 0) + round(scale * tokens)
-    if job.output.mix:
-        total.targets = job.output.mix.targets(total.supplies)
+    if mix := job.output.find(Mix):
+        total.targets = mix.targets(total.supplies)
         _apply_mix(total, sum(total.targets.values()) - sum(total.supplies.values()))
     return total
 
@@ -150,7 +151,7 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks
         for tally in batch.files:
             sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0, added=tally.added))
         sample.counts.add(Counts(0, batch.table.num_rows, 0, 0, tokens))
-        in_train = selected.token_counts * (splits_of(output, selected) == 0)
+        in_train = selected.token_counts * (selected.splits == 0)
         for tally, train_tokens in zip(batch.files, batch.by_file(in_train), strict=True):
             sample.train_tokens[tally.source] += train_tokens
         sample.long_chats += batch.notes.get("truncated_rows", 0) if output.tokens.mask else 0
@@ -161,8 +162,7 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks
         sample.id_bytes += tokens * selected.tokens.staged_id_bytes
         if output.keeps_columns:
             sample.table_bytes += int(table_row_bytes(selected.table).sum())
-        if batch.table.num_rows:
-            sample.written_bytes += int(measure(output, selected)[0].sum())
+        sample.written_bytes += selected.written_bytes
         sample.checks.append(batch.columns)
         text_checks.take(batch.notes, batch.files[0])
         if sample.example is None and batch.table.num_rows:
@@ -181,8 +181,8 @@ def _first_row(selected: Selected) -> Example:
 
 
 def _first_batches(reader: Reader, work_units: list[WorkUnit]) -> Iterator[Batch]:
-    """An empty range gives way to its file's first, which reads all of a JSON array."""
-    unread_starts = {it.ranges[0].file: it for it in work_units if not it.ranges[0].start}
+    """Reads a batch of some work units. An empty range gives way to its file's first, as in a JSON array."""
+    unread_starts = {unit.ranges[0].file: unit for unit in work_units if not unit.ranges[0].start}
     for work_unit in _spread(work_units):
         part = work_unit.ranges[0]
         if part.start and (batch := next(reader.read(work_unit, look_ahead=False))).origin.input_bytes:
@@ -192,10 +192,10 @@ def _first_batches(reader: Reader, work_units: list[WorkUnit]) -> Iterator[Batch
 
 
 def _spread(work_units: list[WorkUnit]) -> list[WorkUnit]:
-    """Evenly by bytes, and in an order of which any beginning is evenly spread too."""
+    """Chooses some, evenly by bytes, and in an order of which any beginning is evenly spread too."""
     if len(work_units) > _SAMPLED_WORK_UNITS:
         ends = np.cumsum([work_unit.size for work_unit in work_units])
         places = (np.arange(_SAMPLED_WORK_UNITS) + 0.5) / _SAMPLED_WORK_UNITS * ends[-1]
         work_units = [work_units[number] for number in np.unique(ends.searchsorted(places))]
     # Sorting by reversed bits gives 0, 4, 2, 6, 1, 5, 3, 7.
-    return [work_units[number] for number in sorted(range(len(work_units)), key=lambda it: f"{it:08b}"[::-1])]
+    return [work_units[number] for number in sorted(range(len(work_units)), key=lambda place: f"{place:08b}"[::-1])]

@@ -7,12 +7,12 @@ from ..inputs.listing import fingerprint
 from ..version import VERSION
 from .spec import JobSpec, operations, passed_over, tokenizers
 
-_MOST_LISTED = 1000  # since the record is in the job graph
+_MOST_LISTED = 1000
 
 
 def identity_of(job: JobSpec) -> Identity | None:
-    """None if something that decides the output cannot be known."""
-    if not job.sources:
+    """Gives all that decides the job's output, or None if some of that cannot be known."""
+    if not job.sources or not job.exact_counts:
         return None
     steps = []
     for step in job.steps:
@@ -36,7 +36,13 @@ def record_of(job: JobSpec) -> JobRecord:
     largest = sorted(unread, key=lambda file: (-file.bytes, file.path, file.why))[:_MOST_LISTED]
     short = {json.dumps(item): item for step in operations(job.steps) for item in step.short_items}
     return JobRecord(
-        [step.record for step in job.steps], _source_records(job), largest, len(unread), list(short.values())
+        config=[step.record for step in job.steps],
+        sources=_source_records(job),
+        passed_over=largest,
+        passed_over_count=len(unread),
+        short_items=list(short.values()),
+        identity=identity_of(job),
+        exact_counts=job.exact_counts,
     )
 
 

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from ..dataset.dataset_source import DatasetReader
 from ..dataset.manifest import SplitRule
 from ..errors import Advice, ConfigError, Option, listed, quoted
-from ..writer.holdout import Holdout
+from ..passes.dedup import Dedup
 from ..writer.output import OutputSpec
+from ..writer.splits import Holdout
 
 _READ_APART = "or read each of its splits apart to split them anew"
 
@@ -15,7 +16,7 @@ _READ_APART = "or read each of its splits apart to split them anew"
 def with_inherited_splits(
     output: OutputSpec, datasets: Sequence[DatasetReader], giving_ids: Sequence[DatasetReader], route_count: int
 ) -> OutputSpec:
-    """`giving_ids` are the datasets that are not tokenized again. There are no routes through ordinary elements."""
+    """Gives the output with the datasets' splits. `giving_ids` are those that are not tokenized again."""
     inherited = [split for dataset in datasets for split in dataset.inherited_splits]
     if inherited and not route_count:
         raise ConfigError(
@@ -30,7 +31,7 @@ def with_inherited_splits(
     holdout, asked = output.holdout or Holdout(), output.split_rule
     kept = {dataset.folder: rule for dataset in datasets if (rule := dataset.split_rule)}
     if kept:
-        rule = _rule_after(kept, asked, may_differ=bool(output.dedup) and route_count > 1)
+        rule = _rule_after(kept, asked, may_differ=bool(output.find(Dedup)) and route_count > 1)
     else:
         rule = holdout.rule and dataclasses.replace(holdout.rule, salt=salt)
     if rule and rule.by in (None, output.usual_text_column):
@@ -44,7 +45,7 @@ def with_inherited_splits(
     if rule and not rule.by:
         _require_whole_groups(output, rule, datasets)
     if rule and (unlike := [folder for folder, earlier in kept.items() if not _covers(rule, earlier)]):
-        if route_count > 1 and not output.dedup:
+        if route_count > 1 and not output.find(Dedup):
             raise ConfigError(
                 f"The inputs cannot all be split as {unlike[0]} was ({_described(kept[unlike[0]])}). So a copy of a "
                 "document that it holds out could reach train through another input.",

@@ -21,7 +21,7 @@ class InputSpec:
 
     @functools.cached_property
     def listing(self) -> Listing:
-        """Listed once, when first needed."""
+        """Its files, which are listed once, when first needed."""
         try:
             return self.reader.list_files(self.paths)
         except ConfigError as error:
@@ -33,7 +33,7 @@ class InputSpec:
 
     @property
     def may_name_splits(self) -> bool:
-        """A dataset's manifest says what its splits are."""
+        """Whether its files' names count. A dataset's manifest says what its splits are."""
         return self.input_splits != "ignore" and not isinstance(self.reader, DatasetReader)
 
     @property

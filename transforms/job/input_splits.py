@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from ..dataset.folder import TRAIN
 from ..errors import Advice, ConfigError, Option
-from ..writer.holdout import Holdout
 from ..writer.output import OutputSpec
-from ..writer.split_names import SplitNames, splits_among, words_of
+from ..writer.splits import Holdout, SplitNames, splits_among, words_of
 from .input_spec import InputSpec
 
 _KEEP, _IGNORE = Option("input_splits", "keep"), Option("input_splits", "ignore")
@@ -37,7 +36,7 @@ class _Named(NamedTuple):
 
 
 def with_input_splits(output: OutputSpec, inputs: Sequence[InputSpec], has_routes: bool) -> OutputSpec:
-    """`inputs` are in the order of the job's sources. Without routes, some rows pass through ordinary elements."""
+    """Gives the output with the splits that the sources' files name. Without routes, rows become ordinary elements."""
     found = _find_splits(inputs)
     if not (kept := sorted({split for named in found.values() for split in named.held_out})):
         return output
@@ -104,7 +103,7 @@ def _as_a_whole(named: _Named, own_words: list[str]) -> _Named:
 
 
 def _names_count(input: InputSpec, beside: Sequence[_Named]) -> bool:
-    """Where each file is a document, its name is a title unless a train stands beside it."""
+    """Whether its names tell splits. Where each file is a document, they are titles unless a train stands beside."""
     is_stated = input.input_splits == "keep" or bool(input.listing.splits)
     return not input.has_file_documents or is_stated or any((TRAIN,) in named.examples for named in beside)
 
@@ -114,7 +113,7 @@ def _held_out_example(group: Sequence[_Named]) -> str:
 
 
 def _require_clear(group: Sequence[_Named]) -> None:
-    """Beside a file that is held out, every file must name exactly one split."""
+    """Refuses a file that does not name exactly one split, beside one that is held out."""
     holding = [named for named in group if named.held_out and named.input.input_splits != "keep"]
     unclear = sorted((path, said) for named in group for said, path in named.examples.items() if len(said) != 1)
     if not holding or not unclear:

@@ -12,6 +12,7 @@ from ..inputs.reader import Reader
 from ..operations.operation import Operation
 from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardInfo
+from ..passes.mix import Mix
 from ..writer.output import OutputSpec
 from .input_spec import InputSpec
 from .input_splits import with_input_splits
@@ -22,9 +23,9 @@ from .with_masks import with_masks
 def completed(
     output: OutputSpec, inputs: Sequence[InputSpec], operations: Sequence[Operation], routes: Sequence[Route]
 ) -> OutputSpec:
-    """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
+    """Gives the completed output. `routes` is empty if some rows take another way, as through ordinary elements."""
     readers = [input.reader for input in inputs]
-    output = _with_encoders(output, [it for it in operations if writes_ids(it, output)])
+    output = _with_encoders(output, [step for step in operations if writes_ids(step, output)])
     output = dataclasses.replace(
         output,
         notes={name: count for operation in operations for name, count in operation.job_notes.items()},
@@ -32,14 +33,16 @@ def completed(
     )
     output = with_masks(output, readers, operations, routes)
     _require_a_place_for_aligned(output)
+    if not any(writes_ids(step, output) for step in operations) and readers:
+        output = dataclasses.replace(output, ids_step=readers[0].step)
     output = with_input_splits(output, inputs, has_routes=bool(routes))
     if datasets := [reader for reader in readers if isinstance(reader, DatasetReader)]:
         output = with_datasets(output, datasets, routes)
-    if output.mix:
+    if mix := output.find(Mix):
         if not routes:
             raise ConfigError("mix needs every row to come from a reader, through column steps alone.", "mix")
         names = list(dict.fromkeys(name for reader in readers for name in reader.source_names))
-        output.mix.require_sources(names, set(names) - _sources_with_train(output, readers))
+        mix.require_sources(names, set(names) - _sources_with_train(output, readers))
     if not output.even_shards:
         _require_ids_written_once(output)
     return output
@@ -57,12 +60,11 @@ def _sources_with_train(output: OutputSpec, readers: Sequence[Reader]) -> set[st
 
 
 def _require_ids_written_once(output: OutputSpec) -> None:
-    """Or else the shards would be uneven for nothing."""
-    reordering = {"dedup": output.dedup, "mix": output.mix, "shuffle": output.seed is not None}
-    reordering["best_fit packing"] = output.packing.method == "best_fit"
+    """Refuses shards that would be uneven for nothing."""
+    reordering = [step.option for step in output.passes] + ["best_fit packing"] * (output.packing.method == "best_fit")
     shard = ShardInfo(TokenColumns(output.tokens.ids), np.dtype(np.uint32), 0)
-    if found := [name for name, is_used in reordering.items() if is_used]:
-        reason = f"{listed(found)} must see the rows again after all have been staged"
+    if reordering:
+        reason = f"{listed(reordering)} must see the rows again after all have been staged"
     elif not output.format_of_plain_ids(shard):
         plain = ", ".join(name for name in FORMAT_NAMES if format_named(name).has_plain_ids(shard))
         reason = f"they can be written once only in these formats: {plain}"
@@ -80,7 +82,7 @@ def _require_a_place_for_aligned(output: OutputSpec) -> None:
 
 
 def _with_encoders(output: OutputSpec, encoders: Sequence[Operation]) -> OutputSpec:
-    if len({it.tokenizer_info.sha256 for it in encoders if it.tokenizer_info}) > 1:
+    if len({encoder.tokenizer_info.sha256 for encoder in encoders if encoder.tokenizer_info}) > 1:
         raise ConfigError(f"Different tokenizers write the column {quoted(output.tokens.ids)}. A dataset has one.")
     for encoder in encoders:
         if (output.formats_of_ids_alone or output.packing.length) and encoder.runs_documents_together:
@@ -93,11 +95,12 @@ def _with_encoders(output: OutputSpec, encoders: Sequence[Operation]) -> OutputS
     if not encoders:
         return output
     # Chats have no text, and a tokenizer's record says more where it knows of BOS and EOS.
-    of_text = [it for it in encoders if it.tokens and not it.tokens.chat]
+    of_text = [encoder for encoder in encoders if encoder.tokens and not encoder.tokens.chat]
     last = (of_text or encoders)[-1]
     return dataclasses.replace(
         output,
         tokens=dataclasses.replace(output.tokens, tokenizer=(last.tokens or output.tokens).tokenizer),
         usual_text_column=last.text_column if of_text else output.usual_text_column,
-        has_one_text_column=len(of_text) == len(encoders) and all(it.text_column == last.text_column for it in of_text),
+        has_one_text_column=len(of_text) == len(encoders) and len({encoder.text_column for encoder in of_text}) == 1,
+        ids_step=last.step,
     )

@@ -1,7 +1,6 @@
 """For each JSONL file a text file, with each line's text as SentencePiece pieces."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Self
@@ -35,7 +34,7 @@ _NO_TEXT = Problem("no text", 'the line has no "text"')
 
 @dataclasses.dataclass(frozen=True)
 class PiecesJob:
-    """It holds no list of files, since it travels to the workers."""
+    """The job of `tokenbeam pieces`. It holds no list of files, since it travels to the workers."""
 
     input_path: str  # the input folder, or one file of it
     input_dir: str
@@ -49,7 +48,7 @@ class PiecesJob:
     def plan(
         cls, input_dir: str, output_dir: str, model: str, file_name: str | None, overwrite: bool
     ) -> tuple[Self, Listing]:
-        """Also gives the input files."""
+        """Gives the job and its input files."""
         input_path = f"{input_dir}/{file_name}" if file_name else input_dir
         listing = _list_files([input_path])
         files = listing.files
@@ -68,7 +67,7 @@ class PiecesJob:
         return _output_path(file, self.input_dir, self.output_dir)
 
     def files_by_size(self) -> list[FileInfo]:
-        """On a worker. The largest come first, so that none of them is started last."""
+        """Lists the files again, on a worker. The largest come first, so that none is started last."""
         files = list_again([self.input_path], _list_files, self.fingerprint)
         return sorted(files, key=lambda file: -file.size)
 
@@ -99,14 +98,13 @@ def _list_files(paths: Sequence[str]) -> Listing:
 
 
 def _refuse_collisions(files: list[FileInfo], input_dir: str, output_dir: str) -> None:
-    def real(path: str) -> str:
-        return path if storage.is_url(path) else os.path.realpath(path)
-
     input_of: dict[str, str] = {}
-    inputs = {real(file.path) for file in files}
+    inputs = {storage.real_path(file.path) for file in files}
     for file in files:
-        target = real(_output_path(file, input_dir, output_dir))
-        if target in inputs or (file.path.lower().endswith(".txt") and real(input_dir) == real(output_dir)):
+        target = storage.real_path(_output_path(file, input_dir, output_dir))
+        if target in inputs or (
+            file.path.lower().endswith(".txt") and storage.real_path(input_dir) == storage.real_path(output_dir)
+        ):
             raise ConfigError(f"The output for {file.path} would overwrite an input. Use another --output_dir.")
         if input_of.setdefault(target, file.path) != file.path:
             raise ConfigError(f"{input_of[target]} and {file.path} would both be written to {target}.")

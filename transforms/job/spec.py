@@ -1,7 +1,6 @@
 """The description of a job: its sources, each a reader and its operations, and one output."""
 
 import dataclasses
-import os
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -9,17 +8,17 @@ from .. import storage
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..data.tokens import TokenizerInfo
-from ..dataset.dataset_source import DatasetReader
 from ..dataset.identity import StepRecord
 from ..errors import Advice, ConfigError, quoted
 from ..inputs.folders import Listing, PassedOver
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
+from ..storage.shipping import ShippedFile
 from ..storage.store import FileInfo
 from ..writer.output import OutputSpec
 from .input_spec import InputSpec
 from .output_settings import completed
-from .with_datasets import Route, framed_like, writes_ids
+from .with_datasets import Route, framed_like, passing_ids_on, writes_ids
 
 _NOT_ABOUT_ROWS = ("path", "source", "split", "input_splits", "on_error", "max_record_bytes")
 
@@ -50,7 +49,7 @@ class Source:
 
     @classmethod
     def of(cls, steps: Sequence[StepSpec], number: int = 0) -> Self | None:
-        """None unless the steps are a reader and then column steps."""
+        """Gives None unless the steps are a reader and then column steps."""
         reading, *later = steps
         operations = tuple(step.part for step in later if isinstance(step.part, Operation))
         if not isinstance(reading.part, InputSpec) or len(operations) < len(later):
@@ -71,10 +70,12 @@ class JobSpec:
     #: In the order of the dataset's rows. Empty if some rows take another way, such as through ordinary elements.
     sources: tuple[Source, ...]
     output: OutputSpec
+    #: False if transforms that keep no accounts stand between two of its steps.
+    exact_counts: bool = True
 
     @classmethod
     def of(cls, steps: Sequence[StepSpec], routes: Sequence[Sequence[int]]) -> Self:
-        """A route has the places in `steps` that one reader's rows pass before they reach the writer."""
+        """Makes and checks a job. A route has the places in `steps` that one reader's rows pass on their way."""
         job = cls.as_declared(steps, routes)
         job = cls.as_declared(_framed_like_datasets(job), routes)
         _refuse_reading_twice(job.sources)
@@ -84,7 +85,7 @@ class JobSpec:
 
     @classmethod
     def as_declared(cls, steps: Sequence[StepSpec], routes: Sequence[Sequence[int]]) -> Self:
-        """As `of`, but checks nothing, and leaves the output as its own step declares it."""
+        """Makes a job without any check, with the output as its own step declares it."""
         numbered = tuple(dataclasses.replace(step, id=number) for number, step in enumerate(steps))
         sources = [Source.of([numbered[place] for place in route], number) for number, route in enumerate(routes)]
         declared = steps[-1].part
@@ -95,8 +96,8 @@ class JobSpec:
 def _framed_like_datasets(job: JobSpec) -> list[StepSpec]:
     """Gives the steps, in which new text gets the BOS and EOS of the first dataset whose ids the job passes on."""
     output = job.output
-    unchanged = [it.input.reader for it in job.sources if not any(writes_ids(step, output) for step in it.operations)]
-    earlier = [it.manifest.framing for it in unchanged if isinstance(it, DatasetReader) and it.manifest.framing]
+    routes = [Route(source.input.reader, source.operations) for source in job.sources]
+    earlier = [framing for dataset in passing_ids_on(routes, output) if (framing := dataset.manifest.framing)]
     return [
         dataclasses.replace(step, part=framed_like(step.part, earlier[0]))
         if earlier and isinstance(step.part, Operation) and writes_ids(step.part, output)
@@ -106,7 +107,7 @@ def _framed_like_datasets(job: JobSpec) -> list[StepSpec]:
 
 
 def _refuse_reading_twice(sources: Sequence[Source]) -> None:
-    """Two sources may share a file only if they read it differently, or do different things with its rows."""
+    """Refuses two sources that share a file, unless they read it differently, or do different things with its rows."""
     first_readers: dict[tuple[str, str], Source] = {}
     for source in sources if len(sources) > 1 else ():
         reading, *later = source.steps
@@ -114,9 +115,8 @@ def _refuse_reading_twice(sources: Sequence[Source]) -> None:
         options = {name: value for name, value in reading.record.config.items() if name not in unimportant}
         way = repr([reading.record.type, options, [step.deciding_options or step.id for step in later]])
         for file in source.input.files:
-            path = file.path if storage.is_url(file.path) else os.path.realpath(file.path)
-            if (first := first_readers.setdefault((path, way), source)) is not source:
-                names = " and ".join(quoted(it.input.reader.source) for it in (first, source))
+            if (first := first_readers.setdefault((storage.real_path(file.path), way), source)) is not source:
+                names = " and ".join(quoted(either.input.reader.source) for either in (first, source))
                 raise ConfigError(f"{file.path} would be read twice, by the sources {names}. Give it to only one.")
 
 
@@ -141,13 +141,13 @@ def warnings_of(steps: Iterable[StepSpec]) -> list[str]:
 
 
 def passed_over(steps: Sequence[StepSpec]) -> list[PassedOver]:
-    """The files of the input folders that no reader takes."""
+    """Gives the files of the input folders that no reader takes."""
     taken = set(input_files(steps))
-    return [it for input in input_specs(steps) for it in input.listing.passed_over if it.file not in taken]
+    return [passed for input in input_specs(steps) for passed in input.listing.passed_over if passed.file not in taken]
 
 
 def passing_over(steps: Sequence[StepSpec]) -> str | None:
-    """The line that names them."""
+    """Gives the line that names those files."""
     return Listing([], passed_over(steps)).passing_over()
 
 
@@ -156,8 +156,16 @@ def tokenizers(steps: Iterable[StepSpec]) -> list[TokenizerInfo]:
 
 
 def chat_tokenizers(steps: Iterable[StepSpec]) -> list[TokenizerInfo]:
-    return [it.tokenizer_info for it in operations(steps) if it.tokenizer_info and it.tokens and it.tokens.chat]
+    return [
+        step.tokenizer_info for step in operations(steps) if step.tokenizer_info and step.tokens and step.tokens.chat
+    ]
 
 
 def tokenizers_with_remarks(steps: Iterable[StepSpec]) -> list[tuple[TokenizerInfo, Sequence[Advice]]]:
-    return [(it.tokenizer_info, it.remarks) for it in operations(steps) if it.tokenizer_info]
+    """Gives each once, however many steps use it."""
+    found = ((step.tokenizer_info, step.remarks) for step in operations(steps) if step.tokenizer_info)
+    return list({repr(pair): pair for pair in found}.values())
+
+
+def shipped_files(steps: Iterable[StepSpec]) -> list[ShippedFile]:
+    return [file for operation in operations(steps) for file in operation.shipped_files]

@@ -10,8 +10,9 @@ from ..errors import ConfigError, quoted
 from ..inputs.reader import Reader
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
+from ..passes.dedup import Dedup
 from ..tokenization.files.finding import locate
-from ..writer.output import Dedup, OutputSpec
+from ..writer.output import OutputSpec
 from .inherited_splits import with_inherited_splits
 
 
@@ -22,6 +23,12 @@ class Route(NamedTuple):
 
 def writes_ids(operation: Operation, output: OutputSpec) -> bool:
     return operation.tokens is not None and operation.tokens.ids == output.tokens.ids
+
+
+def passing_ids_on(routes: Sequence[Route], output: OutputSpec) -> list[DatasetReader]:
+    """Gives the datasets whose rows no step tokenizes again."""
+    unchanged = (route.reader for route in routes if not any(writes_ids(step, output) for step in route.operations))
+    return [reader for reader in unchanged if isinstance(reader, DatasetReader)]
 
 
 def framed_like(operation: Operation, earlier: TokenizerInfo) -> Operation:
@@ -36,16 +43,15 @@ def framed_like(operation: Operation, earlier: TokenizerInfo) -> Operation:
 
 
 def with_datasets(output: OutputSpec, datasets: Sequence[DatasetReader], routes: Sequence[Route]) -> OutputSpec:
-    """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
+    """Gives the output with what follows from the datasets. There are no routes through ordinary elements."""
     tokenizes = output.tokens.tokenizer is not None
-    if routes:
-        unchanged = [it.reader for it in routes if not any(writes_ids(step, output) for step in it.operations)]
-    else:  # then any that has text may be tokenized again
-        unchanged = [it for it in datasets if not (tokenizes and it.text_column)]
-    giving_ids = [it for it in unchanged if isinstance(it, DatasetReader) and it.tokens.ids == output.tokens.ids]
+    # Without routes, any that has text may be tokenized again.
+    unchanged = [dataset for dataset in datasets if not (tokenizes and dataset.text_column)]
+    unchanged = passing_ids_on(routes, output) if routes else unchanged
+    giving_ids = [dataset for dataset in unchanged if dataset.tokens.ids == output.tokens.ids]
     for route in routes:
         _require_text(route)
-    texts = {it.text_column for it in giving_ids} | ({output.usual_text_column} if tokenizes else set())
+    texts = {dataset.text_column for dataset in giving_ids} | ({output.usual_text_column} if tokenizes else set())
     output = dataclasses.replace(
         output,
         has_origins=True,
@@ -58,7 +64,7 @@ def with_datasets(output: OutputSpec, datasets: Sequence[DatasetReader], routes:
 
 
 def _require_text(route: Route) -> None:
-    """A row without text would pass a check of its text, although its ids stand for one."""
+    """Refuses to check the text of rows that have only ids. They would all pass."""
     dataset = route.reader
     if not isinstance(dataset, DatasetReader) or not dataset.tokens.tokenizer or dataset.text_column:
         return
@@ -70,9 +76,9 @@ def _require_text(route: Route) -> None:
 
 
 def _with_dedup(output: OutputSpec, datasets: Sequence[DatasetReader]) -> OutputSpec:
-    if not output.dedup:
+    if not (dedup := output.find(Dedup)):
         return output
-    by = output.dedup.by or output.tokens.ids
+    by = dedup.by or output.tokens.ids
     for dataset in datasets:
         if by != output.tokens.ids and (dataset.gives_only_ids or (by == "text" and dataset.has_only_some_text)):
             raise ConfigError(
@@ -80,12 +86,12 @@ def _with_dedup(output: OutputSpec, datasets: Sequence[DatasetReader]) -> Output
                 f"Deduplicate by {quoted(output.tokens.ids)}.",
                 "dedup",
             )
-    return dataclasses.replace(output, dedup=Dedup(by))
+    return output.with_pass(dataclasses.replace(dedup, by=by))
 
 
 def _with_one_tokenizer(output: OutputSpec, datasets: Sequence[DatasetReader]) -> OutputSpec:
     owners = {"the job's tokenizing": output.tokens.tokenizer} if output.tokens.tokenizer else {}
-    owners |= {it.folder: it.tokens.tokenizer for it in datasets if it.tokens.tokenizer}
+    owners |= {dataset.folder: dataset.tokens.tokenizer for dataset in datasets if dataset.tokens.tokenizer}
     if not owners:
         return output
     first = max(owners, key=lambda owner: owners[owner].file is not None)
@@ -102,7 +108,7 @@ def _with_one_tokenizer(output: OutputSpec, datasets: Sequence[DatasetReader]) -
 
 
 def require_same_ids(folder: str, recorded: TokenizerInfo, other: str, wanted: TokenizerInfo, has_chats: bool) -> None:
-    """Chats begin and end as their template has it, so among them documents need not be alike."""
+    """Refuses another tokenizer, BOS or EOS. Chats begin and end as their template has it, so they need not agree."""
     if not is_same_tokenizer(recorded, wanted):
         raise ConfigError(
             f"Different tokenizers are behind {folder} ({recorded.name}, {recorded.sha256:.8}) and {other} "
@@ -117,7 +123,7 @@ def require_same_ids(folder: str, recorded: TokenizerInfo, other: str, wanted: T
 
 def _markers(tokenizer: TokenizerInfo) -> str:
     numbers = {"BOS": tokenizer.bos, "EOS": tokenizer.eos}
-    return " and ".join(f"no {role}" if it is None else f"{role} {it}" for role, it in numbers.items())
+    return " and ".join(f"no {role}" if id is None else f"{role} {id}" for role, id in numbers.items())
 
 
 def is_same_tokenizer(recorded: TokenizerInfo, now: TokenizerInfo) -> bool:

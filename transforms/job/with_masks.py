@@ -20,15 +20,17 @@ _Maker = Operation | DatasetReader
 def with_masks(
     output: OutputSpec, readers: Sequence[Reader], operations: Sequence[Operation], routes: Sequence[Route]
 ) -> OutputSpec:
-    """`routes` is empty if some rows take another way to the writer, such as through ordinary elements."""
-    by_route = {number: _makers(output, [it.reader], it.operations)[-1:] for number, it in enumerate(routes)}
-    makers = [it for found in by_route.values() for it in found] if routes else _makers(output, readers, operations)
-    masks = [mask for it in makers if (mask := _tokens_of(it).mask)]
+    """Gives the output with its sources' mask. There are no routes through ordinary elements."""
+    by_route = {number: _makers(output, [route.reader], route.operations)[-1:] for number, route in enumerate(routes)}
+    makers = (
+        [maker for found in by_route.values() for maker in found] if routes else _makers(output, readers, operations)
+    )
+    masks = [mask for maker in makers if (mask := _tokens_of(maker).mask)]
     if not masks and LOSS_MASK in output.tokens.aligned:
         masks = [LossMask(LOSS_MASK)]
     if not masks:
         return output
-    chats = tuple(dict.fromkeys(chat for it in makers for chat in _chats_of(it)))
+    chats = tuple(dict.fromkeys(chat for maker in makers for chat in _chats_of(maker)))
     mask, rule = _common(masks), output.holdout and output.holdout.rule
     if chats and output.holdout and rule and rule.by == output.tokens.ids:  # then no question decides, now or later
         chats = tuple(dict.fromkeys(dataclasses.replace(chat, has_questions=False) for chat in chats))
@@ -48,13 +50,13 @@ def with_masks(
 
 
 def _makers(output: OutputSpec, readers: Sequence[Reader], operations: Sequence[Operation]) -> list[_Maker]:
-    """If none writes the writer's column, a user's step has renamed the ids, and their mask still counts."""
-    every: list[_Maker] = [it for it in readers if isinstance(it, DatasetReader)]
-    every += [it for it in operations if it.tokens]
-    writing = [it for it in every if _tokens_of(it).ids == output.tokens.ids]
-    if writing or not any(it.runs_user_code for it in operations):
+    """Finds what makes the writer's ids. If nothing does, a user's step has renamed them, and their mask counts."""
+    every: list[_Maker] = [reader for reader in readers if isinstance(reader, DatasetReader)]
+    every += [step for step in operations if step.tokens]
+    writing = [maker for maker in every if _tokens_of(maker).ids == output.tokens.ids]
+    if writing or not any(step.runs_user_code for step in operations):
         return writing
-    return [it for it in every if _tokens_of(it).mask]
+    return [maker for maker in every if _tokens_of(maker).mask]
 
 
 def _tokens_of(maker: _Maker) -> TokenColumns:

@@ -49,13 +49,15 @@ class MapTable(Operation):
         results = list(self._call(table.append_column(ROW, pa.array(np.arange(table.num_rows))), 0, problems))
         if not results:
             return Outcome({}, problems, rows=np.zeros(0, np.int64))
-        schema = unify((it.schema for it in results), {name for it in results for name in inexact_as_floats(it)})
+        schema = unify(
+            (part.schema for part in results), {name for part in results for name in inexact_as_floats(part)}
+        )
         result = pa.concat_tables([conform_table(result, schema) for result in results])
         columns = {name: whole(result[name]) for name in result.column_names if name != ROW}
         return Outcome(columns, problems, rows=result[ROW].to_numpy().astype(np.int64))
 
     def _call(self, table: pa.Table, first_row: int, problems: Problems) -> Iterator[pa.Table]:
-        """If the function raises, halves the table until the rows that make it raise stand alone."""
+        """Calls the function. If it raises, this halves the table until the rows that make it raise stand alone."""
         if problems and not self.finds_every_bad_row:
             return
         try:
@@ -72,9 +74,9 @@ class MapTable(Operation):
 
 
 def _retyped(table: pa.Table) -> pa.Table:
-    """One odd value makes its whole column JSON. The half without it must not take the blame."""
+    """Narrows JSON columns again. One odd value makes its column JSON, and the half without it is not to blame."""
     columns = {name: whole(table[name]) for name in table.column_names}
-    return pa.table({name: narrowed(it) if is_json(it.type) else it for name, it in columns.items()})
+    return pa.table({name: narrowed(cells) if is_json(cells.type) else cells for name, cells in columns.items()})
 
 
 def _checked(result: Any, given: pa.Table) -> pa.Table:

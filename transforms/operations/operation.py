@@ -13,7 +13,7 @@ from ..data.columns import as_strings, describe, make_table, whole, with_column
 from ..data.documents import Json
 from ..data.problems import Problem, Problems
 from ..data.provenance import QUESTION
-from ..data.rejects import SET_ASIDE, Filter
+from ..data.rejects import SET_ASIDE, Filter, Findings, ListKind
 from ..data.tokens import IdColumn, TokenColumns, TokenizerInfo
 from ..data.type_names import is_json
 from ..errors import Advice, quoted
@@ -29,16 +29,14 @@ class Outcome:
     rows: np.ndarray | None = None
     #: If given, each row first becomes this many, at least one. Every other field then counts those rows.
     copies: np.ndarray | None = None
-    #: Rows that are kept, with bad cells made null.
-    nulled: Problems = dataclasses.field(default_factory=dict)
     #: Rows that are rejected whatever `on_error` says, since they are no fault in the data.
     unfit: Problems = dataclasses.field(default_factory=dict)
     #: Rows that stop the job whatever `on_error` says, until the user has chosen what becomes of them.
     undecided: Problems = dataclasses.field(default_factory=dict)
     #: Rows to filter, by the reason.
     dropped: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
-    #: What some of the dropped rows matched, as JSON. The dataset lists them as contaminated.
-    matches: dict[int, Json] = dataclasses.field(default_factory=dict)
+    #: Rows for the dataset's other lists, such as those with nulled cells. Listing a row does not drop it.
+    listed: dict[ListKind, Findings] = dataclasses.field(default_factory=dict)
 
 
 class Operation(abc.ABC):
@@ -72,7 +70,7 @@ class Operation(abc.ABC):
 
     @abc.abstractmethod
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
-        """`table` is what the columns were taken from."""
+        """Does the work on the columns that it reads, which were taken from `table`."""
 
     @property
     def tokens(self) -> TokenColumns | None:
@@ -81,7 +79,7 @@ class Operation(abc.ABC):
 
     @property
     def required_columns(self) -> Sequence[str]:
-        """The job fails if no row has one of these."""
+        """The columns that some row must have, or the job fails."""
         return self.inputs or ()
 
     @property
@@ -114,7 +112,7 @@ class Operation(abc.ABC):
         return ()
 
     def setup(self, shipping_folders: Sequence[str]) -> None:  # noqa: B027
-        """Called on each worker before any data, with the folders where the launcher may have left its files."""
+        """Tells it, before any rows, the folders where the launcher may have left its files."""
 
     def apply(self, batch: Batch) -> Batch:
         if not batch.table.num_rows:
@@ -124,8 +122,8 @@ class Operation(abc.ABC):
         if outcome.copies is not None:
             batch = batch.keeping(np.repeat(np.arange(len(outcome.copies)), outcome.copies), self.filter)
         batch = batch.noting(outcome.notes)
-        if outcome.nulled:
-            batch = batch.noting_nulled(outcome.nulled, self.step, make_table(columns, batch.table.num_rows))
+        for kind, findings in outcome.listed.items():
+            batch = batch.listing(kind, findings, self.step, make_table(columns, batch.table.num_rows))
         if outcome.rows is not None:
             return self._replacing(batch, outcome)
         changed, bad = self._with_columns(batch, outcome), outcome.problems
@@ -148,7 +146,7 @@ class Operation(abc.ABC):
         table, provenance = batch.table, batch.provenance
         for name, column in outcome.columns.items():
             table = with_column(table, name, column)
-        id_columns = {name: it for name, it in batch.id_columns.items() if name not in outcome.columns}
+        id_columns = {name: ids for name, ids in batch.id_columns.items() if name not in outcome.columns}
         if self.tokens and self.tokens.tokenizer:
             id_columns[self.tokens.ids] = IdColumn(self.tokens.tokenizer, self.text_column)
         if self.tokens and self.tokens.chat and self.tokens.chat.has_questions:
@@ -161,11 +159,8 @@ class Operation(abc.ABC):
     def _without(self, batch: Batch, outcome: Outcome, rejected: Problems, original: pa.Table) -> Batch:
         """Rejects some rows, as `original` has them, and filters those that the outcome drops."""
         reason_of_row = np.full(batch.table.num_rows, -1)
-        for number, (reason, rows) in enumerate(outcome.dropped.items()):
+        for number, rows in enumerate(outcome.dropped.values()):
             reason_of_row[rows] = number
-            if matched := outcome.matches and outcome.matches.keys() & set(rows.tolist()):
-                matches = {row: outcome.matches[row] for row in matched}
-                batch = batch.noting_contaminated(matches, Filter(self.step, reason))
         batch = batch.refusing(rejected, self.step, "reject", original)
         reason_of_row = np.delete(reason_of_row, list(rejected))
         for number, reason in enumerate(outcome.dropped):
@@ -176,7 +171,7 @@ class Operation(abc.ABC):
 
 def _follow_ids(before: Batch, outcome: Outcome) -> dict[str, IdColumn]:
     """Finds the ids in a new table. Under the name that their step gave them they may change, and under no other."""
-    followed = {name: it for name, it in before.id_columns.items() if it.text_column and name in outcome.columns}
+    followed = {name: ids for name, ids in before.id_columns.items() if ids.text_column and name in outcome.columns}
     for old_name, known in before.id_columns.items():
         ids = before.table[old_name]
         for name, column in outcome.columns.items():
@@ -187,7 +182,7 @@ def _follow_ids(before: Batch, outcome: Outcome) -> dict[str, IdColumn]:
 
 
 def text_column(name: str, column: pa.Array, table: pa.Table) -> tuple[pa.Array, Problems]:
-    """The column's strings. A row that holds anything else is bad."""
+    """Gives the column's strings. A row that holds anything else is bad."""
     texts, others = as_strings(column)
     context = "" if not others or is_json(column.type) else f". The columns that exist: {describe(table)}"
     kind = f"column {quoted(name)}: not a string"

@@ -19,11 +19,12 @@ from ..storage.credentials import refuse_password, without_credentials
 OnError = typing.Literal["fail", "reject"]
 Path = str | os.PathLike[str]
 
+_MOST_DISPLAYED = 500
 _STRICT = pydantic.ConfigDict(strict=True, arbitrary_types_allowed=True)
 
 
 class Keys(typing.NamedTuple):
-    """Of an option that is a mapping."""
+    """The keys of an option that is a mapping."""
 
     required: Sequence[str]
     optional: Sequence[str] = ()
@@ -56,7 +57,7 @@ def _expected(annotation: Any) -> str:
 
 def _hint(value: Any, choices: list[str]) -> str:
     if isinstance(value, dict):
-        has_a_cut_type = any(isinstance(it, str) and it.count("<") > it.count(">") for it in value.values())
+        has_a_cut_type = any(isinstance(text, str) and text.count("<") > text.count(">") for text in value.values())
         return " In YAML a comma ends a type early, so quote it." if has_a_cut_type else ""
     items = value if isinstance(value, list) else [value]
     unknown = [item for item in items if isinstance(item, str) and item not in choices]
@@ -81,7 +82,6 @@ def check_arguments(transform: type, arguments: Mapping[str, Any]) -> None:
 
 
 def check_keys(option: str, given: Mapping[str, Any], required: Sequence[str], optional: Sequence[str] = ()) -> None:
-    """For an option that is a mapping."""
     valid = [*optional, *required]
     for key in given:
         if key not in valid:
@@ -104,3 +104,12 @@ def as_recorded(value: Any) -> Any:
     if callable(value):
         return f"{getattr(value, '__module__', '')}:{getattr(value, '__qualname__', type(value).__qualname__)}"
     return value
+
+
+def as_displayed(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Gives options as a runner's page can show them: as numbers, or as short text without credentials."""
+    recorded = as_recorded(options)
+    return {
+        name: value if isinstance(value, int | float) and abs(value) < 2**53 else str(value)[:_MOST_DISPLAYED]
+        for name, value in recorded.items()
+    }

@@ -1,15 +1,17 @@
-"""Finds our transforms by their names, and by what they are for."""
+"""Finds our transforms by their names and by what they are for, and describes their options."""
 
 import importlib
 import inspect
+from typing import Any
 
+from ..data.documents import Json
 from ..dataset.identity import StepRecord
 from ..dataset.manifest import Manifest
 from ..errors import ConfigError, listed
 from ..job.spec import JobSpec
 from ..tokenization.file_choice import find_files
 from ..tokenization.shipping import ShippedTokenizer
-from .arguments import parameters
+from .arguments import Keys, adapter_for, parameters
 from .encode import EncodeStep
 from .read_step import ReadStep
 from .step import Step
@@ -18,7 +20,7 @@ from .step import Step
 def step_types() -> dict[str, type[Step]]:
     package = importlib.import_module("..", __package__)
     public = {name: getattr(package, name) for name in package.__all__}
-    return {name: it for name, it in public.items() if inspect.isclass(it) and issubclass(it, Step)}
+    return {name: kind for name, kind in public.items() if inspect.isclass(kind) and issubclass(kind, Step)}
 
 
 def reader_types() -> list[type[ReadStep]]:
@@ -26,12 +28,12 @@ def reader_types() -> list[type[ReadStep]]:
 
 
 def encoder_for(tokenizer: str, pattern: str | None) -> type[EncodeStep]:
-    """The engine that this builds is kept for the job."""
+    """Gives the step for that kind of tokenizer. The engine that this builds is kept for the job."""
     return EncodeStep.for_kind(ShippedTokenizer.of(find_files(tokenizer, pattern)).load().kind)
 
 
 def job_from_manifest(manifest: Manifest) -> JobSpec:
-    """Raises ConfigError unless the job that wrote the dataset can be run again."""
+    """Makes the job that wrote a dataset, or raises ConfigError if that cannot be run again."""
     needed = "--resample needs a job that went from its readers through column steps to a tokenizer's ids"
     if not manifest.ordered or not manifest.tokenizer or not manifest.source_records:
         raise ConfigError(f"{needed}.")
@@ -52,3 +54,27 @@ def _step_from(record: StepRecord) -> Step:
     if step_type is None or not record.config.keys() <= parameters(step_type).keys():
         raise ConfigError(f"This version of tokenbeam has no {record.type} with the options {listed(record.config)}.")
     return step_type(**record.config)
+
+
+def options_schema(step_type: type[Step]) -> Json:
+    """Gives its options as JSON Schema, without what only Python can give, such as a function or an Arrow type."""
+    options, keys = parameters(step_type), step_type.option_keys()
+    return {
+        "description": " ".join((inspect.getdoc(step_type) or "").partition("\n\n")[0].split()),
+        "type": "object",
+        "properties": {
+            name: _option(step_type, name, keys.get(name), option.default) for name, option in options.items()
+        },
+        "required": [name for name, option in options.items() if option.default is inspect.Parameter.empty],
+        "additionalProperties": False,
+    }
+
+
+def _option(step_type: type, name: str, keys: Keys | None, default: Any) -> Json:
+    schema = adapter_for(step_type, name).json_schema()
+    if keys:
+        mapping = next(choice for choice in schema["anyOf"] if choice["type"] == "object")
+        values = mapping["additionalProperties"]
+        mapping["properties"] = dict.fromkeys([*keys.required, *keys.optional], values if values is not True else {})
+        mapping |= {"required": list(keys.required), "additionalProperties": False}
+    return schema if default is inspect.Parameter.empty else schema | {"default": default}

@@ -6,7 +6,7 @@ import traceback
 import uuid
 from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import apache_beam as beam
 import numpy as np
@@ -19,20 +19,39 @@ from ..data.column_check import ColumnCheck
 from ..data.columns import roots, select
 from ..data.json.columns import to_python
 from ..data.problems import Problems
-from ..errors import Advice, DataError
+from ..errors import Advice, ConfigError, DataError
 from ..operations.operation import Operation, Outcome
 from .arguments import Keys
-from .buffering import CHECKS, LEDGER, BufferingFn, require_columns
-from .elements import as_row_values, is_pair, is_row, ledger_of, row_type, schema_fields, table_of, without_key
+from .elements import (
+    CHECKS,
+    LEDGER,
+    BufferingFn,
+    as_row_values,
+    is_pair,
+    is_row,
+    ledger_of,
+    require_columns,
+    row_type,
+    schema_fields,
+    table_of,
+    without_key,
+)
+from .lineage import Receiver, link_of
+from .reports import count_unwritten
 from .shipping import stage_files
 from .step import Step
-from .wiring import Receiver, link_of
 
 _BAD = "bad"
 _HANDLE_ERRORS = Advice("To set such rows aside, use with_exception_handling(), or error_handling in YAML")
 _RECEIVE_REJECTS = Advice(
     "To set such rows aside, use Rejects or WriteDataset after this step, or with_exception_handling(), or "
     "error_handling in YAML: nothing would receive them now"
+)
+
+
+_NO_DEAD_LETTERS = (
+    "with_exception_handling and error_handling are for ordinary elements, and this step gets tokenbeam's batches. "
+    'Set on_error to "reject" and take the bad records from Rejects, or put ToRows before it.'
 )
 
 
@@ -44,12 +63,14 @@ class _ApplyFn(BufferingFn):
         self.ledger_receiver = Receiver()
 
     def setup(self) -> None:
-        self.operation.setup([launch.staging for launch in self.launches])
+        self.operation.setup([launch.staging for launch in self.destinations.launches])
 
     def record_of(self, element: Any) -> Mapping[str, Any]:
         return super().record_of(without_key(element))
 
     def on_batch(self, batch: Batch) -> Iterator[Batch]:
+        if self._dead_letter:
+            raise DataError(f"{self.operation.step}: {_NO_DEAD_LETTERS}")
         yield self.operation.apply(batch)
 
     def on_rows(self, elements: list[WindowedValue], records: list[Mapping[str, Any]]) -> Iterator[Any]:
@@ -62,7 +83,7 @@ class _ApplyFn(BufferingFn):
         )
         yield beam.pvalue.TaggedOutput(CHECKS, last.with_value(check))
         outcome = self.operation.compute(
-            {n: pa.nulls(len(records)) if it is None else it for n, it in found.items()}, table
+            {n: pa.nulls(len(records)) if cells is None else cells for n, cells in found.items()}, table
         )
         if outcome.copies is not None:
             rows = np.repeat(np.arange(len(records)), outcome.copies).tolist()
@@ -89,12 +110,14 @@ class _ApplyFn(BufferingFn):
                     advice=list(filter(None, [problem.advice, set_aside])),
                 )
         ledger = ledger_of(self.operation, records, outcome, refused, self._id)
-        if ledger.files[0].read or ledger.notes:
+        if not self.destinations.launches:
+            count_unwritten(ledger)
+        if ledger.files[0].read or ledger.notes or ledger.listed:
             yield beam.pvalue.TaggedOutput(LEDGER, elements[-1].with_value(ledger))
 
 
 def _good_rows(elements: list[WindowedValue], records: list[Mapping[str, Any]], outcome: Outcome) -> Iterator[Any]:
-    """A Row stays a Row, and anything else becomes a dict. A pair keeps its key."""
+    """Gives the new elements. A Row stays a Row, and anything else becomes a dict. A pair keeps its key."""
     values = {name: to_python(column) for name, column in outcome.columns.items()}
     row_values = {}
     if any(is_row(without_key(element.value)) for element in elements):
@@ -121,10 +144,12 @@ def _as_error_row(bad: tuple[Any, tuple[type, str, list[str]]]) -> beam.Row:
 
 
 class ColumnStep(Step):
-    option_keys: ClassVar = {"error_handling": Keys(["output"])}
-
     _: KW_ONLY
     error_handling: dict[str, Any] | None = None
+
+    @classmethod
+    def option_keys(cls) -> Mapping[str, Keys]:
+        return {"error_handling": Keys(["output"])}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,21 +162,26 @@ class ColumnStep(Step):
     def _has_dead_letters(self) -> bool:
         return bool(self.error_handling or self._dead_letter_tags)
 
-    def with_exception_handling(self, main_tag: str = "good", dead_letter_tag: str = "bad") -> Self:
-        """For dicts, Rows and strings: gives `good, bad`, where bad holds `(element, (type, message, traceback))`."""
+    def with_exception_handling(self, main_tag: str = "good", dead_letter_tag: str = "bad", **others: Any) -> Self:
+        """Makes it give `good, bad` for ordinary elements, where bad holds `(element, (type, message, traceback))`."""
+        for option in others:
+            hint = " To limit the share of bad records, use WriteDataset's max_reject_rate." * (option == "threshold")
+            raise ConfigError(f"{type(self).__name__}.with_exception_handling does not take {option}.{hint}", option)
         self._dead_letter_tags = main_tag, dead_letter_tag
         return self
 
     def expand(self, pcoll: beam.PCollection) -> Any:
         operation = self.part()
+        if self._has_dead_letters and link_of(pcoll).may_hold_batches:
+            raise ConfigError(f"{operation.step}: {_NO_DEAD_LETTERS}", "error_handling")
         for warning in operation.warnings:
             logging.getLogger(__name__).warning(warning)
-        stage_files(pcoll.pipeline, [operation])
+        stage_files(pcoll.pipeline, operation.shipped_files)
         apply = beam.ParDo(_ApplyFn(operation, self._has_dead_letters))
         outputs = pcoll | "Apply" >> apply.with_outputs(_BAD, LEDGER, CHECKS, main="good")
         good, bad, link = outputs.good, outputs[_BAD], link_of(outputs.good)
         good.element_type, link.step = self._output_type(pcoll.element_type, operation), self.describe()
-        apply.fn.launches, link.column_fn = link.launches, apply.fn
+        apply.fn.destinations, link.column_fn = link.destinations, apply.fn
         if pcoll.element_type is not Batch:
             link.ledger, apply.fn.ledger_receiver = outputs[LEDGER], link.ledger_receiver
             require_columns(outputs[CHECKS], pcoll)

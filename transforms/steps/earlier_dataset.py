@@ -29,7 +29,7 @@ class DatasetInput(NamedTuple):
 
 
 def dataset_at(path: str, can_tokenize: Callable[[], bool]) -> FinishedDataset | None:
-    """None for any other input. A job that can tokenize reads a folder's own input in place of its dataset."""
+    """Opens the input if it is a dataset. A job that can tokenize reads a folder's own input in place of that."""
     refuse_password(path)
     (folder,) = storage.pinned([storage.absolute(path)], {})
     if not (manifest_file := zips.stat_stored(f"{folder}/{MANIFEST}")) or not find_outputs([manifest_file]):
@@ -41,7 +41,7 @@ def dataset_at(path: str, can_tokenize: Callable[[], bool]) -> FinishedDataset |
 def dataset_input(
     path: str, column: str | None, wanted_ids: Callable[[], TokenizerInfo | None], for_chats: bool = False
 ) -> DatasetInput | None:
-    """None unless `dataset_at` finds one."""
+    """Says how a job takes the dataset that `dataset_at` finds, if it finds one."""
     if not (dataset := dataset_at(path, lambda: wanted_ids() is not None)):
         return None
     folder, manifest, wanted = dataset.folder, dataset.manifest, wanted_ids()

@@ -83,7 +83,7 @@ def _pinned(paths: Sequence[str]) -> tuple[str, ...]:
 def _files_by_reader(
     path: str, otherwise: type[ReadStep] | None, is_alone: bool
 ) -> dict[type[ReadStep], list[FileInfo]]:
-    """Another input may name a folder's other files. The reader, which lists all inputs at once, checks that."""
+    """Sorts a path's files by their reader. Another input may name a folder's other files, which the reader checks."""
     by_extension = {extension: step for step in reader_types() for extension in step.reader_type.extensions}
     try:
         files = find_inputs([path], list(by_extension)).files

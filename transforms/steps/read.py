@@ -7,7 +7,10 @@ from dataclasses import KW_ONLY
 from typing import Any, Literal
 
 from .. import storage
-from ..errors import Advice, ConfigError, Option, is_utf8_name, listed, quoted
+from ..dataset.dataset_source import DatasetReader, source_names_of
+from ..dataset.finished import FinishedDataset
+from ..errors import Advice, ConfigError, DataError, Option, is_utf8_name, listed, quoted
+from ..inputs.arrow import ArrowReader
 from ..inputs.csv import CsvReader
 from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
@@ -15,7 +18,7 @@ from ..inputs.reader import DEFAULT_MAX_RECORD_BYTES, Reader
 from ..inputs.text import SeparatedTextReader, TextFileReader, TextLineReader
 from ..inputs.webdataset.reader import WebDatasetReader
 from ..operations.casting.csv_cells import parser_for
-from .arguments import OnError
+from .arguments import OnError, Path
 from .read_step import Columns, Paths, ReadStep, declared
 
 _TYPED_CHARACTER = re.compile(r"\\(t|x[0-7][0-9a-fA-F]|[01][0-7]{2})")
@@ -77,8 +80,8 @@ class ReadWebDataset(ReadStep):
 
 
 def _start_of(path: str) -> str | None:
-    """What a relative path begins with before its first name: nothing, `../` or `~/`. None for any other path."""
-    if storage.is_url(path) or os.path.isabs(path):
+    """Gives what a relative path has before its first name: nothing, `../` or `~/`. Any other path gives None."""
+    if not storage.traits(path).has_folders or os.path.isabs(path):
         return None
     parts = os.path.normpath(path).split("/")
     return f"{parts[0]}/" if os.path.expanduser(parts[0]) != parts[0] else "../" * parts.count("..")
@@ -227,3 +230,61 @@ class ReadText(ReadStep):
             advice = Advice.of("Leave out {} or {}", Option("separator"), Option("per", "line"))
             raise ConfigError("A document is either a line or what a separator parts.", "separator", advice=[advice])
         return SeparatedTextReader(separator=self.separator, **options)
+
+
+class ReadArrow(ReadStep):
+    """Reads Arrow IPC files and streams, Feather files, and the folders that `save_to_disk` of `datasets` writes.
+
+    A damaged file or record batch fails the job, or with `on_error="reject"` is set aside and counted.
+
+    >>> p | ReadArrow("saved/train", columns=["text"])
+    """
+
+    reader_type = ArrowReader
+
+    path: Paths
+    columns: Columns = None
+    on_error: OnError = "fail"
+    _: KW_ONLY
+    max_record_bytes: int = DEFAULT_MAX_RECORD_BYTES
+
+    def reader(self) -> Reader:
+        return ArrowReader(
+            columns=declared(self.columns), on_error=self.on_error, max_record_bytes=self.max_record_bytes
+        )
+
+
+class ReadDataset(ReadStep):
+    """Reads a finished dataset: a row for each document, with its ids and any other columns that the dataset has.
+
+    The ids always come with their loss mask, if they have one.
+
+    Packing is undone. A document keeps its original file and position, its source unless `source` is given, and its
+    split unless `split` chooses one. A damaged shard fails the job.
+
+    >>> p | ReadDataset("out/tokens") | WriteDataset("out/packed", shuffle={"seed": 1}, pack={"length": 2048})
+    """
+
+    reader_type = DatasetReader
+
+    path: Path
+    split: str | None = None
+    _: KW_ONLY
+    columns: Columns = None
+
+    def check_options(self) -> None:
+        declared(self.columns)
+        if self.input_splits:
+            raise ConfigError("A dataset always keeps its splits. To read just one, name it in split.", "input_splits")
+
+    def reader(self) -> Reader:
+        (folder,) = storage.pinned(self._paths, self._commits)
+        try:
+            manifest = FinishedDataset(folder).manifest
+        except DataError as error:
+            raise ConfigError(error.reason, "path") from None
+        sources, columns = source_names_of(manifest), declared(self.columns)
+        if manifest.mask and columns and manifest.token_column in columns:
+            columns = {**columns, manifest.mask.column: columns.get(manifest.mask.column)}
+        kept_sources = tuple(sources) if len(sources) > 1 and not self.source else ()
+        return DatasetReader(columns=columns, folder=folder, split=self.split, kept_sources=kept_sources)

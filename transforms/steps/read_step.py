@@ -13,16 +13,18 @@ import pyarrow as pa
 
 from .. import storage
 from ..beam_internals import StartsYamlPipeline
+from ..data.batch import Batch
 from ..data.documents import Json
 from ..data.type_names import parse_types
 from ..errors import ConfigError, quoted
 from ..inputs.reader import Reader
 from ..job.input_spec import InputSpec, InputSplits
-from ..writer.launch import Launch
+from ..job.reading import Destinations, Reading
 from .arguments import Path, as_recorded
-from .read_graph import Reading, read_batches
+from .graph import Sources, read_batches
+from .lineage import link_of, next_reader_number
+from .shipping import Parcel
 from .step import Elements, Step
-from .wiring import link_of, next_reader_number
 
 Paths = Path | Sequence[Path]
 Columns = str | Sequence[str] | dict[str, str | pa.DataType] | None
@@ -90,10 +92,11 @@ class ReadStep(StartsYamlPipeline, Step):
         self._commits = _commits_by_pipeline.setdefault(root.pipeline, {})
         if passed_over := self.part().listing.passing_over():
             logging.getLogger(__name__).warning(passed_over)
-        number, launches = next_reader_number(root.pipeline), list[Launch]()
-        batches = read_batches(root, Reading.of(self.part(), number, launches))
-        link = link_of(batches)
-        link.step, link.reader_number, link.launches = self.describe(), number, launches
+        number, destinations = next_reader_number(root.pipeline), Destinations()
+        readings = Parcel([Reading.of(number, self.part())], always_in_graph=True)
+        batches = read_batches(Sources(readings, destinations), root)
+        batches.element_type, link = Batch, link_of(batches)
+        link.step, link.reader_number, link.destinations = self.describe(), number, destinations
         return batches
 
 
@@ -108,7 +111,7 @@ def _check(reader: Reader) -> None:
 
 
 def declared(columns: Columns) -> dict[str, pa.DataType | None] | None:
-    """The wanted columns, each with its type if one is given. None stands for all."""
+    """Gives the wanted columns, each with its type if one is given. None stands for all."""
     if columns is None:
         return None
     if not columns:

@@ -8,13 +8,13 @@ import apache_beam as beam
 
 from ..data.batch import Batch
 from ..data.provenance import Origin
+from .lineage import lineage, link_of, receive_ledgers
 from .step import Elements, Step
-from .wiring import lineage, link_of, receive_ledgers
 
 
 def _ledger_only(element: Any) -> Iterator[Batch]:
     if isinstance(element, Batch) and element.files:
-        yield Batch.empty(element.origin).replace(files=element.files, rejects=element.rejects)
+        yield Batch.empty(element.origin).replace(files=element.files, listed=tuple(element.rejects))
 
 
 def _records(ledger: Batch, lines_before: int = 0) -> Iterator[dict[str, Any]]:
@@ -22,7 +22,7 @@ def _records(ledger: Batch, lines_before: int = 0) -> Iterator[dict[str, Any]]:
 
 
 def _with_line_counts(ledger: Batch) -> Iterator[tuple[str, tuple[Origin, int, Batch | None]]]:
-    """A work unit that is a range has one file, so the ranges of a file meet under one key."""
+    """Keys a ledger by its file. A work unit that is a range has one file, so the ranges of a file meet."""
     yield (
         f"{ledger.origin.reader}-{ledger.files[0].file}",
         (ledger.origin, ledger.files[0].lines, ledger if ledger.rejects else None),
@@ -57,14 +57,15 @@ class Rejects(Step):
     def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
         carriers = [pcoll, *receive_ledgers(pcoll)]
         ledgers = [
-            it | f"Ledger{n}" >> beam.FlatMap(_ledger_only).with_output_types(Batch) for n, it in enumerate(carriers)
+            part | f"Ledger{n}" >> beam.FlatMap(_ledger_only).with_output_types(Batch)
+            for n, part in enumerate(carriers)
         ]
         if not any(link.reader_number is not None for link in lineage(pcoll)):
             records = ledgers | beam.Flatten() | beam.FlatMap(_records)
         else:
             # A byte range learns its line numbers only from the ranges before it.
             whole_job = [
-                it | f"Unwindow{n}" >> beam.WindowInto(beam.window.GlobalWindows()) for n, it in enumerate(ledgers)
+                part | f"Unwindow{n}" >> beam.WindowInto(beam.window.GlobalWindows()) for n, part in enumerate(ledgers)
             ]
             keyed = whole_job | beam.Flatten() | beam.FlatMap(_with_line_counts).with_output_types(tuple[str, Any])
             records = keyed | beam.GroupByKey() | beam.FlatMap(_numbered_records)

@@ -16,7 +16,7 @@ from ..job.input_spec import InputSpec
 from ..job.spec import StepSpec
 from ..operations.operation import Operation
 from ..writer.output import OutputSpec
-from .arguments import Keys, as_recorded, check_arguments, check_keys, parameters
+from .arguments import Keys, as_displayed, as_recorded, check_arguments, check_keys, parameters
 
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 200
@@ -31,8 +31,8 @@ class BatchCoder(beam.coders.Coder):
         return Batch.from_bytes(encoded)
 
     def estimate_size(self, value: Batch) -> int:
-        """Beam samples sizes even between fused steps, and would otherwise encode the batch to learn it."""
-        size = value.table.nbytes + value.provenance.nbytes + 1000 * (1 + len(value.rejects) + len(value.nulled))
+        """Estimates it. Beam samples sizes even between fused steps, and would otherwise encode the batch."""
+        size = value.table.nbytes + value.provenance.nbytes + 1000 * (1 + len(value.listed))
         return min(size, 1 << 30)  # Beam counts in 32 bits, and cells that rows share count for each of them
 
     def to_type_hint(self) -> type:
@@ -53,7 +53,11 @@ class Elements(enum.Enum):
 class Step(beam.PTransform):
     #: Options that do not decide the result, or that count by the files which they name.
     options_outside_identity: ClassVar[tuple[str, ...]] = ()
-    option_keys: ClassVar[Mapping[str, Keys]] = {}
+
+    @classmethod
+    def option_keys(cls) -> Mapping[str, Keys]:
+        """Gives the keys of each option that is a mapping."""
+        return {}
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(cls, eq=False, repr=False)
@@ -61,16 +65,16 @@ class Step(beam.PTransform):
     def __post_init__(self) -> None:
         super().__init__()
         check_arguments(type(self), {name: getattr(self, name) for name in parameters(type(self))})
-        for name, keys in self.option_keys.items():
+        for name, keys in self.option_keys().items():
             if isinstance(given := getattr(self, name), Mapping):
                 check_keys(name, given, *keys)
 
     def part(self) -> InputSpec | Operation | OutputSpec | None:
-        """What it does in a job."""
+        """Gives what it does in a job."""
         return None
 
     def gives(self) -> Elements | None:
-        """None if it gives what it gets."""
+        """Says which elements it gives, or None if those are what it gets."""
         return None
 
     def is_repeatable(self) -> bool:
@@ -78,11 +82,11 @@ class Step(beam.PTransform):
         return True
 
     def data_paths(self) -> tuple[str, ...]:
-        """What the workers will read or write for it. Unlike `describe`, this opens nothing."""
+        """Gives what the workers will read or write for it. Unlike `describe`, this opens nothing."""
         return ()
 
     def recorded_options(self) -> Json:
-        """For the manifest, so they must mean the same from any working directory."""
+        """Gives its options for the manifest, where they must mean the same from any working directory."""
         return as_recorded(self._given())
 
     def describe(self) -> StepSpec:
@@ -92,12 +96,16 @@ class Step(beam.PTransform):
             StepRecord(type(self).__name__, options), deciding if self.is_repeatable() else None, self.part()
         )
 
+    def display_data(self) -> dict[str, Any]:
+        return as_displayed(self._given())
+
     def _given(self) -> dict[str, Any]:
-        """The options that differ from their defaults."""
+        """Gives the options that differ from their defaults."""
         options = parameters(type(self))
         return {name: getattr(self, name) for name in options if getattr(self, name) != options[name].default}
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={_SHORT.repr(it)}' for name, it in self._given().items())})"
+        options = ", ".join(f"{name}={_SHORT.repr(value)}" for name, value in self._given().items())
+        return f"{type(self).__name__}({options})"
 
     __str__ = __repr__

@@ -2,17 +2,15 @@
 
 import dataclasses
 import logging
-import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, get_args
+from typing import Any, get_args
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from .. import storage
-from ..beam_internals import before_each_rerun
 from ..data.batch import Batch
 from ..data.best_fit import BestFit
 from ..data.documents import Json
@@ -22,21 +20,36 @@ from ..data.tokens import TokenColumns, TooLong
 from ..dataset.folder import TRAIN
 from ..dataset.manifest import SplitRule
 from ..errors import ConfigError, is_utf8_name, listed, quoted
-from ..job.spec import JobSpec, operations
+from ..job.rounds import Writing
 from ..outputs import FORMAT_NAMES, FormatName, format_named
-from ..writer.holdout import Holdout
+from ..passes import pass_named
+from ..passes.base import Pass
 from ..writer.launch import Launch
-from ..writer.mix import Mix
-from ..writer.output import Dedup, OutputSpec
+from ..writer.output import OutputSpec
+from ..writer.resume import refuse_other_dataset
+from ..writer.splits import Holdout
 from .arguments import Keys, OnError, Path, as_recorded
-from .from_rows import as_batches
-from .shipping import leave_copies
+from .graph import Writer, unwindowed, write_batches
+from .launches import AppliedWriter, add_writer
+from .lineage import job_ending_in, lineage, link_of, receive_ledgers
+from .rows import as_batches
+from .shipping import Parcel, stage_files
 from .step import Elements, Step
-from .wiring import job_ending_in, launches_of, lineage, link_of, receive_ledgers
-from .write_graph import unwindowed, write_batches
 
-_MOST_REPEATS = 1000
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][\w-]*")
+
+
+_PASS = "pass"
+
+
+def _pass() -> Any:
+    """Makes an option turn on the pass of its name."""
+    return dataclasses.field(default=None, metadata={_PASS: True})
+
+
+def _pass_types(step_type: Any) -> list[type[Pass]]:
+    types = [pass_named(field.name) for field in dataclasses.fields(step_type) if _PASS in field.metadata]
+    return sorted(types, key=lambda kind: kind.turn)
 
 
 class WriteDataset(Step):
@@ -53,13 +66,6 @@ class WriteDataset(Step):
     """
 
     options_outside_identity = ("path", "overwrite")
-    option_keys: ClassVar = {
-        "split": Keys(["fractions"], ["by"]),
-        "shuffle": Keys(["seed"]),
-        "pack": Keys(["length"], ["method", "columns", "too_long"]),
-        "dedup": Keys([], ["by"]),
-        "mix": Keys(["weights"], ["tokens", "max_repeats", "seed"]),
-    }
 
     path: Path
     format: FormatName | Sequence[FormatName] = "megatron"
@@ -68,15 +74,20 @@ class WriteDataset(Step):
     shard_tokens: int | float | str = "100M"
     shard_bytes: int | float | str = "1GB"
     split: dict[str, Any] | None = None
-    shuffle: dict[str, int] | bool | None = None
+    shuffle: dict[str, int] | bool | None = _pass()
     pack: dict[str, Any] | None = None
     max_reject_rate: float | None = None
     overwrite: bool = False
     _: KW_ONLY
     on_error: OnError = "fail"
-    dedup: dict[str, str] | None = None
-    mix: dict[str, Any] | None = None
+    dedup: dict[str, str] | None = _pass()
+    mix: dict[str, Any] | None = _pass()
     even_shards: bool = True
+
+    @classmethod
+    def option_keys(cls) -> Mapping[str, Keys]:
+        own = {"split": Keys(["fractions"], ["by"]), "pack": Keys(["length"], ["method", "columns", "too_long"])}
+        return own | {kind.option: Keys(kind.required_keys, kind.optional_keys) for kind in _pass_types(cls)}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,6 +104,7 @@ class WriteDataset(Step):
             raise ConfigError("max_reject_rate is a fraction from 0 to 1.", "max_reject_rate")
         if self.shuffle is True or (self.mix and self.shuffle is None):
             self.shuffle = {"seed": 0}
+        given = {kind: getattr(self, kind.option) for kind in _pass_types(type(self))}
         self._output = OutputSpec(
             path=folder,
             format_names=(self.format,) if isinstance(self.format, str) else tuple(dict.fromkeys(self.format)),
@@ -101,12 +113,10 @@ class WriteDataset(Step):
             shard_tokens=parse_size(self.shard_tokens, "shard_tokens", counts_tokens=True),
             shard_bytes=parse_size(self.shard_bytes, "shard_bytes"),
             holdout=None if self.split is None else _holdout(self.split),
-            seed=_seed(self.shuffle) if self.shuffle else None,
+            passes=tuple(kind.of(settings) for kind, settings in given.items() if isinstance(settings, dict)),
             max_reject_rate=self.max_reject_rate,
             overwrite=self.overwrite,
             on_error=self.on_error,
-            dedup=None if self.dedup is None else _dedup(self.dedup),
-            mix=None if self.mix is None else _mix(self.mix),
             even_shards=self.even_shards,
         )
         if self.pack is not None:
@@ -133,41 +143,20 @@ class WriteDataset(Step):
             raise ConfigError("WriteDataset needs a bounded input: it plans shards once all rows are known.")
         if pipeline.options.view_as(GoogleCloudOptions).template_location:
             raise ConfigError("WriteDataset cannot be in a template: every run would be taken for the first one.")
-        job = _by_reader_numbers(job_ending_in(pcoll, self.describe()), pcoll)
+        job, links = job_ending_in(pcoll, self.describe()), lineage(pcoll)
         for warning in job.output.warnings():
             logging.getLogger(__name__).warning(warning)
-
-        def new_launch() -> Launch:
-            launch = Launch.of(job.output)
-            launch.refuse_finished_folder()
-            leave_copies(pipeline, operations(job.steps), launch.staging)
-            return launch
-
-        launch = new_launch()
-        before_each_rerun(pipeline, lambda: launch.give_way_to(new_launch()))
-        launches_of(pipeline).append(launch)
-        for link in lineage(pcoll):
-            link.launches.append(launch)
+        writing, launch = Writing.of(job), Launch.of(job.output)
+        refuse_other_dataset(launch, writing.record.identity)
+        # A job numbers its sources from 0, and batches carry their reader's number among all of the pipeline's.
+        readers = sorted(link.reader_number for link in links if link.reader_number is not None)
+        writer = Writer(launch, Parcel(writing), {reader: source for source, reader in enumerate(readers)})
+        stage_files(pipeline, writer.parcel.files)
+        add_writer(pipeline, AppliedWriter(job, writing.record.identity, writer, links))
         batches = pcoll if pcoll.element_type is Batch else as_batches(unwindowed(pcoll, "Rows"))
-        manifest = write_batches([batches, *receive_ledgers(pcoll)], launch, job)
+        manifest = write_batches(writer, [batches, *receive_ledgers(pcoll)], writing)
         link_of(manifest).ends_lineage = True
         return manifest
-
-
-def _by_reader_numbers(job: JobSpec, pcoll: beam.PCollection) -> JobSpec:
-    """A job numbers its sources from 0, and batches carry their reader's number among all of the pipeline's."""
-    numbers = sorted(link.reader_number for link in lineage(pcoll) if link.reader_number is not None)
-    output = job.output
-    if holdout := output.holdout:
-        holdout = dataclasses.replace(holdout, names={numbers[source]: it for source, it in holdout.names.items()})
-    masks = {numbers[source]: mask for source, mask in output.source_masks.items()}
-    return dataclasses.replace(job, output=dataclasses.replace(output, source_masks=masks, holdout=holdout))
-
-
-def _seed(shuffle: dict[str, int]) -> int:
-    if shuffle["seed"] < 0:
-        raise ConfigError(f"shuffle: seed cannot be {shuffle['seed']}.", "shuffle")
-    return shuffle["seed"]
 
 
 def _packed(output: OutputSpec, pack: dict[str, Any]) -> OutputSpec:
@@ -189,30 +178,6 @@ def _packed(output: OutputSpec, pack: dict[str, Any]) -> OutputSpec:
         pack_method=method,
         too_long=pack.get("too_long"),
     )
-
-
-def _dedup(dedup: dict[str, str]) -> Dedup:
-    if dedup.get("by") == "":
-        raise ConfigError('dedup is written as {"by": "text"}.', "dedup")
-    return Dedup(dedup.get("by"))
-
-
-def _mix(mix: dict[str, Any]) -> Mix:
-    weights, tokens = mix["weights"], mix.get("tokens")
-    if not isinstance(weights, dict) or not weights:
-        raise ConfigError('mix is written as {"weights": {"web": 0.7, "code": 0.3}}.', "mix")
-    for name, weight in weights.items():
-        if type(weight) not in (int, float) or not 0 <= weight < math.inf:
-            raise ConfigError(f"mix: the weight of {name} must be a number from 0 up, not {weight!r}.", "mix")
-    if not any(weights.values()):
-        raise ConfigError("mix: every weight is 0.", "mix")
-    numbers = {"max_repeats": mix.get("max_repeats", 1), "seed": mix.get("seed", 0)}
-    for key, (lowest, highest) in {"max_repeats": (1, _MOST_REPEATS), "seed": (0, 2**64 - 1)}.items():
-        if type(numbers[key]) is not int or not lowest <= numbers[key] <= highest:
-            wanted = f"a whole number from {lowest} to {highest:,}"
-            raise ConfigError(f"mix: {key} must be {wanted}, not {numbers[key]!r}.", "mix")
-    target = None if tokens is None else parse_size(tokens, "mix", counts_tokens=True)
-    return Mix({str(name): weight for name, weight in weights.items()}, target, **numbers)
 
 
 def _holdout(split: dict[str, Any]) -> Holdout:

@@ -1,7 +1,8 @@
-"""The steps of writing a dataset, without Beam."""
+"""Writes a dataset, without Beam: stage, plan, assemble, commit. These names are for the launcher."""
 
 from . import resume, status
 from .launch import Launch
+from .locks import locking
 from .ownership import remove_own_staging
 
-__all__ = ["Launch", "remove_own_staging", "resume", "status"]
+__all__ = ["Launch", "locking", "remove_own_staging", "resume", "status"]

@@ -3,8 +3,8 @@
 import collections
 import itertools
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -18,18 +18,19 @@ from ..data.type_names import is_list, type_name
 from ..dataset.folder import read_manifest
 from ..dataset.manifest import Counts, InputFile, OriginFile
 from ..errors import Advice, DataError, listed, quoted
-from .masking import UndeclaredMasks
+from .masks import UndeclaredMasks
 from .output import OutputSpec
-from .receipts import Receipt, StagedRejects
-from .staged_files import StagedBatch, StagedRows, decode_schema
-from .totals import SourceMap
+from .receipts import Receipt
+from .staged_files import StagedRows, decode_schema, hidden_schema
+from .totals import SourceMap, Totals, totals_after
+from .workspace import Workspace
 
 #: Notes that count the rows which our steps passed on as ordinary elements, and those among them that they added.
 HANDED_ON, ADDED = "handed_on", "added"
 #: With an id of the step, a note that counts the elements which a step that may add rows had in the end.
 SEEN_BY = "seen by "
 _SPLIT_ALIKE = Advice("The dataset among the inputs was split by that column, so new documents need it too")
-_BY_BEAM = Filter("other transforms", "dropped on the way to WriteDataset")
+_BY_BEAM = Filter("other transforms", "dropped or merged")
 
 
 class _Kept(NamedTuple):
@@ -43,12 +44,7 @@ class _Kept(NamedTuple):
     range_start: int
     lines: int
     schema: str
-    staged_rows: Sequence[StagedRows]
-    staged_rejects: StagedRejects | None
-    staged_nulled: StagedRejects | None
-    staged_contaminated: StagedRejects | None
-    staged_hashes: StagedRows | None
-    has_equal_rows: bool
+    staged: Sequence[StagedRows]
 
     @property
     def order(self) -> tuple[int, int, int]:
@@ -61,20 +57,21 @@ class _FirstReject(NamedTuple):
     tally: FileTally
 
 
-class Placed(NamedTuple):
-    """What was staged, in input order, each knowing the files and lines that precede it."""
+def settle(workspace: Workspace, receipts: Iterable[Receipt], exact_counts: bool = True) -> list[StagedRows]:
+    """Checks and saves the totals and the schema, and gives all staged tables in input order."""
+    accounts = _Accounts(workspace.output, receipts, exact_counts)
+    accounts.check()
+    if not (schema := accounts.schema()).names:
+        raise DataError("There is nothing to write: the rows have no columns.")
+    totals, tables = accounts.totals_and_tables()
+    workspace.save_schema(pa.schema([*schema, *hidden_schema(workspace.output)]))
+    workspace.save(totals_after(0), totals)
+    return tables
 
-    batches: list[StagedBatch]
-    rejects: list[StagedRejects]
-    nulled: list[StagedRejects]
-    contaminated: list[StagedRejects]
-    origins: list[OriginFile]
-    source_map: SourceMap
 
-
-class Accounts:
-    def __init__(self, output: OutputSpec, receipts: Iterable[Receipt]) -> None:
-        self._output = output
+class _Accounts:
+    def __init__(self, output: OutputSpec, receipts: Iterable[Receipt], exact_counts: bool) -> None:
+        self._output, self._exact_counts = output, exact_counts
         self._batches: list[_Kept] = []
         self._files: dict[tuple[int, int], InputFile] = {}
         self._columns = ColumnCheck()
@@ -95,17 +92,17 @@ class Accounts:
         for receipt in receipts:
             self._add(receipt)
         self._batches.sort(key=lambda batch: batch.order)
-        self._count_rows_dropped_by_beam()
+        self._staged_counts = Counts.of_all(self._files.values())
+        self._count_changes_by_beam()
         self._count_added_elements()
         self.inputs = [self._files[key] for key in sorted(self._files)]
         self.counts = Counts.of_all(self.inputs)
-        self.ordered = not any(batch.reader == NO_READER and batch.staged_rows for batch in self._batches)
 
     def _add(self, receipt: Receipt) -> None:
         origin = receipt.origin
-        for tally, written, tokens in zip(receipt.files, receipt.written, receipt.tokens, strict=True):
+        for tally, counts in zip(receipt.files, receipt.counts(), strict=True):
             file = self._file(origin.reader, tally)
-            file.add(Counts(tally.read, written, tally.filtered, tally.rejected, tokens, added=tally.added))
+            file.add(counts)
             file.damaged |= tally.damaged
             if not tally.start:
                 file.unit = tally.unit  # a later range may not know whether the file is one JSON array
@@ -125,13 +122,8 @@ class Accounts:
             origin.work_unit_count,
             range_start=receipt.files[0].start,
             lines=receipt.files[0].lines,
-            schema=sys.intern(receipt.schema if receipt.staged_rows else ""),
-            staged_rows=receipt.staged_rows,
-            staged_rejects=receipt.staged_rejects,
-            staged_nulled=receipt.staged_nulled,
-            staged_contaminated=receipt.staged_contaminated,
-            staged_hashes=receipt.staged_hashes,
-            has_equal_rows=receipt.has_equal_rows,
+            schema=sys.intern(receipt.schema if any(receipt.written) else ""),
+            staged=receipt.staged,
         )
         self._batches.append(kept)
         if receipt.columns.missing or not self._columns.found.issuperset(receipt.columns.found):
@@ -140,7 +132,7 @@ class Accounts:
         self.notes.update(self._text_checks.take(receipt.notes, receipt.files[0]))
         self.filtered.update(dict(receipt.filtered))
         self.left_out.update(receipt.left_out)
-        if receipt.staged_rows:
+        if kept.schema:
             self.undeclared_masks.add(receipt.found_mask, origin.reader, receipt.files[0].path)
         self._max_id = max(self._max_id, receipt.max_id)
         tokenizer = receipt.tokenizer or self._output.tokens.tokenizer
@@ -158,18 +150,21 @@ class Accounts:
             )
         return self._files[reader, tally.file]
 
-    def _count_rows_dropped_by_beam(self) -> None:
-        """Rows that were handed on and never came back were filtered by someone else's transform."""
+    def _count_changes_by_beam(self) -> None:
+        """Counts the difference between the rows that were handed on as ordinary elements, and those that came back."""
         seen = [self.notes.pop(note) for note in list(self.notes) if note.startswith(SEEN_BY)]
-        if handed_on := max([self.notes.pop(HANDED_ON, 0), *(seen if self.notes[ADDED] else ())]):
+        from_readers = self.notes.pop(HANDED_ON, 0)
+        if handed_on := max([from_readers, *(seen if self.notes[ADDED] else ())]):
             rows = self._file(NO_READER, FileTally(0, ROWS_PATH))
             dropped = max(handed_on - rows.read, 0)
             rows.read += dropped
             rows.filtered += dropped
             self.filtered[_BY_BEAM] += dropped
+            if not self._exact_counts and any(reader != NO_READER for reader, _ in self._files):
+                self.notes[ADDED] += rows.read - from_readers
 
     def _count_added_elements(self) -> None:
-        """An ordinary element does not say whether it was added, so it has been counted as read."""
+        """Moves added rows from `read` to `added`. An ordinary element does not say which of the two it is."""
         left = self.notes.pop(ADDED, 0)
         for _, file in sorted(self._files.items()):  # those of no reader come first
             added = min(left, file.read)
@@ -219,7 +214,7 @@ class Accounts:
                 raise _lost_batch(*expected, "is missing")
 
     def tokenizer(self) -> TokenizerInfo | None:
-        """None unless all ids are known to be its."""
+        """Gives the tokenizer, if all ids are known to be its."""
         if not self._tokenizers:
             return self._output.tokens.tokenizer
         known = sorted(filter(None, self._tokenizers), key=repr)
@@ -243,44 +238,54 @@ class Accounts:
                 schema = schema.set(schema.get_field_index(name), pa.field(name, _lists_of_numbers(name, schemas)))
         return schema
 
-    def placed(self) -> Placed:
+    def totals_and_tables(self) -> tuple[Totals, list[StagedRows]]:
+        """Gives the totals, and the tables, each of which now knows the files and lines that precede it."""
         file_bases: dict[int, int] = {}
         sources: dict[int, dict[str, None]] = collections.defaultdict(dict)
         for number, (reader, file) in enumerate(sorted(self._files)):
             file_bases.setdefault(reader, number)
             sources[reader][self._files[reader, file].source] = None
-        placed = Placed([], [], [], [], [], SourceMap(list(file_bases.values()), list(map(list, sources.values()))))
-        origin_bases = {}
+        origins, origin_bases = list[OriginFile](), {}
         for reader, folder in sorted(self._datasets.items()):
-            origin_bases[reader] = len(placed.origins)
-            placed.origins.extend(read_manifest(folder)[0].every_file)
+            origin_bases[reader] = len(origins)
+            origins += read_manifest(folder)[0].every_file
+        source_map = SourceMap(list(file_bases.values()), list(map(list, sources.values())))
+        train_tokens = {name: self.train_tokens[name] for name in source_map.names}
+        totals = Totals(
+            notes=dict(sorted({**self.notes, **self._output.notes}.items())),
+            ordered=not any(batch.reader == NO_READER and batch.schema for batch in self._batches),
+            tokenizer=self.tokenizer(),
+            id_type=self.id_type(),
+            inputs=self.inputs,
+            origins=origins,
+            input_versions=self.versions,
+            filtered=sorted(self.filtered.items()),
+            source_map=source_map,
+            train_tokens=train_tokens,
+            epoch_tokens=train_tokens,
+            squared_lengths={name: self.squared_lengths[name] for name in train_tokens},
+            columns_left_out=sorted(self.left_out),
+            staged_counts=self._staged_counts,
+            found_mask=self.undeclared_masks.are_found(),
+            lacks_some_masks=self.undeclared_masks.are_mixed,
+        )
+        return totals, list(self._placed_tables(file_bases, origin_bases))
+
+    def _placed_tables(self, file_bases: dict[int, int], origin_bases: dict[int, int]) -> Iterator[StagedRows]:
         lines_in_file = line_base = 0
         for number, batch in enumerate(self._batches):
             if batch.sequence == 0:
-                if not batch.range_start:
-                    lines_in_file = 0
-                line_base = lines_in_file
+                line_base = lines_in_file = lines_in_file if batch.range_start else 0
             lines_in_file += batch.lines
-            if batch.staged_rows:
-                bases: dict[str, Any] = {"file_base": file_bases[batch.reader], "line_base": line_base}
-                bases |= {"origin_base": origin_bases.get(batch.reader, 0), "batch": number}
-                tables = [rows._replace(**bases) for rows in batch.staged_rows]
-                hashes = batch.staged_hashes._replace(**bases) if batch.staged_hashes else None
-                placed.batches.append(StagedBatch(number, tables, hashes, batch.has_equal_rows))
-            for staged, of_all_batches in (
-                (batch.staged_rejects, placed.rejects),
-                (batch.staged_nulled, placed.nulled),
-                (batch.staged_contaminated, placed.contaminated),
-            ):
-                if staged:
-                    of_all_batches.append(staged._replace(line_base=line_base))
-        return placed
+            file_base, origin_base = file_bases[batch.reader], origin_bases.get(batch.reader, 0)
+            for rows in batch.staged:
+                yield rows._replace(file_base=file_base, line_base=line_base, origin_base=origin_base, batch=number)
 
 
 def _lists_of_numbers(name: str, schemas: Sequence[pa.Schema]) -> pa.DataType:
-    """For an aligned column whose batches differ in type. JSON, which any other would become, cannot be packed."""
+    """Gives a type for an aligned column whose batches differ. JSON, which any other becomes, cannot be packed."""
     items = {schema.field(name).type.value_type for schema in schemas} - {pa.null()}
-    if not all(pa.types.is_integer(it) or pa.types.is_floating(it) for it in items):
+    if not all(pa.types.is_integer(item) or pa.types.is_floating(item) for item in items):
         found = " and ".join(sorted(map(type_name, items)))
         raise DataError(f"The column {quoted(name)} cannot be packed: it has lists of {found}. Give it one type.")
     return pa.list_(pa.float64())

@@ -11,7 +11,7 @@ WORD_BYTES = 8
 
 
 class FrameWriter:
-    """Arrow writes through it. Closing does nothing, since closing the real stream is what publishes an object."""
+    """Writes frames. Closing does nothing, since closing the real stream is what publishes an object."""
 
     closed = False
 
@@ -19,7 +19,7 @@ class FrameWriter:
         self._stream, self._checksum, self.position = stream, 0, stream.tell()
 
     def add(self, number: int, table: pa.Table, is_bucket: bool) -> int:
-        """Gives the size of the table's stream."""
+        """Writes one, and gives the size of the table's stream."""
         self._checksum = 0
         self.write(number.to_bytes(WORD_BYTES, "little"))
         start = self.position
@@ -43,7 +43,7 @@ class FrameWriter:
 
 
 def read_frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
-    """By their numbers. Raises ValueError unless the content is whole frames of that size in all."""
+    """Gives the tables by their numbers. Raises ValueError unless the content is whole frames of that size in all."""
     data, view, frames = pa.BufferReader(content), memoryview(content), collections.defaultdict(list)
     start = 0
     while start < size:
@@ -61,7 +61,7 @@ def read_frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
 
 
 def _read_stream(data: pa.BufferReader) -> pa.Table:
-    """A shuffle reads thousands of small streams, and parsing the schema of each would take most of its time."""
+    """Reads one stream. A sort reads thousands of small ones, so their schema is parsed only once."""
     start = data.tell()
     messages = pa.ipc.MessageReader.open_stream(data)
     schema, rest = _schema_from(next(messages).serialize().to_pybytes()), list(messages)

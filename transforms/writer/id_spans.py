@@ -18,7 +18,7 @@ _ID_LISTS = [pa.list_(pa.uint16()), pa.list_(pa.uint32())]
 
 
 def id_bytes(table: pa.Table, column: str) -> pa.Buffer | None:
-    """All ids end to end, not copied. None unless the rows' lengths are all that it takes to restore the column."""
+    """Gives all ids end to end, not copied, if the rows' lengths are all that it takes to restore the column."""
     if column not in table.column_names or table[column].type not in _ID_LISTS or table[column].null_count:
         return None
     values = whole(table[column]).flatten()
@@ -42,7 +42,7 @@ class IdSpan(NamedTuple):
 
     @classmethod
     def in_input(cls, table: pa.Table, column: str, stored: StoredIds | None) -> Self | None:
-        """None unless the ids still lie in the memory that they were read into, which shows that none has changed."""
+        """Gives the ids' span if they still lie in the memory that they were read into, so that none has changed."""
         if stored is None or (content := id_bytes(table, column)) is None:
             return None
         offset = content.address - stored.content.address
@@ -57,8 +57,11 @@ class IdSpan(NamedTuple):
     def place(self, staging: str) -> storage.Span:
         return storage.Span(self.path if self.is_in_input else f"{staging}/{self.path}", self.start, self.end)
 
+    def holds(self, content: pa.Buffer) -> bool:
+        return len(content) == self.end - self.start and crc32(content) == self.checksum
+
     def blank(self) -> pa.Buffer:
-        """Zeros in place of the ids. They take no memory unless they are looked at."""
+        """Gives zeros in place of the ids. They take no memory unless they are looked at."""
         return pa.py_buffer(mmap.mmap(-1, self.end - self.start))
 
     def take_from(self, table: pa.Table) -> pa.Table:

@@ -1,128 +1,110 @@
-"""Writes a dataset's lists of records: rejects, rows with nulled cells, contaminated documents and duplicates."""
+"""A dataset's lists of records, such as its rejects and its duplicates.
 
-import itertools
-import json
-from collections.abc import Iterator
-from typing import NamedTuple
+Every list is staged as tables, with a row for each record: its place, and the rest of its line. That is JSON text, or
+the place of the document that it matched. A list may have billions of lines, so none becomes a Python object again.
+"""
+
+import collections
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, get_args
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from zlib_ng.zlib_ng import crc32
 
-from .. import storage
-from ..data.columns import whole
-from ..data.documents import Json
+from ..data.batch import Batch
+from ..data.columns import whole, with_column
 from ..data.json.columns import dumps, to_json_texts
-from ..data.provenance import FileTally
-from ..data.rejects import Reject
-from ..dataset.folder import ListKind, list_path
+from ..data.rejects import ListKind
+from ..dataset.folder import list_path
 from ..dataset.manifest import RejectsFile
-from .dedup import KEPT
 from .output import OutputSpec
-from .published import Published
-from .receipts import StagedRejects
 from .shard_cuts import group_by_size
-from .staged_files import FILE, KEY, ORIGIN, ORIGIN_POSITION, POSITION, StagedRows, discard_damaged, read_staged
-from .totals import Totals, final_totals
-from .workspace import Workspace
+from .staged_files import FILE, KEY, ORIGIN, ORIGIN_POSITION, POSITION, StagedRows, UnstagedRows, read_staged
+from .totals import final_totals
+from .workspace import Published, Workspace
 
+_DETAILS, _MATCHED = "details", "matched"
 _FILE_BYTES = 256 << 20
-_GROWTH_AS_JSON = 8  # of a staged duplicate, which has numbers in place of paths
-_DUPLICATES_AT_ONCE = 1 << 14
+_GROWTH_OF_PLACES = 8  # as JSON, which has paths in place of numbers
+_LINES_AT_ONCE = 1 << 14
 
 
-def _publish(kind: ListKind, number: int, workspace: Workspace, parts: Iterator[tuple[bytes, int]]) -> list[Published]:
-    """Each part is some lines, and their number."""
+def lists_of(batch: Batch) -> Iterator[UnstagedRows]:
+    """Gives a table for each kind of record that the batch lists."""
+    by_kind = collections.defaultdict(list)
+    for record in batch.listed:
+        by_kind[record.kind].append(record)
+    for kind, records in by_kind.items():
+        positions = [record.position for record in records]
+        columns = {
+            FILE: pa.array([record.file for record in records], pa.int32()),
+            POSITION: pa.array([number if isinstance(number, int) else None for number in positions], pa.int64()),
+            KEY: pa.array([dumps(key) if isinstance(key, str) else None for key in positions], pa.string()),
+            _DETAILS: pa.array((dumps(record.details())[1:] for record in records), pa.large_string()),
+        }
+        yield UnstagedRows(f"_{kind}", pa.table(columns))
 
-    def write() -> Published:
-        rows = 0
-        with workspace.publish(list_path(kind, number)) as file:
-            for lines, count in parts:
-                file.write(lines)
-                rows += count
-            workspace.stop_if_finished()
-        return Published(lists={kind: [RejectsFile(**vars(file.written()), rows=rows)]})
 
-    return [workspace.publish_once(f"{kind}-{number}", Published, write)]
+def list_of_matches(kind: ListKind, places: pa.Table, matched: pa.Table) -> UnstagedRows:
+    """Lists staged rows, each with another row that it matched. Both tables have the columns of PLACE."""
+    own, other = (with_column(table, KEY, to_json_texts(whole(table[KEY]))) for table in (places, matched))
+    names = [*own.column_names, *(_MATCHED + name for name in other.column_names)]
+    return UnstagedRows(f"_{kind}", pa.table([*own.columns, *other.columns], names))
 
 
-class RejectsTask(NamedTuple):
+class ListTask(NamedTuple):
+    """Writes one file of a list."""
+
     kind: ListKind
     number: int
-    staged: list[StagedRejects]
+    tables: list[StagedRows]
 
     def paths(self, output: OutputSpec) -> list[str]:
         return [list_path(self.kind, self.number)]
 
-    def perform(self, workspace: Workspace) -> list[Published]:
-        return _publish(self.kind, self.number, workspace, self._parts(workspace))
+    def __call__(self, workspace: Workspace) -> Published:
+        name = workspace.publishing_task(f"{self.kind}-{self.number}")
+        return workspace.once(name, Published, lambda: self._write(workspace))
 
-    def _parts(self, workspace: Workspace) -> Iterator[tuple[bytes, int]]:
-        records = self._staged_records(workspace)
-        if self.kind == "contaminated":
-            records = ({"file": it["file"], "position": it["position"], "matched": it["content"]} for it in records)
-        while some := list(itertools.islice(records, 1000)):
-            yield "".join(f"{dumps(record)}\n" for record in some).encode(), len(some)
-
-    def _staged_records(self, workspace: Workspace) -> Iterator[Json]:
-        spans = [storage.Span(f"{workspace.staging}/{it.path}", it.start, it.start + it.bytes) for it in self.staged]
-        contents = storage.read_spans(spans)
-        for staged, span in zip(self.staged, spans, strict=True):
-            try:
-                content = next(contents).to_pybytes()
-            except FileNotFoundError:
-                content = b""
-            if crc32(content) != staged.checksum:
-                raise discard_damaged(span.path)
-            tallies, rejects = json.loads(content)
-            paths = {tally.file: tally.path for tally in map(FileTally._make, tallies)}
-            yield from (it.record(paths[it.file], staged.line_base) for it in map(Reject.from_json, rejects))
-            del rejects  # before the next are parsed
-
-
-class DuplicatesTask(NamedTuple):
-    """There may be billions, so no row becomes a Python object."""
-
-    number: int
-    staged: list[StagedRows]
-
-    def paths(self, output: OutputSpec) -> list[str]:
-        return [list_path("duplicates", self.number)]
-
-    def perform(self, workspace: Workspace) -> list[Published]:
-        return _publish("duplicates", self.number, workspace, self._parts(workspace))
-
-    def _parts(self, workspace: Workspace) -> Iterator[tuple[bytes, int]]:
-        totals = final_totals(workspace)
+    def _write(self, workspace: Workspace) -> Published:
+        totals, rows = final_totals(workspace), 0
         paths = pa.array([dumps(file.path) for file in totals.inputs] + [dumps(file.path) for file in totals.origins])
-        for table in read_staged(workspace.staging, self.staged):
-            for start in range(0, table.num_rows, _DUPLICATES_AT_ONCE):
-                some = table.slice(start, _DUPLICATES_AT_ONCE)
-                own, kept = (_place_as_json(some, prefix, paths, len(totals.inputs)) for prefix in ("", KEPT))
-                lines = pc.binary_join_element_wise("{", *own, ',"matched":{', *kept, "}}\n", "")
-                _, offsets, text = lines.buffers()
-                yield text[: np.frombuffer(offsets, np.int32)[len(lines)]].to_pybytes(), len(lines)
+        with workspace.publish(list_path(self.kind, self.number)) as file:
+            for table in read_staged(workspace.folder, self.tables):
+                for start in range(0, table.num_rows, _LINES_AT_ONCE):
+                    file.write(_lines(table.slice(start, _LINES_AT_ONCE), paths, len(totals.inputs)))
+                rows += table.num_rows
+            workspace.stop_if_finished()
+        return Published(lists={self.kind: [RejectsFile(**vars(file.written()), rows=rows)]})
 
 
-def _place_as_json(listing: pa.Table, prefix: str, paths: pa.Array, input_count: int) -> list[object]:
-    file, position, key = (whole(listing[prefix + name]) for name in (FILE, POSITION, KEY))
-    if ORIGIN in listing.column_names:
-        file = pc.coalesce(pc.add(whole(listing[prefix + ORIGIN]), input_count), file)
-        position = pc.coalesce(whole(listing[prefix + ORIGIN_POSITION]), position)
-    # Rows from ordinary elements have no position.
-    position = pc.if_else(pc.equal(position, 0), "null", to_json_texts(position))
-    return ['"file":', paths.take(file), ',"position":', pc.coalesce(to_json_texts(key), position)]
+def _lines(records: pa.Table, paths: pa.Array, input_count: int) -> pa.Buffer:
+    parts = ["{", *_place_as_json(records, "", paths, input_count), ","]
+    if _DETAILS in records.column_names:
+        parts += [whole(records[_DETAILS]), "\n"]
+    else:
+        parts += ['"matched":{', *_place_as_json(records, _MATCHED, paths, input_count), "}}\n"]
+    lines = pc.binary_join_element_wise(*(pc.cast(part, pa.large_string()) for part in (*parts, "")))
+    _, offsets, text = lines.buffers()
+    return text[: np.frombuffer(offsets, np.int64)[len(lines)]]
 
 
-def list_tasks(totals: Totals) -> Iterator[RejectsTask | DuplicatesTask]:
-    lists: dict[ListKind, list[StagedRejects]] = {
-        "rejects": totals.rejects,
-        "nulled": totals.nulled,
-        "contaminated": totals.contaminated,
-    }
-    for kind, staged in lists.items():
-        groups = group_by_size(staged, lambda it: it.bytes, _FILE_BYTES).values()
-        yield from (RejectsTask(kind, number, group) for number, group in enumerate(groups))
-    listings = group_by_size(totals.duplicates, lambda it: it.bytes, _FILE_BYTES // _GROWTH_AS_JSON).values()
-    yield from (DuplicatesTask(number, group) for number, group in enumerate(listings))
+def _place_as_json(records: pa.Table, prefix: str, paths: pa.Array, input_count: int) -> list[object]:
+    file, position, key = (whole(records[prefix + name]) for name in (FILE, POSITION, KEY))
+    if ORIGIN in records.column_names:
+        file = pc.coalesce(pc.add(whole(records[prefix + ORIGIN]), input_count), file)
+        position = pc.coalesce(whole(records[prefix + ORIGIN_POSITION]), position)
+    # Rows from ordinary elements have the position 0.
+    position = pc.if_else(pc.equal(position, 0), None, position).cast(pa.string())
+    return ['"file":', paths.take(file), ',"position":', pc.coalesce(key, position, "null")]
+
+
+def list_tasks(tables: Iterable[StagedRows]) -> Iterator[ListTask]:
+    by_name = collections.defaultdict(list)
+    for rows in tables:
+        by_name[rows.name].append(rows)
+    for kind in get_args(ListKind):
+        target = _FILE_BYTES // _GROWTH_OF_PLACES if kind == "duplicates" else _FILE_BYTES
+        groups = group_by_size(by_name[f"_{kind}"], lambda rows: rows.bytes, target).values()
+        yield from (ListTask(kind, number, group) for number, group in enumerate(groups))

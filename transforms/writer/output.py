@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,16 +15,15 @@ from ..dataset.manifest import SplitRule
 from ..errors import Advice, ConfigError, Option, quoted
 from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardFormat, ShardInfo
-from .holdout import Holdout
-from .mix import Mix
+from .splits import Holdout
+
+if TYPE_CHECKING:
+    from ..passes.base import Pass
+
+P = TypeVar("P", bound="Pass")
 
 _USUAL_TOKENS = TokenColumns("input_ids")
 _TRAIN_ON_ALL = Advice.of("To train on every token of the chats instead, use {}", Option("train_on", "all"))
-
-
-@dataclasses.dataclass(frozen=True)
-class Dedup:
-    by: str | None = None  # None stands for the text that each row's ids were made from
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,17 +35,16 @@ class OutputSpec:
     shard_tokens: int = 10**8
     shard_bytes: int = 10**9
     holdout: Holdout | None = None
-    seed: int | None = None
+    passes: tuple["Pass", ...] = ()  # in the order in which they run
     packing: Packing = dataclasses.field(default_factory=Unpacked)
     pack_method: PackMethod | None = None  # these two are None unless the user chose
     too_long: TooLong | None = None
     max_reject_rate: float | None = None
     overwrite: bool = False
     on_error: str = "fail"
-    dedup: Dedup | None = None
-    mix: Mix | None = None
     even_shards: bool = True
     # The rest follows from the steps before the writer.
+    ids_step: str = "WriteDataset"  # under which a row without text or tokens is counted
     usual_text_column: str = "text"  # for rows whose batch does not know which that was
     has_one_text_column: bool = True  # that holds the text of every row that has ids
     may_add_rows: bool = False  # so several documents can have one record's position
@@ -57,25 +56,30 @@ class OutputSpec:
     #: By a reader's number, its rows' own mask, or None for plain documents. Any other rows have the one in `tokens`.
     source_masks: Mapping[int, LossMask | None] = dataclasses.field(default_factory=dict)
 
+    def find(self, kind: type[P]) -> P | None:
+        return next((step for step in self.passes if isinstance(step, kind)), None)
+
+    def with_pass(self, new: "Pass") -> "OutputSpec":
+        """Puts the pass in place of the one of its kind."""
+        return dataclasses.replace(self, passes=tuple(new if type(old) is type(new) else old for old in self.passes))
+
     def with_mask(self, mask: LossMask) -> "OutputSpec":
-        """A mask changes some defaults: documents are packed whole, and are known by their ids, not by a text."""
+        """Adds a loss mask. By default, documents are then packed whole, and are known by their ids."""
         output = dataclasses.replace(self, tokens=self.tokens.with_mask(mask))
         if self.packing.length and not self.pack_method:
             output = dataclasses.replace(output, packing=BestFit(self.packing.length))
-        if self.dedup and not self.dedup.by:
-            output = dataclasses.replace(output, dedup=Dedup(self.tokens.ids))
         if self.holdout and (rule := self.holdout.rule) and not rule.by:
             holdout = dataclasses.replace(self.holdout, rule=dataclasses.replace(rule, by_ids=True))
             output = dataclasses.replace(output, holdout=holdout)
         return output
 
     def mask_loss(self) -> ConfigError | None:
-        """How these settings would lose a mask that does not train every token, if they would."""
+        """Says how these settings would lose a mask that does not train every token, if they would."""
         if not (mask := self.tokens.mask):
             return None
         name, advice = quoted(mask.column), [_TRAIN_ON_ALL] if self.tokens.chat else []
-        if lacking := [it for it, format in self.formats.items() if not format.holds_mask]:
-            holding = ", ".join(it for it in FORMAT_NAMES if format_named(it).holds_mask)
+        if lacking := [chosen for chosen, format in self.formats.items() if not format.holds_mask]:
+            holding = ", ".join(known for known in FORMAT_NAMES if format_named(known).holds_mask)
             reason = (
                 f"The {lacking[0]} format has no place for the loss mask {name}. These formats have one: {holding}."
             )
@@ -96,9 +100,9 @@ class OutputSpec:
         return [name for name, format in self.formats.items() if not format.holds_columns]
 
     def format_of_plain_ids(self, shard: ShardInfo) -> str | None:
-        """The first that has a file with the shard's ids as they were staged, end to end, and with nothing else."""
+        """Gives the first that has a file with only the shard's ids, end to end, as they were staged."""
         in_order = shard.packing.method != "best_fit"
-        return next((name for name, it in self.formats.items() if in_order and it.has_plain_ids(shard)), None)
+        return next((name for name, format in self.formats.items() if in_order and format.has_plain_ids(shard)), None)
 
     @property
     def needs_tokens(self) -> bool:
@@ -114,7 +118,7 @@ class OutputSpec:
 
     @property
     def side_columns(self) -> dict[str, pa.Field]:
-        """By the name of the format that asks for it."""
+        """The columns that formats need beside the rows, by the format's name."""
         wanted = {name: format.side_column for name, format in self.formats.items() if format.side_column}
         return {} if self.packing.length else wanted
 
@@ -124,14 +128,9 @@ class OutputSpec:
 
     @property
     def split_rule(self) -> SplitRule | None:
-        """As the manifest records it, where the column of the text stands for the document itself."""
+        """The rule as the manifest records it, where the column of the text stands for the document itself."""
         rule = self.holdout.rule if self.holdout else None
         return dataclasses.replace(rule, by=None) if rule and rule.by == self.usual_text_column else rule
-
-    @property
-    def first_level(self) -> int | None:
-        """Which bits of their keys cut rows into buckets when they are first staged. None without a shuffle."""
-        return None if self.seed is None else 0
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -142,7 +141,7 @@ class OutputSpec:
         return tokens, max(size - max(format.header_bytes_of(self.tokens) for format in formats), 1)
 
     def warnings(self) -> list[str]:
-        """What can be said before the job runs. The size of its shards is not known yet."""
+        """Gives what can be said before the job runs. The size of its shards is not known yet."""
         shard = ShardInfo(self.tokens, np.dtype(self.tokens.staged_type), 0, packing=self.packing)
         warnings, tokenizer = [], self.tokens.tokenizer
         if tokenizer:
@@ -153,7 +152,6 @@ class OutputSpec:
         return warnings
 
     def shard_stem(self, format: ShardFormat, split: str, shard: int) -> str:
-        """Relative to the folder."""
         return shard_stem(format.prefix, split if self.holdout else None, shard)
 
     def shard_files(self, split: str, shard: int, tokens: TokenColumns) -> list[str]:

@@ -1,6 +1,5 @@
 """Which of a folder's files are ours to replace or remove."""
 
-import contextlib
 import json
 import os
 from collections.abc import Iterable
@@ -10,9 +9,8 @@ from ..data.layout import PLANS, STAGING, read_json
 from ..dataset.folder import find_manifest
 from ..errors import DataError, listed
 from ..storage import durable
-from . import lease
-from .claim import CLAIM, Claim, read_claim, replace_claim
-from .launch import Launch
+from .launch import CLAIM, Launch, read_claim, submitted_claim, take_folder
+from .locks import locking
 from .swap import finish_swap
 from .workspace import Workspace
 
@@ -20,7 +18,7 @@ from .workspace import Workspace
 def take_over(workspace: Workspace, names: list[str], inputs: Iterable[str]) -> None:
     """Clears the way for the named files. A finished dataset stays until the swap."""
     root = workspace.output.path
-    if not workspace.launch.identity:
+    if not workspace.launch.can_resume:
         _claim_unless_claimed(workspace)
     workspace.stop_unless_ours()
     finish_swap(root)
@@ -45,22 +43,27 @@ def take_over(workspace: Workspace, names: list[str], inputs: Iterable[str]) -> 
 
 
 def _claim_unless_claimed(workspace: Workspace) -> None:
-    """Claims the folder for a pipeline that no command has launched. So far it has written only to its own staging."""
+    """Claims the folder for a pipeline that was started without its `run`, as by another SDK."""
     launch, root = workspace.launch, workspace.output.path
-    if (claim := read_claim(root)) and claim.launch == launch.id:
+    if (claim := read_claim(root)) and claim.run == launch.run:
         return
-    with lease.holding(root) if storage.is_url(root) else contextlib.nullcontext():
+    with locking(root):
         workspace.stop_if_finished()
-        if (claim := read_claim(root)) and claim.submission and not claim.failed:
-            raise DataError(
-                f"A job on a cluster may still be writing to {root}: tokenbeam show tells. "
-                f"If it has ended, delete {root}/{CLAIM}."
-            )
-        replace_claim(root, claim, Claim(launch.run, None, launch.id, by_command=False))
+        refuse_while_submitted(root)
+        take_folder(launch, read_claim(root), holds_lock=False)
+
+
+def refuse_while_submitted(folder: str) -> None:
+    """Refuses a folder that a command has handed to a cluster. Only a command can ask whether that job has ended."""
+    if (claim := submitted_claim(folder)) and not claim.failed:
+        raise DataError(
+            f"A job on a cluster may still be writing to {folder}: tokenbeam show tells. "
+            f"If it has ended, delete {folder}/{CLAIM}."
+        )
 
 
 def take_names_for_swap(launch: Launch, names: list[str]) -> set[str]:
-    """Until now the new files lay in staging, and their names were anyone's. Gives the names that were ours before."""
+    """Records the new files' names, which were anyone's while those lay in staging. Gives the names of ours before."""
     ours = set(read_json(_plan_path(launch)) or [])
     _require_room(launch.path, names, ours)
     _record(launch, ours.union(names))
@@ -68,11 +71,11 @@ def take_names_for_swap(launch: Launch, names: list[str]) -> set[str]:
 
 
 def _require_room(root: str, names: list[str], ours: set[str]) -> set[str]:
-    """Gives the names of the folder's files."""
+    """Fails if someone else's file is in the way, and gives the names of the folder's files."""
     present = {file.path[len(root) + 1 :] for file in storage.list_tree(root, depth=2)}
     folders = {name.rpartition("/")[0] for name in names}
     foreign = (present.intersection(names) - ours) | (present & folders)
-    if not storage.is_url(root):
+    if storage.traits(root).has_folders:
         foreign.update(name for name in names if os.path.isdir(f"{root}/{name}"))
     if foreign:
         raise DataError(
@@ -94,9 +97,9 @@ def remove_staging(folder: str) -> None:
 
 
 def remove_own_staging(launch: Launch) -> None:
-    """After a finish, when a later launch may have begun to stage its work beside ours."""
+    """Removes what a finished launch has staged. A later one may have begun to stage its work beside that."""
     root, claim = launch.path, read_claim(launch.path)
-    if claim and claim.folder == launch.staging_name:
+    if claim and claim.staging_name == launch.staging_name:
         if claim.launch != launch.id:
             return  # the same job again, with the same staging folder
         storage.delete([f"{root}/{CLAIM}"])

@@ -1,6 +1,5 @@
 """A receipt is all that goes on to planning from a batch: where it was staged, and what it counts."""
 
-import dataclasses
 import json
 import re
 import uuid
@@ -13,21 +12,10 @@ from ..data.documents import to_document
 from ..data.provenance import FileTally, Origin
 from ..data.rejects import Filter, Reject
 from ..data.tokens import TokenizerInfo
-from ..dataset.manifest import StoredFile
+from ..dataset.manifest import Counts
 from .staged_files import StagedRows
 
 _RECEIPTS_FILE = re.compile(r"/(-?\d+_){6}[0-9a-f]+\.json$")
-
-
-class StagedRejects(NamedTuple):
-    """Where a batch's rejects, its rows with nulled cells or its contaminated rows are in a staged file."""
-
-    path: str
-    start: int
-    bytes: int
-    rows: int
-    checksum: int
-    line_base: int = 0  # planning adds the lines of the file's earlier ranges
 
 
 class Receipt(NamedTuple):
@@ -42,17 +30,17 @@ class Receipt(NamedTuple):
     max_id: int  # 0 if the job knows its tokenizer beforehand
     tokenizer: TokenizerInfo | None  # only if the ids are not of the tokenizer that the job expects
     first_reject: Reject | None  # without its content
-    staged_rows: Sequence[StagedRows] = ()
-    staged_rejects: StagedRejects | None = None
-    staged_nulled: StagedRejects | None = None
-    filtered: Sequence[tuple[Filter, int]] = ()
-    left_out: Sequence[str] = ()  # the columns that packing has dropped
-    train_tokens: Sequence[int] = ()  # of each of `files`; empty if all rows are train's
-    squared_lengths: float = 0
-    staged_contaminated: StagedRejects | None = None
-    staged_hashes: StagedRows | None = None
-    has_equal_rows: bool = False
-    found_mask: bool = False  # it has a loss mask that the job did not declare
+    filtered: Sequence[tuple[Filter, int]]
+    left_out: Sequence[str]  # the columns that packing has dropped
+    train_tokens: Sequence[int]  # of each of `files`; empty if all rows are train's
+    squared_lengths: float
+    found_mask: bool  # it has a loss mask that the job did not declare
+    staged: Sequence[StagedRows] = ()
+
+    def counts(self) -> Iterator[Counts]:
+        """Gives those of each of `files`."""
+        for tally, written, tokens in zip(self.files, self.written, self.tokens, strict=True):
+            yield Counts(tally.read, written, tally.filtered, tally.rejected, tokens, added=tally.added)
 
     def to_text(self) -> str:
         return json.dumps(self._asdict() | {"columns": self.columns.to_json()}, default=to_document)
@@ -60,33 +48,21 @@ class Receipt(NamedTuple):
     @classmethod
     def from_text(cls, text: str | bytes) -> Self:
         stored = json.loads(text)
-        tokenizer, reject, rejects = stored["tokenizer"], stored["first_reject"], stored["staged_rejects"]
+        tokenizer, reject = stored["tokenizer"], stored["first_reject"]
         stored.update(
             origin=Origin(*stored["origin"]),
             files=[FileTally(*tally) for tally in stored["files"]],
             columns=ColumnCheck.from_json(stored["columns"]),
             tokenizer=TokenizerInfo(**tokenizer) if tokenizer else None,
             first_reject=Reject.from_json(reject) if reject else None,
-            staged_rows=tuple(map(StagedRows.from_json, stored["staged_rows"])),
-            staged_rejects=StagedRejects(*rejects) if rejects else None,
-            staged_nulled=StagedRejects(*nulled) if (nulled := stored["staged_nulled"]) else None,
             filtered=[(Filter(*why), count) for why, count in stored["filtered"]],
-            staged_contaminated=StagedRejects(*listed) if (listed := stored["staged_contaminated"]) else None,
-            staged_hashes=StagedRows.from_json(hashes) if (hashes := stored["staged_hashes"]) else None,
+            staged=tuple(map(StagedRows.from_json, stored["staged"])),
         )
         return cls(**stored)
 
 
-@dataclasses.dataclass(frozen=True)
-class ReceiptsFile:
-    """The receipts of the batches that share a staged file. It is saved after that file."""
-
-    staged: list[StoredFile]  # empty if the batches had neither rows nor rejects
-    receipts: list[str]
-
-
 class ReceiptsName(NamedTuple):
-    """A file of receipts says in its name what it covers, so that progress and resume need only a listing."""
+    """The name of a file of receipts. It says what they cover, so that progress and resume need only a listing."""
 
     reader: int
     first_work_unit: int

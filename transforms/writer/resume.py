@@ -3,26 +3,25 @@
 import contextlib
 import dataclasses
 import enum
-import fcntl
-import os
-from collections.abc import Callable, Iterator
 from typing import Any
 
 from .. import storage
-from ..data.documents import Json
+from ..data.documents import Json, from_document
 from ..data.layout import MANIFEST, STAGING
-from ..dataset.folder import all_present, find_author, find_manifest
+from ..dataset.folder import all_present, find_manifest
 from ..dataset.identity import Identity, differences
-from ..errors import ConfigError, DataError
+from ..errors import Advice, ConfigError, DataError, Option
 from ..storage import durable
 from ..storage.credentials import without_credentials
-from . import dedup, lease, mixing, shuffle, spending
-from .claim import CLAIM, Claim, read_claim, replace_claim, write_claim
-from .launch import Launch
+from .launch import CLAIM, Claim, Launch, holder_of, read_claim, submitted_claim, take_folder, write_claim
 from .ownership import remove_staging
-from .status import FAILURE, has_staged_work, recorded_failure
+from .reuse import USED
+from .status import FAILURE, PHASE, has_staged_work, recorded_failure
 from .swap import finish_swap
-from .workspace import Finished, Workspace
+from .workspace import PASSES, Finished, Staging, read_note
+
+_IDENTITY = "identity.json"
+_OVERWRITE = Advice.of("Use {} to replace it, or another folder", Option("overwrite", True))
 
 
 class Start(enum.Enum):
@@ -32,114 +31,94 @@ class Start(enum.Enum):
     SWAPPED = enum.auto()  # all that was left was to put the new dataset in place of the old
 
 
-def _refusal(launch: Launch, holds: str, old: Identity | None) -> ConfigError:
-    found = "; ".join(differences(old, launch.identity)) if old and launch.identity else ""
+def _refusal(launch: Launch, holds: str, old: Identity | None, new: Identity | None) -> ConfigError:
+    found = "; ".join(differences(old, new)) if old and new else ""
     why = f"It differs in {found}." if found else "It cannot be shown to be this job's."
-    return ConfigError(f"{launch.path} holds {holds}. {why} Use --overwrite to replace it, or another folder.")
+    return ConfigError(f"{launch.path} already holds {holds}. {why}", advice=[_OVERWRITE])
 
 
-@contextlib.contextmanager
-def locking(folder: str, on_wait: Callable[[float], None]) -> Iterator[None]:
-    """Keeps other commands out of the folder until the block or the process ends. `on_wait` is told the seconds."""
-    if storage.is_url(folder):
-        with lease.holding(folder, lambda: on_wait(lease.SECONDS_TO_LAPSE)):
-            yield
-        return
-    os.makedirs(folder, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise lease.busy(folder) from None
-        except OSError:
-            pass  # some network file systems have no locks; our claim then stops the other launch
-        yield
-    finally:
-        os.close(descriptor)
+def refuse_other_dataset(launch: Launch, identity: Identity | None) -> None:
+    """Refuses a folder with a finished dataset that is not this job's, unless that may be replaced."""
+    if not launch.overwrite and holder_of(launch.path):
+        manifest = find_manifest(launch.path)
+        if not identity or (manifest and manifest.identity != identity):
+            raise _refusal(launch, "a finished dataset", manifest.identity if manifest else None, identity)
 
 
-def start(launch: Launch) -> Start:
-    """Claims the folder for the launch, or refuses. Without an identity nothing is reused."""
-    folder, identity = launch.path, launch.identity
+def start(launch: Launch, identity: Identity | None, holds_lock: bool = True) -> Start:
+    """Claims the folder, which must be locked, or refuses. Without an identity nothing is reused."""
+    folder = launch.path
     swap = finish_swap(folder)
     if swap and swap.run == launch.run and launch.replaces:
         remove_staging(folder)
         return Start.SWAPPED
+    refuse_other_dataset(launch, identity)
     manifest, claim = find_manifest(folder), read_claim(folder)
-    if manifest and not launch.output.overwrite:
-        if not identity or manifest.identity != identity:
-            raise _refusal(launch, "a finished dataset", manifest.identity)
+    if manifest and not launch.overwrite:
         if not all_present(folder, manifest.listed_files):
-            raise ConfigError(f"{folder} was finished, but files have gone or changed. Use --overwrite to redo it.")
+            raise ConfigError(f"{folder} was finished, but files have gone or changed.", advice=[_OVERWRITE])
         durable.sync_names([f"{folder}/{MANIFEST}"])  # its job may have been killed just before it did
         if claim is None or claim.run == launch.run:
             remove_staging(folder)
         return Start.FINISHED
-    outcome = _clear_up_after(claim, launch) if claim else Start.FRESH
-    replace_claim(folder, claim, Claim(launch.run, identity, launch.id, staging_name=launch.staging_name))
+    outcome = _clear_up_after(claim, launch, identity) if claim else Start.FRESH
+    take_folder(launch, claim, holds_lock)
+    if identity:
+        Staging(launch).save(_IDENTITY, identity)
     return outcome
 
 
-def _clear_up_after(earlier: Claim, launch: Launch) -> Start:
-    identity, staging = launch.identity, f"{launch.path}/{STAGING}/{earlier.folder}"
-    has_work = has_staged_work(staging)
-    if identity and earlier.folder == launch.staging_name:
-        if earlier.identity != identity:  # only the mix differs
-            for folder in ("done", "dataset", dedup.FOLDER, mixing.FOLDER, shuffle.FOLDER, spending.FOLDER):
-                storage.delete_tree(f"{staging}/{folder}")
-        if _data_stopped(earlier, staging):
-            storage.delete_tree(f"{staging}/{spending.FOLDER}")
+def _clear_up_after(earlier: Claim, launch: Launch, identity: Identity | None) -> Start:
+    staging = f"{launch.path}/{STAGING}/{earlier.staging_name}"
+    has_work, failure = has_staged_work(staging), recorded_failure(staging)
+    # After that, the user will change the data or the config, which must not need `overwrite`.
+    data_stopped = earlier.failed or (failure is not None and failure.is_data_error)
+    if earlier.staging_name == launch.staging_name:
         # What a killed attempt left may be the very thing that fills the disk.
-        storage.delete_tree(f"{staging}/attempts")
-        storage.delete_tree(f"{staging}/started")
-        storage.delete([f"{staging}/{FAILURE}"])
+        outdated = ["attempts", "started", *([USED] if data_stopped else [])]
+        if earlier.run != launch.run:  # only a pass differs
+            outdated += ["done", "dataset", PASSES, USED]
+        for folder in outdated:
+            storage.delete_tree(f"{staging}/{folder}")
+        storage.delete([f"{staging}/{FAILURE}", f"{staging}/{PHASE}"])
         return Start.RESUMED if has_work else Start.FRESH
-    is_worth_keeping = has_work and earlier.identity and not _data_stopped(earlier, staging)
-    if identity and is_worth_keeping and not launch.output.overwrite:
-        raise _refusal(launch, "an unfinished run of another job", earlier.identity)
+    if identity and has_work and earlier.can_resume and not data_stopped and not launch.overwrite:
+        recorded = read_note(f"{staging}/{_IDENTITY}")
+        raise _refusal(
+            launch, "an unfinished run of another job", recorded and from_document(Identity, recorded), identity
+        )
     storage.delete_tree(staging)
     return Start.FRESH
-
-
-def _data_stopped(claim: Claim, staging: str) -> bool:
-    """Then the user will change the data or the config, and that must not need `overwrite`."""
-    failure = recorded_failure(staging)
-    return claim.failed or (failure is not None and failure.is_data_error)
 
 
 def require_claim(launch: Launch) -> None:
     """Stops a worker whose launch has lost the folder, or that has a folder of its own under the output's name."""
     with contextlib.suppress(Finished):
-        Workspace(launch).stop_unless_ours()
-    if not storage.is_url(launch.path) and not storage.stat(f"{launch.path}/{CLAIM}") and not launch.is_finished():
+        Staging(launch).stop_unless_ours()
+    is_seen = storage.traits(launch.path).is_shared or storage.stat(f"{launch.path}/{CLAIM}")
+    if not is_seen and not launch.is_finished():
         raise DataError(
             f"A worker cannot see {launch.path} as the command that started the job does, or it has been deleted. "
             "On a cluster, write to a bucket, or to a folder that every machine has mounted."
         )
 
 
-def mark_failed(launch: Launch) -> None:
-    _amend_claim(launch, failed=True)
+def withdraw(launch: Launch, for_its_data: bool) -> None:
+    """Ends the launch's claim, so that any of its workers that are still alive stop."""
+    with contextlib.suppress(OSError):  # storage may be what failed
+        _amend_claim(launch, launch=None, failed=for_its_data)
 
 
 def record_submission(launch: Launch, submission: Json) -> None:
-    _amend_claim(launch, submission=_without_credentials(submission))
-
-
-def _without_credentials(submission: Json) -> Json:
-    return {key: without_credentials(value) if isinstance(value, str) else value for key, value in submission.items()}
+    safe = {key: without_credentials(value) if isinstance(value, str) else value for key, value in submission.items()}
+    _amend_claim(launch, submission=safe)
 
 
 def recorded_submission(folder: str) -> Json | None:
-    """None once that job has written its manifest."""
-    claim = read_claim(folder)
-    if not claim or not claim.submission:
-        return None
-    author = find_author(folder)
-    return None if author and author.launch_id == claim.launch else claim.submission
+    claim = submitted_claim(folder)
+    return claim.submission if claim else None
 
 
-def _amend_claim(launch: Launch, **changes: Any) -> None:
-    if (claim := read_claim(launch.path)) and claim.launch == launch.id:
-        write_claim(launch.path, dataclasses.replace(claim, **changes))
+def _amend_claim(owner: Launch, **changes: Any) -> None:
+    if (claim := read_claim(owner.path)) and claim.launch == owner.id:
+        write_claim(owner.path, dataclasses.replace(claim, **changes))

@@ -11,12 +11,12 @@ _BLOCKS_IN_JOB = 2_000_000
 
 
 def blocks_per_table(tables_in_job: int) -> int:
-    """In a small job a shard can end after any row. A huge one has coarser blocks, so that its plan fits in memory."""
+    """Gives the places in a table where a shard may end: any row, unless the plan would then not fit in memory."""
     return min(max(_BLOCKS_IN_JOB // max(tables_in_job, 1), 4), 4096)
 
 
 def group_by_size(items: Iterable[T], size_of: Callable[[T], int], target: int) -> dict[int, list[T]]:
-    """Consecutive items, by the stretch of `target` bytes in which each starts."""
+    """Groups consecutive items, by the stretch of `target` bytes in which each starts."""
     groups, before = collections.defaultdict(list), 0
     for item in items:
         groups[before // target].append(item)
@@ -25,7 +25,7 @@ def group_by_size(items: Iterable[T], size_of: Callable[[T], int], target: int) 
 
 
 def cut_evenly(tokens: np.ndarray, weights: np.ndarray, limits: tuple[int, int]) -> list[int]:
-    """As few shards as keep to both limits, and as even as those allow, as block numbers from 0 to the count.
+    """Gives the cuts, from 0 to the count, for as few shards as keep to both limits, and as even as those allow.
 
     A block that alone is past a limit gets a shard of its own.
 

@@ -1,4 +1,4 @@
-"""A staged file holds one or more tables of rows, each whole or cut into shuffle buckets.
+"""A staged file holds one or more tables, each whole or cut into buckets for a sort.
 
 It is a series of frames, each with rows of one table. Tables that are cut into buckets lie bucket by bucket, so that
 one request gives a stretch of buckets of them all. With tables 0 and 1 and three buckets:
@@ -16,7 +16,6 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from zlib_ng.zlib_ng import crc32
 
 from .. import storage
 from ..data.columns import conform_table, with_column
@@ -24,16 +23,15 @@ from ..data.provenance import NO_TASK, ORIGINS, PROVENANCE
 from ..errors import DataError, changed_input
 from .frames import WORD_BYTES, FrameWriter, read_frames
 from .id_spans import IdSpan
-from .narrow_ids import narrowed, widened
 from .output import OutputSpec
 
 # Columns that ride beside the user's until a shard is written.
-FILE, POSITION, KEY, TOKENS, BYTES, ORDER = (
-    f"_tokenbeam_{name}" for name in (*PROVENANCE.names, "tokens", "bytes", "order")
-)
-ORIGIN, ORIGIN_POSITION = (f"_tokenbeam_{name}" for name in ORIGINS.names)
-PART, QUESTION = (f"_tokenbeam_{name}" for name in ("part", "question"))
-ROW, LEADER, BATCH = (f"_tokenbeam_{name}" for name in ("row", "leader", "batch"))
+FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION = (f"_tokenbeam_{name}" for name in (*PROVENANCE.names, *ORIGINS.names))
+TOKENS, BYTES, PART, QUESTION = (f"_tokenbeam_{name}" for name in ("tokens", "bytes", "part", "question"))
+#: A table with this column is staged in its order, and cut into buckets by its bits.
+ORDER = "_tokenbeam_order"
+#: It is staged as 0, and is read as the number of the table's batch.
+BATCH = "_tokenbeam_batch"
 #: Where a row came from. The last two are there only if the job reads a dataset.
 PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
 
@@ -49,10 +47,7 @@ def hidden_schema(output: OutputSpec) -> pa.Schema:
         fields.append((PART, pa.int32()))
     if output.has_questions:
         fields.append((QUESTION, pa.int64()))
-    if output.dedup:
-        fields += [(ROW, pa.int32()), (LEADER, pa.int32())]
-    if output.seed is not None:
-        fields.append((ORDER, pa.uint64()))
+    fields += [column for step in output.passes for column in step.columns.items()]
     return pa.schema([*fields, *output.side_columns.values()])
 
 
@@ -69,9 +64,8 @@ class StagedRows(NamedTuple):
 
     path: str  # below the staging folder
     bytes: int  # of its streams and its edges: the same, whatever shares its file
-    split: str
-    # Rows, tokens and bytes of each stretch at whose end a shard may be cut, encoded. Once cut, one stretch.
-    blocks: str
+    name: str  # its split. That of a list of records, or of a table that a pass keeps for itself, starts with _
+    blocks: str  # rows, tokens and bytes of each stretch at whose end a shard may be cut, encoded
     edges: str  # where each bucket starts in the file, and where the last ends: uint64, in base64
     number: int  # in its file
     file_base: int = 0  # planning turns a reader's file numbers and a range's line numbers into the job's
@@ -79,46 +73,48 @@ class StagedRows(NamedTuple):
     origin_base: int = 0
     batch: int = 0  # among all of the job's
     task: int = NO_TASK
-    sorts_late: bool = False  # the file then only lists the tables that have the rows
     ids: IdSpan | None = None  # given if they are not in the table
+    rank: tuple[int, ...] = ()  # during a pass, its place in the order of the tables
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        path, size, split, blocks, edges, *numbers, ids = stored
+        path, size, name, blocks, edges, *numbers, ids, _ = stored
         # A large job has millions of these, and those of one file have the path and the edges in common.
-        rows = cls(sys.intern(path), size, split, blocks, sys.intern(edges), *numbers)
+        rows = cls(sys.intern(path), size, name, blocks, sys.intern(edges), *numbers)
         return rows._replace(ids=IdSpan(*ids)) if ids else rows
 
     @property
+    def is_of_split(self) -> bool:
+        return not self.name.startswith("_")
+
+    @property
     def has_buckets(self) -> bool:
-        return len(self.offsets()) > 2
+        return len(self._offsets()) > 2
 
     @property
     def row_count(self) -> int:
         return int(self.sizes()[:, 0].sum())
 
-    def offsets(self) -> list[int]:
+    def _offsets(self) -> list[int]:
         return np.frombuffer(base64.b64decode(self.edges), "<u8").tolist()
 
+    def span(self, staging: str) -> storage.Span:
+        offsets = self._offsets()
+        return storage.Span(f"{staging}/{self.path}", offsets[0], offsets[-1])
+
     def narrowed(self, buckets: range) -> Self:
-        """Stands for the rows of those buckets alone."""
-        offsets = self.offsets()
+        """Gives the rows of those buckets alone."""
+        offsets = self._offsets()
         return self._replace(edges=encode_edges([offsets[buckets.start], offsets[buckets.stop]]), blocks="")
 
     def sizes(self) -> np.ndarray:
+        """Gives the rows, tokens and bytes of each block."""
         places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * WORD_BYTES, -1)
         return np.frombuffer(places.T.tobytes(), "<i8").reshape(-1, 3)
 
 
-class StagedBatch(NamedTuple):
-    number: int
-    tables: Sequence[StagedRows]  # one for each split that it has rows in
-    hashes: StagedRows | None = None  # these two are for deduplicating
-    has_equal_rows: bool = False
-
-
 def encode_blocks(sizes: np.ndarray) -> str:
-    """All first bytes of the blocks, then all second bytes, and so on. Most are zero, so that compresses well."""
+    """Encodes all first bytes of the blocks, then all second bytes, and so on. Most are zero, which compresses well."""
     return base64.b64encode(np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * WORD_BYTES}u1").T.tobytes()).decode()
 
 
@@ -126,8 +122,8 @@ def encode_edges(offsets: Sequence[int]) -> str:
     return base64.b64encode(np.array(offsets, "<u8").tobytes()).decode()
 
 
-def blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
-    """About `wanted` blocks, and more if that keeps each to a sixteenth of a shard. A larger row stands alone."""
+def _blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
+    """Makes about `wanted` blocks, and more if that keeps each to a sixteenth of a shard. A larger row stands alone."""
     tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
     starts = np.full(len(tokens), len(tokens) <= wanted)
     starts[0] = True
@@ -139,39 +135,31 @@ def blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
 
 
 class UnstagedRows(NamedTuple):
-    split: str
+    name: str
     table: pa.Table
     blocks: int = 0  # about how many it should have. A table that is no part of a shard has none
+    level: int | None = None  # if given, the table is sorted by ORDER, and is cut by that level's bits of it
     batch: int = 0
     task: int = NO_TASK
     ids: IdSpan | None = None  # given if they are in a file already
-
-    def to_write(self, output: OutputSpec) -> pa.Table:
-        """A shuffle's ids stay wide. The size of its tables decides its tasks, and those where its shards can end."""
-        if self.ids:
-            return self.ids.take_from(self.table)
-        return narrowed(self.table, output.tokens.ids) if output.seed is None else self.table
+    rank: tuple[int, ...] = ()
 
 
-def write_staged(
-    stream: BinaryIO, path: str, unwritten: Sequence[UnstagedRows], output: OutputSpec, level: int | None
-) -> list[StagedRows]:
-    """With a `level`, each table is sorted by ORDER and is cut into buckets by that level's bits of it."""
-    frames = FrameWriter(stream)
-    written: dict[int, StagedRows] = {}
-    for split in dict.fromkeys(rows.split for rows in unwritten):
-        numbers = [number for number, rows in enumerate(unwritten) if rows.split == split]
-        interleaved = [[number] for number in numbers] if level is None else [numbers]
-        for together in interleaved:
-            tables = {number: unwritten[number].to_write(output) for number in together}
-            edges, sizes = _write_frames(frames, tables, level)
+def write_staged(stream: BinaryIO, path: str, tables: Sequence[UnstagedRows], output: OutputSpec) -> list[StagedRows]:
+    frames, written = FrameWriter(stream), {}
+    for name in dict.fromkeys(rows.name for rows in tables):
+        numbers = [number for number, rows in enumerate(tables) if rows.name == name]
+        level = tables[numbers[0]].level
+        for together in [[number] for number in numbers] if level is None else [numbers]:
+            edges, sizes = _write_frames(frames, {number: tables[number] for number in together}, level)
             for number in together:
-                _, table, wanted, batch, task, ids = unwritten[number]
-                blocks = blocks_of(table, wanted, output) if wanted else ""
+                _, table, wanted, _, batch, task, ids, rank = tables[number]
+                blocks = _blocks_of(table, wanted, output) if wanted else ""
                 size = sizes[number] + WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
-                staged = StagedRows(path, size, split, blocks, encode_edges(edges), number)
-                written[number] = staged._replace(batch=batch, task=task, ids=ids)
-    return [written[number] for number in range(len(unwritten))]
+                written[number] = StagedRows(
+                    path, size, name, blocks, encode_edges(edges), number, batch=batch, task=task, ids=ids, rank=rank
+                )
+    return [written[number] for number in range(len(tables))]
 
 
 def _bucket_starts(table: pa.Table, level: int | None) -> list[int]:
@@ -182,9 +170,10 @@ def _bucket_starts(table: pa.Table, level: int | None) -> list[int]:
 
 
 def _write_frames(
-    frames: FrameWriter, tables: dict[int, pa.Table], level: int | None
+    frames: FrameWriter, by_number: dict[int, UnstagedRows], level: int | None
 ) -> tuple[list[int], dict[int, int]]:
-    """Gives the edges, and the bytes of each table's streams."""
+    """Writes the tables bucket by bucket. Gives the edges, and the bytes of each table's streams."""
+    tables = {number: rows.ids.take_from(rows.table) if rows.ids else rows.table for number, rows in by_number.items()}
     starts = {number: _bucket_starts(table, level) for number, table in tables.items()}
     edges, sizes = [frames.position], dict.fromkeys(tables, 0)
     for bucket in range(1 if level is None else BUCKETS):
@@ -199,7 +188,7 @@ def _write_frames(
 def read_staged(
     staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None = None, blank_ids: bool = False
 ) -> Iterator[pa.Table]:
-    """Each table that has rows, with the job's file and line numbers, and in the schema if one is given.
+    """Reads each table that has rows, with the job's file and line numbers, and in the schema if one is given.
 
     With `blank_ids`, ids that lie in another file are not read, and are all 0.
     """
@@ -207,18 +196,14 @@ def read_staged(
 
 
 def read_joined(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None) -> pa.Table | None:
-    """As `read_staged`, in one table, which is much quicker for hundreds of small ones. None if none has rows."""
+    """Reads them as one table, which is much quicker for hundreds of small ones. Gives None if none has rows."""
     runs = itertools.groupby(_read_tables(staging, wanted, blank_ids=False), lambda found: found[1].schema)
     tables = [_placed(list(run), schema) for _, run in runs]
     return pa.concat_tables(tables) if tables else None
 
 
 def _read_tables(staging: str, wanted: Sequence[StagedRows], blank_ids: bool) -> Iterator[tuple[StagedRows, pa.Table]]:
-    def span_of(rows: StagedRows) -> storage.Span:
-        offsets = rows.offsets()
-        return storage.Span(f"{staging}/{rows.path}", offsets[0], offsets[-1])
-
-    sharing = [(span, list(group)) for span, group in itertools.groupby(wanted, span_of)]
+    sharing = [(span, list(group)) for span, group in itertools.groupby(wanted, lambda rows: rows.span(staging))]
     contents = storage.read_spans([span for span, _ in sharing])
     id_spans = [rows.ids for rows in wanted if rows.ids]
     id_contents = map(IdSpan.blank, id_spans) if blank_ids else _read_ids(staging, id_spans)
@@ -226,13 +211,13 @@ def _read_tables(staging: str, wanted: Sequence[StagedRows], blank_ids: bool) ->
         try:
             frames = read_frames(next(contents), span.size)
         except (FileNotFoundError, ValueError):
-            raise discard_damaged(span.path) from None
+            raise _discard_damaged(span.path) from None
         for rows in group:
-            tables = [widened(table) for table in frames.get(rows.number, [])]
+            tables = frames.get(rows.number, [])
             if rows.blocks and sum(table.num_rows for table in tables) != rows.row_count:
-                raise changed_after_counting(span.path)
+                raise DataError(f"The staged file {span.path} changed after it was counted.")
             if rows.ids:
-                tables = [rows.ids.put_into(it, it[TOKENS].to_numpy(), next(id_contents)) for it in tables]
+                tables = [rows.ids.put_into(table, table[TOKENS].to_numpy(), next(id_contents)) for table in tables]
             if tables:
                 yield rows, pa.concat_tables(tables) if len(tables) > 1 else tables[0]
 
@@ -244,17 +229,13 @@ def _read_ids(staging: str, spans: Sequence[IdSpan]) -> Iterator[pa.Buffer]:
             content = next(contents)
         except FileNotFoundError:
             content = b""
-        if len(content) != span.end - span.start or crc32(content) != span.checksum:
-            raise changed_input(span.path) if span.is_in_input else discard_damaged(span.place(staging).path)
+        if not span.holds(content):
+            raise changed_input(span.path) if span.is_in_input else _discard_damaged(span.place(staging).path)
         yield content
 
 
-def changed_after_counting(path: str) -> DataError:
-    return DataError(f"The staged file {path} changed after it was counted.")
-
-
-def discard_damaged(path: str) -> DataError:
-    """Or else every later run would take the file for finished work."""
+def _discard_damaged(path: str) -> DataError:
+    """Deletes the file, which every later run would take for finished work, and gives the error to raise."""
     storage.delete([path])
     return DataError(
         f"The staged file {path} is missing or damaged. Is another job writing here? If not, run the job again."
@@ -263,7 +244,7 @@ def discard_damaged(path: str) -> DataError:
 
 def _placed(found: Sequence[tuple[StagedRows, pa.Table]], schema: pa.Schema | None) -> pa.Table:
     table, row_counts = pa.concat_tables(table for _, table in found), [table.num_rows for _, table in found]
-    bases = np.array([(it.file_base, it.line_base, it.origin_base, it.batch) for it, _ in found]).T
+    bases = np.array([(rows.file_base, rows.line_base, rows.origin_base, rows.batch) for rows, _ in found]).T
     for name, of_tables in zip((FILE, POSITION, ORIGIN, BATCH), bases, strict=True):
         if of_tables.any() and name in table.column_names:
             of_rows = pa.array(of_tables.repeat(row_counts), table[name].type)

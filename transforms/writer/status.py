@@ -9,12 +9,10 @@ from ..data.documents import from_document
 from ..data.layout import STAGING
 from ..errors import DataError, UserError, WorkerFailure
 from .launch import Launch
-from .notes import read_note
 from .receipts import list_receipts
-from .totals import SETTLED
-from .workspace import Workspace
+from .workspace import Staging, read_note
 
-FAILURE = "failure.json"
+FAILURE, PHASE = "failure.json", "phase.json"
 
 
 def has_staged_work(staging: str) -> bool:
@@ -22,8 +20,10 @@ def has_staged_work(staging: str) -> bool:
 
 
 def amount_staged(staging: str) -> tuple[int, int]:
-    """Input bytes and tokens. A batch that was staged twice counts once."""
-    names = {(it.reader, it.first_work_unit, it.first_sequence): it for _, it in list_receipts(staging)}.values()
+    """Gives the input bytes and the tokens. A batch that was staged twice counts once."""
+    names = {
+        (name.reader, name.first_work_unit, name.first_sequence): name for _, name in list_receipts(staging)
+    }.values()
     return sum(name.input_bytes for name in names), sum(name.tokens for name in names)
 
 
@@ -36,7 +36,7 @@ class _ReaderStart:
 def record_start(launch: Launch, reader: int, input_bytes: int) -> None:
     with contextlib.suppress(DataError):  # the steps that write will say that the folder is another job's
         if not launch.is_finished():
-            Workspace(launch).save(f"started/{reader}.json", _ReaderStart(launch.id, input_bytes))
+            Staging(launch).save(f"started/{reader}.json", _ReaderStart(launch.id, input_bytes))
 
 
 def _starts(staging: str) -> list[_ReaderStart]:
@@ -48,15 +48,16 @@ def has_started(launch: Launch) -> bool:
     return any(start.launch == launch.id for start in _starts(launch.staging))
 
 
-def is_planned(staging: str) -> bool:
-    return storage.stat(f"{staging}/{SETTLED}") is not None
+def phase(staging: str) -> str | None:
+    """Says what the job is doing, such as "shuffling", once it has read all of its input."""
+    return read_note(f"{staging}/{PHASE}")
 
 
 def record_failure(launch: Launch, failure: WorkerFailure) -> None:
-    """Nobody waits for a detached job, so its error is kept where `tokenbeam show` finds it."""
+    """Keeps the error where `tokenbeam show` finds it, since nobody waits for a detached job."""
     with contextlib.suppress(OSError, UserError):  # storage may be what failed
         if not launch.is_finished():
-            Workspace(launch).save(FAILURE, failure)
+            Staging(launch).save(FAILURE, failure)
 
 
 def recorded_failure(staging: str) -> WorkerFailure | None:
@@ -68,12 +69,12 @@ class RunStatus(NamedTuple):
     total_bytes: int | None  # None until a worker has started
     staged_bytes: int
     tokens: int
-    is_planned: bool
+    phase: str | None
     failure: WorkerFailure | None
 
 
 def unfinished_runs(folder: str) -> list[RunStatus]:
-    """One for each run that a worker has started on. Those of 0.1.0, whose staging differs, are not among them."""
+    """Gives the status of each run that a worker has started on."""
     root = f"{folder}/{STAGING}"
     below = (file.path.removeprefix(f"{root}/").split("/") for file in storage.list_tree(root))
     runs = {parts[0] for parts in below if parts[1:2] in (["started"], [FAILURE])}
@@ -83,4 +84,4 @@ def unfinished_runs(folder: str) -> list[RunStatus]:
 def _status(staging: str) -> RunStatus:
     starts = _starts(staging)
     total = sum(start.input_bytes for start in starts) if starts else None
-    return RunStatus(total, *amount_staged(staging), is_planned(staging), recorded_failure(staging))
+    return RunStatus(total, *amount_staged(staging), phase(staging), recorded_failure(staging))

@@ -33,12 +33,12 @@ def pending_swap(folder: str) -> Swap | None:
 
 
 def begin_swap(folder: str, swap: Swap) -> None:
-    """The new dataset must be on the disk, its manifest included."""
+    """Records the swap. The new dataset must be on the disk, its manifest included."""
     durable.write(f"{folder}/{SWAP}", json.dumps(swap, default=to_document).encode(), f"{folder}/{STAGING}")
 
 
 def finish_swap(folder: str) -> Swap | None:
-    """Gives the swap, if there was one. Each part can be repeated, and nothing needs more room on the disk."""
+    """Finishes any swap, and gives it. Each part can be repeated, and nothing needs more room on the disk."""
     if (swap := pending_swap(folder)) is None:
         return None
     author = find_author(folder)
@@ -61,7 +61,7 @@ def finish_swap(folder: str) -> Swap | None:
 
 
 def lost_files(folder: str, files: list[StoredFile]) -> DataError | None:
-    sizes = {path: it.size for path, it in storage.stat_all(f"{folder}/{file.path}" for file in files).items()}
+    sizes = {path: found.size for path, found in storage.stat_all(f"{folder}/{file.path}" for file in files).items()}
     if lost := [file.path for file in files if sizes.get(f"{folder}/{file.path}") != file.bytes]:
         return DataError(f"{listed(lost, 3)} went from {folder} before the dataset was finished. Run the job again.")
     return None

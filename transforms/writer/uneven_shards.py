@@ -41,7 +41,7 @@ class _Filling:
 
 
 def uneven_runs(ordered: Sequence[StagedRows], limits: tuple[int, int]) -> Iterator[list[StagedRows]]:
-    """The tables of each shard. A run that is past the limits, such as one huge table, must be cut further."""
+    """Gives the tables of each shard. A run that is past the limits, such as one huge table, must be cut further."""
     filling, run = _Filling(limits), list[StagedRows]()
     for rows in ordered:
         _, tokens, size = (0, 0, 0) if rows.task == NO_TASK else rows.sizes().sum(axis=0).tolist()
@@ -54,7 +54,7 @@ def uneven_runs(ordered: Sequence[StagedRows], limits: tuple[int, int]) -> Itera
 
 @dataclasses.dataclass(frozen=True)
 class IdsFile:
-    """It is saved after the file that it describes."""
+    """The note of a staged file of ids, which is saved after that file."""
 
     file: HashedFile
     launch: str
@@ -67,7 +67,7 @@ class IdsWriter:
         self._file: HashingWriter | None = None
 
     def add(self, reader: int, rows: UnstagedRows) -> UnstagedRows:
-        """Gives the rows, which now say where their ids are."""
+        """Writes the ids, and gives the rows, which now say where their ids are."""
         column = self._workspace.output.tokens.ids
         if rows.task == NO_TASK or (content := id_bytes(rows.table, column)) is None:
             return rows
@@ -88,12 +88,12 @@ class IdsWriter:
 
 
 def finished_ids(workspace: Workspace, tables: Sequence[StagedRows], shard: ShardInfo) -> IdsFile | None:
-    """The staged file that has the ids of the shard of these tables, and no others, if there is one."""
+    """Finds the staged file that has the ids of the shard of these tables, and no others, if there is one."""
     spans = [rows.ids for rows in tables if rows.ids and not rows.ids.is_in_input]
     if len(spans) < len(tables) or spans[0].start or spans[0].id_type != shard.id_type.name:
         return None
     if any((later.path, later.start) != (earlier.path, earlier.end) for earlier, later in itertools.pairwise(spans)):
         return None
     found, size = workspace.find(f"{spans[0].path}.json", IdsFile), shard.token_count * shard.id_type.itemsize
-    stored = found and storage.stat(spans[0].place(workspace.staging).path)
+    stored = found and storage.stat(spans[0].place(workspace.folder).path)
     return found if found and stored and found.file.bytes == stored.size == spans[-1].end == size else None

@@ -69,9 +69,10 @@ def test_a_whole_corpus_and_then_a_remix_of_it(flink, tmp_path, cli, monkeypatch
     monkeypatch.chdir(tmp_path)
     command = ["tokenize", *model.FLAGS, "--tokenizer", SMALL_TOKENIZER, "--format", "mds", "olmo", "webdataset"]
     cli(*command, "--output", "local")
-    # With every step spread over the workers, as in a large job.
-    as_if_large = "from transforms.steps import write_graph as it; it._SMALL_INPUT_BYTES = 0"
-    as_if_large += "; it._INPUT_BYTES_OF_ROUNDS = ()"
+    # With every round spread over the workers, and the job's description as a file, as in a large job.
+    as_if_large = "from transforms.job import rounds; from transforms.passes import shuffle; "
+    as_if_large += "from transforms.steps import shipping; shuffle._INPUT_BYTES_OF_ROUNDS = (); "
+    as_if_large += "rounds.SMALL_INPUT_BYTES = shipping.MOST_BYTES_IN_GRAPH = 0"
     large = [sys.executable, "-c", f"{as_if_large}; from beam_pipelines.__main__ import main; main()"]
     launch(flink, *large, *command, "--output", "flink", *through_master(flink))
     model.check(tmp_path / "flink", documents)

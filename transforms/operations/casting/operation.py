@@ -28,12 +28,12 @@ class CastColumns(Operation):
         return {name: format.type for name, format in self.formats.items()}
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
-        outcome = Outcome({}, notes={"cells_set_null": 0})
+        outcome, nulled = Outcome({}, notes={"cells_set_null": 0}), Problems()
         for name, format in self.formats.items():
             outcome.columns[name], bad = _cast(columns[name], format)
             if self.on_error == "set_null" and _could_fit(columns[name].type, format.type):
                 outcome.notes["cells_set_null"] += len(bad)
-                outcome.nulled = together([outcome.nulled, in_column(name, bad)])
+                outcome.listed["nulled"] = nulled = together([nulled, in_column(name, bad)])
             else:
                 outcome.problems = together([outcome.problems, in_column(name, bad)])
         return outcome

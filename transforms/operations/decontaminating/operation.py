@@ -34,7 +34,7 @@ class LoadedItems:
         self._index = ItemIndex(word_folder(), texts, self._places["kind"].to_numpy(), self._legend.ngram)
 
     def matches(self, texts: pa.Array) -> dict[int, Json]:
-        """By row: the text's first match, and the first item that has it."""
+        """Gives for each row that has any its first match, and the first item that has it."""
         if not (found := self._index.find(texts)):
             return {}
         places = self._places.take(self._starts.searchsorted([offset for _, offset, _ in found], "right") - 1)
@@ -88,4 +88,4 @@ class DropContaminated(Operation):
         texts, problems = text_column(self.column, columns[self.column], table)
         if not (matches := _index_of(self.items).matches(texts)):
             return Outcome({}, problems)
-        return Outcome({}, problems, dropped={CONTAMINATED: np.array(list(matches))}, matches=matches)
+        return Outcome({}, problems, dropped={CONTAMINATED: np.array(list(matches))}, listed={"contaminated": matches})
