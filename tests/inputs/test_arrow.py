@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.corpora import read, sentences, write
 from transforms import DataError, ReadArrow
-from transforms.inputs import arrow_decoder, tables
+from transforms.inputs import arrow_ipc, tables
 from transforms.inputs.work_units import WorkUnit, batch_bytes
 
 FORMS = ["file", "stream"]
@@ -40,7 +40,7 @@ def rows_of(tmp_path):
 @pytest.fixture(params=["in memory", "on disk"])
 def either_way(request, monkeypatch):
     if request.param == "on disk":
-        monkeypatch.setattr(arrow_decoder, "_BODY_BYTES_IN_MEMORY", 0)
+        monkeypatch.setattr(arrow_ipc, "_BODY_BYTES_IN_MEMORY", 0)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -26,7 +26,7 @@ from transforms import ByteBPEEncode, ReadJsonl, ReadParquet, ReadText, ReadWebD
 from transforms.errors import ConfigError, DataError
 from transforms.inputs.cards import split_in_card
 from transforms.inputs.work_units import WorkUnit
-from transforms.storage.hub import retries, snapshot
+from transforms.storage.hub import client
 
 ROOT = "hf://datasets/org/corpus"
 TEXTS = sentences(60, 0)
@@ -51,13 +51,13 @@ def hub(monkeypatch):
     monkeypatch.setattr(constants, "ENDPOINT", hub.url)
     yield hub
     hub.close()
-    snapshot._kept.cache_clear()
+    client._kept_snapshot.cache_clear()
 
 
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     seconds = []
-    monkeypatch.setattr(retries, "sleep", seconds.append)
+    monkeypatch.setattr(client, "sleep", seconds.append)
     return seconds
 
 
@@ -245,7 +245,7 @@ def test_tokenize_and_resample_while_the_branch_moves(hub, cli, tmp_path, small_
     assert [it["path"] for it in manifest["inputs"]] == [f"{ROOT}@{commit}/{name}" for name in files]
     assert hub.TOKEN not in json.dumps(manifest)
 
-    snapshot._kept.cache_clear()
+    client._kept_snapshot.cache_clear()
     assert "5 rows match their source" in cli("verify", tmp_path / "out", "--resample", 5)
     assert hub.api_calls() == 4
     assert {(it.kind == "cdn", it.authorization) for it in hub.requests} == {
@@ -320,7 +320,7 @@ def test_many_names_cost_one_listing(hub):
     hub.push("org/corpus", dict.fromkeys(files, "{}"))
     for path in ([f"{ROOT}/{name}" for name in files], f"{ROOT}/shards/{{000..099}}.jsonl"):
         hub.requests.clear()
-        snapshot._kept.cache_clear()
+        client._kept_snapshot.cache_clear()
         assert names(path) == files
         assert hub.api_calls() <= 3 and len(hub.requests) < 20
 

@@ -22,7 +22,7 @@ from tests.support.corpora import jsonl, read
 from tests.support.hub import Answer, error
 from transforms import ReadJsonl, ReadParquet, storage
 from transforms.errors import ConfigError
-from transforms.storage.hub import client, retries
+from transforms.storage.hub import client
 
 __all__ = ["hub", "large", "no_token_of_the_developer", "waits"]
 
@@ -63,7 +63,7 @@ def test_every_request_is_repeated(hub, monkeypatch, waits, kind):
     ],
 )
 def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, headers, least, most):
-    monkeypatch.setattr(retries, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
+    monkeypatch.setattr(client, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
     hub.faults["resolve"].append(lambda _: Answer(status, headers))
     assert storage.read_range(large, 10, 5) == LARGE[10:15]
     assert least <= sum(waits) <= most
@@ -82,7 +82,7 @@ def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, 
 def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
     hub.faults["cdn"].append(fault)
     assert storage.read_range(large, 10, 100) == LARGE[10:110]
-    hub.faults["cdn"] += [fault] * retries.ATTEMPTS
+    hub.faults["cdn"] += [fault] * client.ATTEMPTS
     with pytest.raises(ConnectionError, match=r"large\.bin failed: The Hub at .* gave no usable answer"):
         storage.read_range(large, 10, 100)
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.corpora import jsonl, read, sentences, write
 from transforms import DataError, ReadJsonl
 from transforms.inputs._scanners import ArrayScanner
-from transforms.inputs.json_array import may_be_array
+from transforms.inputs.jsonl import may_be_array
 from transforms.inputs.records import read_records
 from transforms.inputs.streams import InputStream
 from transforms.inputs.work_units import WorkUnit

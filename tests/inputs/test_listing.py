@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.corpora import write
 from transforms import ConfigError
-from transforms.inputs.listing import find_inputs, list_inputs
+from transforms.inputs.listing import find_inputs
 from transforms.inputs.shard_names import partial_runs
 from transforms.inputs.work_units import plan_work_units
 from transforms.storage import FileInfo
@@ -18,7 +18,8 @@ def names(tmp_path):
     for name in FILES:
         write(tmp_path / name, "")
     return lambda *paths: [
-        file.path.removeprefix(f"{tmp_path}/") for file in list_inputs([f"{tmp_path}/{it}" for it in paths], [".jsonl"])
+        file.path.removeprefix(f"{tmp_path}/")
+        for file in find_inputs([f"{tmp_path}/{path}" for path in paths], [".jsonl"]).files
     ]
 
 
@@ -80,7 +81,7 @@ def test_a_file_beside_its_compressed_form(tmp_path, first, second):
     paths = [str(write(tmp_path / name, "data")) for name in (first, second)]
     for given in ([str(tmp_path)], [f"{tmp_path}/*"], paths):
         with pytest.raises(ConfigError, match=f"{first} and .*{second} have one name.*read twice"):
-            list_inputs(given, [".jsonl", ".tar"])
+            find_inputs(given, [".jsonl", ".tar"])
 
 
 @pytest.mark.parametrize("link", [os.link, os.symlink])

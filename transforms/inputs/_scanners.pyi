@@ -16,7 +16,7 @@ class Scanner:
     number: int
 
     def scan(self, chunk: bytes) -> pa.Buffer:
-        """Five int64 for each record that ends: start, end, item or line, cells and marks. No bytes end the file."""
+        """Gives five int64 for each ended record: start, end, item or line, cells, marks. No bytes end the file."""
 
 class ArrayScanner(Scanner):
     is_closed: bool
@@ -29,4 +29,4 @@ class CsvScanner(Scanner):
     def __init__(self, delimiter: int, line_end: int, quoting: bool, is_padded: bool, escapes: bool) -> None: ...
 
 def pass_line_feeds(text: memoryview, most: int) -> tuple[int, int]:
-    """Where the text ends after that many line feeds, or else its size; and how many it has up to there."""
+    """Gives where the text ends after that many line feeds, or else its size; and how many it has up to there."""

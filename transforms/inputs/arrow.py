@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import itertools
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import BinaryIO
 
@@ -14,14 +13,14 @@ import pyarrow.compute as pc
 from ..data.columns import make_table, whole
 from ..data.problems import ZERO_SECTOR, ZEROED, Problems
 from ..data.type_names import JSON
-from ..storage import Span, is_url
+from ..storage import Span
 from ..storage.read_ahead import REQUEST_BYTES
-from .arrow_decoder import Decoder
-from .arrow_messages import (
+from .arrow_ipc import (
     CONTINUATION,
     DICTIONARY,
     FILE_MAGIC,
     SCHEMA,
+    Decoder,
     Footer,
     Header,
     Readable,
@@ -29,14 +28,12 @@ from .arrow_messages import (
 )
 from .folders import Listing
 from .layouts import as_bytes, plain_copy, record_bytes
-from .opening import InputFiles
 from .reader import Piece
 from .saved_datasets import find_arrow_files
-from .streams import Damaged, is_damage
-from .tables import PastLimit, TableReader, damage_from, held_bytes_limit, rows_lost, start_of_row
+from .streams import Damaged, InputFiles
+from .tables import ERRORS_OF_DECODING, TableReader, damage_from, held_bytes_limit, rows_lost, start_of_row
 from .work_units import FileRange
 
-_ERRORS_OF_DECODING = (pa.ArrowException, OSError, UnicodeDecodeError, PastLimit)
 _ROWS_MEASURED_AT_ONCE = 1 << 13
 _NO_FOOTER = "its footer is missing or damaged, so it was cut or its writer was not closed"
 
@@ -50,12 +47,12 @@ class ArrowReader(TableReader):
         return find_arrow_files(paths, self.extensions)
 
     def first_span(self, part: FileRange) -> Span:
-        """A file's footer may be wanted next."""
+        """Gives only the start, since a file's footer may be wanted next."""
         return Span(part.path, 0, min(part.size, REQUEST_BYTES))
 
     def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece | Damaged]:
         def download_the_rest() -> None:
-            if is_url(part.path) and not files.zip_of(part):
+            if files.is_downloaded(part):
                 files.expect_side_by_side([[Span(part.path, self.first_span(part).end, part.size)]])
 
         if files.start_of(part).startswith(FILE_MAGIC) and not files.zip_of(part):
@@ -70,11 +67,8 @@ class ArrowReader(TableReader):
             if start.startswith(CONTINUATION):
                 yield from self._read(headers_of_stream(stream), stream, stream.progress, part, target_bytes)
             elif start.startswith(FILE_MAGIC):
-                with tempfile.TemporaryFile() as decoded:
-                    while block := stream.read(1 << 20):
-                        decoded.write(block)
-                    size = decoded.tell()
-                    yield from self._read_file(decoded, Footer.read(decoded, size), size, part, target_bytes)
+                with stream.saved() as (copy, size):
+                    yield from self._read_file(copy, Footer.read(copy, size), size, part, target_bytes)
             elif start.startswith(b"FEA1"):
                 raise Damaged("it is in Feather's version 1. Write it again in version 2")
             else:
@@ -106,13 +100,11 @@ class ArrowReader(TableReader):
         part: FileRange,
         target_bytes: int,
     ) -> Iterator[Piece | Damaged]:
-        """`progress` gives the stored bytes that were passed since it was last called."""
+        """Reads the messages. `progress` gives the stored bytes that were passed since it was last called."""
         try:
             if (schema := next(headers, None)) is None or schema.kind != SCHEMA:
                 raise Damaged("it does not start with a schema")
             decoder = Decoder(schema, self.wanted_among, held_bytes_limit(self.max_record_bytes))
-            if len(set(decoder.names)) < len(decoder.names):
-                raise Damaged("two of its columns have the same name")
             first_row = 1
             for header in headers:
                 if header.kind == SCHEMA:
@@ -122,9 +114,7 @@ class ArrowReader(TableReader):
                     continue
                 yield from self._record_batch(decoder, header, stream, progress, part, first_row, target_bytes)
                 first_row += header.rows
-        except _ERRORS_OF_DECODING as error:
-            if not is_damage(error):
-                raise
+        except ERRORS_OF_DECODING as error:
             raise damage_from(error) from None
 
     def _record_batch(
@@ -148,14 +138,12 @@ class ArrowReader(TableReader):
                 decoder.release_pages()
                 yield piece
                 row, stored = row + rows.num_rows, stored - share
-        except _ERRORS_OF_DECODING as error:
-            if not is_damage(error):
-                raise
+        except ERRORS_OF_DECODING as error:
             yield rows_lost(row, end_row, error)
             decoder.pass_over_the_rest()
 
     def problems_in(self, table: pa.Table) -> Problems:
-        """The format has no checksum, and a text's zeros are valid UTF-8."""
+        """Finds zeroed texts too, since the format has no checksum and zeros are valid UTF-8."""
         problems = super().problems_in(table)
         for column in (whole(column) for column in table.columns if column.type == pa.string()):
             data = np.frombuffer(column.buffers()[2] or b"", np.uint8)
@@ -167,14 +155,16 @@ class ArrowReader(TableReader):
 
 def _copy(rows: pa.Table, count: int, json_names: Collection[str]) -> pa.Table:
     columns = {name: plain_copy(whole(rows[name])[:count]) for name in rows.column_names}
-    as_json = {name: it for name, it in columns.items() if name in json_names and it.type == pa.string()}
-    return make_table(columns | {name: pa.ExtensionArray.from_storage(JSON, it) for name, it in as_json.items()}, count)
+    for name, column in columns.items():
+        if name in json_names and column.type == pa.string():
+            columns[name] = pa.ExtensionArray.from_storage(JSON, column)
+    return make_table(columns, count)
 
 
 def _slices(batch: pa.RecordBatch, target_bytes: int, max_record_bytes: int) -> Iterator[tuple[pa.Table, bool]]:
-    """Rows with valid offsets, about `target_bytes` at a time. A row that is too long comes alone, and is marked."""
+    """Validates and gives about `target_bytes` of rows at a time. A row that is too long comes alone, and marked."""
     batch.validate()
-    is_nested = [bool(it.type.num_fields) or pa.types.is_dictionary(it.type) for it in batch.columns]
+    is_nested = [bool(kind.num_fields) or pa.types.is_dictionary(kind) for kind in batch.schema.types]
     for column in itertools.compress(batch.columns, is_nested):  # Arrow would check all of one for each slice
         as_bytes(column).validate(full=True)
     for first in range(0, batch.num_rows, _ROWS_MEASURED_AT_ONCE):

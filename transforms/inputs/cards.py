@@ -43,7 +43,7 @@ class _Config(NamedTuple):
 
 
 def split_in_card(splits: Sequence[CardSplit], path: str) -> str | None:
-    """The split that a card puts an input file in. None if no card does."""
+    """Gives the split that a card puts an input file in, or None if no card does."""
     return next((name for name, patterns in splits if _compiled(patterns).fullmatch(path)), None)
 
 
@@ -138,7 +138,7 @@ def _chosen(root: str, configs: Sequence[_Config], names: Sequence[str]) -> _Con
 
 
 def _names_in(root: str, config: _Config, names: Sequence[str]) -> Mapping[str, str | None]:
-    """The names of the config's files, each with its split."""
+    """Gives the names of the config's files, each with its split."""
     split_of: dict[str, str | None] = {}
     faults = []
     for split, patterns in config.patterns.items():
@@ -169,7 +169,7 @@ def _choices(root: str, patterns_by_name: Mapping[str, Sequence[str]]) -> str:
 
 
 def _matching(pattern: str, names: Sequence[str]) -> Iterator[str]:
-    """`names` are in order."""
+    """Finds the pattern's matches among names that are in order."""
     prefix, compiled = _WILDCARD.split(pattern)[0], _compiled((pattern,))
     for number in range(bisect.bisect_left(names, prefix), len(names)):
         if not names[number].startswith(prefix):

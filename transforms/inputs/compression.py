@@ -1,4 +1,4 @@
-"""Whether a file is compressed, and opening it if it is. Its first bytes decide, since names are often wrong."""
+"""Tells whether a file is compressed, and opens it if it is. Its first bytes decide, since names are often wrong."""
 
 import bz2
 import io
@@ -21,7 +21,7 @@ _SHARD_NUMBER = re.compile(r"-\d+-of-\d+")
 
 
 def _name_without_number(path: str) -> str:
-    """In lower case. Beam's WriteToText puts a shard's number after the ending, as in `a.jsonl-00000-of-00002`."""
+    """Gives the name in lower case, without the number that Beam adds in `a.jsonl-00000-of-00002`."""
     return _SHARD_NUMBER.sub("", path.rpartition("/")[2].lower())
 
 
@@ -31,7 +31,7 @@ def named_compression(path: str) -> Compression | None:
 
 
 def without_compression(path: str) -> str:
-    """The path that the file would have if it were not compressed."""
+    """Gives the path that the file would have if it were not compressed."""
     stem, dot, ending = path.rpartition(".")
     if not dot or ending.lower() not in _BY_ENDING:
         return path
@@ -39,13 +39,13 @@ def without_compression(path: str) -> str:
 
 
 def extension_of(path: str) -> str:
-    """In lower case and without the compression's own: `.jsonl` for `A.JSONL.gz`."""
+    """Gives the extension in lower case and without the compression's own: `.jsonl` for `A.JSONL.gz`."""
     _, dot, extension = without_compression(_name_without_number(path)).rpartition(".")
     return dot + extension if dot else ""
 
 
 def compression_of(path: str, start: bytes) -> Compression | None:
-    """`start` is the beginning of the file."""
+    """Tells the compression from the start of the file."""
     head = start[:_FIRST_BLOCK]
     # Text, or the name of a tar's first member, may begin with the three letters by which bzip2 is known.
     looks_plain = _TEXT.fullmatch(head) or _TAR.match(head)
@@ -58,8 +58,10 @@ def compression_of(path: str, start: bytes) -> Compression | None:
     return None if looks_plain else named_compression(path)
 
 
-def decompressing(raw: BinaryIO, compression: Compression) -> Any:
-    """`raw` must have no name, or the library would go by that."""
+def decompressing(raw: BinaryIO, compression: Compression | None) -> Any:
+    """Opens the decompressed stream. `raw` must have no name, or the library would go by that."""
+    if not compression:
+        return raw
     stream = xopen(raw, "rb", format=None if compression == "detect" else compression, threads=0)
     if isinstance(stream, bz2.BZ2File | lzma.LZMAFile):
         raise_on_damaged_later_stream(stream)

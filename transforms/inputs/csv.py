@@ -16,11 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from ..data.columns import whole
+from ..data.columns import as_strings, whole
 from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems, in_columns
 from ..errors import Advice, Option, quoted
 from ._scanners import Mark
-from .batch_builder import BatchBuilder
 from .compression import extension_of
 from .csv_escapes import (
     ESCAPED_QUOTE,
@@ -30,10 +29,9 @@ from .csv_escapes import (
     escapes_a_line_end_outside_quotes,
 )
 from .csv_header import SAMPLE_BYTES, Dialect, Given, Header, as_wanted, find_header, has_rows_in_quotes
-from .opening import InputFiles
-from .reader import Piece, Reader, Rows
+from .reader import BatchBuilder, Piece, Reader, Rows
 from .records import LongRecord, Records, joined_as_lines, read_records
-from .streams import Damaged
+from .streams import Damaged, InputFiles
 from .work_units import FileRange, batch_records
 
 _BYTES_OF_A_CELL = 4  # in Arrow, however empty it is
@@ -117,7 +115,8 @@ class CsvReader(Reader):
 
     def _piece(self, block: _Block, input_bytes: int) -> Piece:
         header, count = block.header, len(block.texts)
-        size = block.texts.nbytes + _BYTES_OF_A_CELL * count * len(header.names) + sum(len(it[2]) for it in block.bad)
+        size = block.texts.nbytes + _BYTES_OF_A_CELL * count * len(header.names)
+        size += sum(len(content) for _, _, content in block.bad)
         shape = header.dialect._replace(line_end="", quoting=header.dialect.quoting is not False), header.names
         return Piece(
             block, size, input_bytes, bool(block.bad) and self.on_error == "fail", shape, count + len(block.bad)
@@ -154,7 +153,7 @@ class CsvReader(Reader):
         if self.escapes is None:
             suspects = [row for row in problems if _has_escaped_mark(records.texts[row].as_py(), dialect)]
             problems |= {row: problems[row]._replace(advice=SAY_WHAT_BACKSLASHES_ARE) for row in suspects}
-        problems |= dict.fromkeys(_not_utf8(records.texts), NOT_UTF8)
+        problems |= dict.fromkeys(as_strings(records.texts)[1], NOT_UTF8)
         is_good = np.ones(len(records.texts), bool)
         is_good[list(problems)] = False
         good, bad = records.where(is_good), records.where(~is_good)
@@ -182,11 +181,12 @@ class CsvReader(Reader):
             for row, problem in problems.items():
                 builder.refuse(int(files[row]), int(lines[row]), problem, texts[row].as_py())
             good = np.delete(np.arange(len(texts)), list(problems))
-            columns, files, lines = {name: it.take(good) for name, it in columns.items()}, files[good], lines[good]
+            columns = {name: column.take(good) for name, column in columns.items()}
+            files, lines = files[good], lines[good]
         return Rows(columns, files, lines, other_names=[name for name in header.names if name and name not in columns])
 
     def _wanted(self, header: Header) -> dict[int, str]:
-        """The names of the columns to read, by their numbers."""
+        """Gives the names of the columns to read, by their numbers."""
         names = as_wanted(_column_names(header), self.columns or ())
         return {number: name for number, name in enumerate(names) if self.columns is None or name in self.columns}
 
@@ -208,7 +208,7 @@ class CsvReader(Reader):
 
 
 def _parsed(texts: pa.Array, dialect: Dialect, width: int, numbers: list[int]) -> list[pa.Array]:
-    """The columns with these numbers."""
+    """Parses the columns with these numbers."""
     if dialect.is_padded:
         texts = _without_padding(texts, dialect.delimiter)
     # Arrow would take U+FEFF at the start of the first cell for a BOM, so an empty line goes first.
@@ -230,7 +230,7 @@ def _parsed(texts: pa.Array, dialect: Dialect, width: int, numbers: list[int]) -
 
 
 def _with_needless_quotes(texts: pa.Array, dialect: Dialect, numbers: list[int]) -> Iterator[int]:
-    """The rows in which one of these columns has quotes around a text without a quote, a delimiter or a line end."""
+    """Finds the rows in which one of these columns quotes a text without a quote, a delimiter or a line end."""
     between = re.escape(dialect.delimiter.encode())
     backslash, escape = (rb"\\", rb'|\\[^"]') if dialect.has_escapes else (b"", b"")
     inside = rb'(?:[^"\r\n%b%b]++%b)++' % (between, backslash, escape)
@@ -244,18 +244,18 @@ def _with_needless_quotes(texts: pa.Array, dialect: Dialect, numbers: list[int])
 
 
 def _has_escaped_mark(record: bytes, dialect: Dialect) -> bool:
-    """Whether a backslash stands before a quote, a delimiter or the line's end."""
+    """Tells whether a backslash stands before a quote, a delimiter or the line's end."""
     return bool(ESCAPED_QUOTE.search(record)) or f"\\{dialect.delimiter}".encode() in record or record.endswith(b"\\")
 
 
 def _without_padding(texts: pa.Array, delimiter: str) -> pa.Array:
-    """A quoted cell is matched whole, so that a delimiter in it is not."""
+    """Drops the spaces after delimiters. A quoted cell is matched whole, so that a delimiter in it is not."""
     cell = '"(?:[^"]|"")*"'
     return pc.replace_substring_regex(texts, rf"(^{cell})|(\x{ord(delimiter):02x}) *({cell})?", r"\1\2\3")
 
 
 def _column_names(header: Header) -> list[str]:
-    """A column without a name is called after its place."""
+    """Gives the columns' names. One without a name is called after its place."""
     names, taken = [], set(header.names)
     for number, name in enumerate(header.names, 1):
         if not name:
@@ -274,14 +274,6 @@ def _wrong_width(found: int, expected: int, delimiter: str) -> Problem:
     return Problem("too many cells", reason, Advice(f"A cell that holds {quoted(delimiter)} must be in quotes"))
 
 
-def _not_utf8(texts: pa.Array) -> list[int]:
-    try:
-        texts.cast(pa.large_string())
-    except pa.ArrowInvalid:
-        return [row for row, text in enumerate(texts.to_pylist()) if text.decode(errors="ignore").encode() != text]
-    return []
-
-
 def _is_header(records: Records, header: Header) -> np.ndarray:
     spellings = pa.array([header.text, codecs.BOM_UTF8 + header.text], pa.large_binary())
     is_short = pc.binary_length(records.texts).to_numpy() <= len(spellings[1].as_py())
@@ -290,7 +282,7 @@ def _is_header(records: Records, header: Header) -> np.ndarray:
 
 
 def _without_headers(records: Records, header: Header) -> tuple[Records, int | None]:
-    """Files that were joined repeat their header. If one has another order, gives its line and the records before."""
+    """Drops the header, which joined files repeat. At one in another order, gives the records before and its line."""
     is_kept = records.numbers > header.line
     if len(header.names) == 1:
         return records.where(is_kept), None

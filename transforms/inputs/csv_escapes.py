@@ -1,4 +1,7 @@
-"""CSV whose backslashes escape what follows them, as Spark, Postgres, MySQL and Hive write it."""
+"""CSV whose backslashes escape what follows them, as Spark, Postgres, MySQL and Hive write it.
+
+Arrow's `escape_char` only drops the backslash, so it would read an escaped line end as the letter n.
+"""
 
 import re
 from collections.abc import Sequence
@@ -53,7 +56,7 @@ def ambiguous_cells(column: pa.Array, backslashes: Backslashes) -> Problems:
 
 
 class EscapedCells:
-    """Cuts whole records into their cells, and undoes the escapes. An escape that is not known stays as it is."""
+    """A parser that cuts whole records into cells, and undoes the escapes. An unknown escape stays as it is."""
 
     def __init__(self, delimiter: str, quoting: bool, backslashes: Backslashes) -> None:
         self._delimiter, self._quoting, self._backslashes = delimiter.encode(), quoting, backslashes
@@ -64,7 +67,7 @@ class EscapedCells:
         self._meanings = _LETTERS | {mark: mark for mark in (b"\\", b'"', b"'", b"\r", b"\n", self._delimiter)}
 
     def columns(self, records: Sequence[bytes], numbers: Sequence[int]) -> list[pa.Array]:
-        """The columns with these numbers."""
+        """Gives the columns with these numbers."""
         rows = [self._cells(record) for record in records]
         return [pa.array([self._value(row[number]) for row in rows], pa.string()) for number in numbers]
 

@@ -1,4 +1,7 @@
-"""Finds out from the start of a CSV file how it is written, and what its columns are called."""
+"""Finds out from the start of a CSV file how it is written, and what its columns are called.
+
+Arrow guesses nothing, and `csv.Sniffer` knows no titles or escapes, and guesses wrong where this refuses.
+"""
 
 import codecs
 import collections
@@ -51,7 +54,7 @@ class Dialect(NamedTuple):
         return CsvScanner(ord(self.delimiter), ord(self.line_end), quoting, self.is_padded, self.has_escapes)
 
     def names_in(self, record: bytes) -> list[str]:
-        """Of a record that may be a header."""
+        """Gives the cells of a record that may be a header."""
         text, delimiter = record.decode(errors="replace").removeprefix("\ufeff"), re.escape(self.delimiter)
         if self.quoting is False:
             return [name.strip() for name in text.split(self.delimiter)]
@@ -111,7 +114,7 @@ class _Attempt:
 
 
 def find_header(start: bytes, usual_delimiter: str, given: Given, wanted: Collection[str]) -> Header | None:
-    """`start` has SAMPLE_BYTES, or all of the file. None if the file is blank. Raises Damaged if it has no header."""
+    """Finds the header in a file's first SAMPLE_BYTES. Gives None for a blank file. Raises Damaged if it has none."""
     is_whole, start = len(start) < SAMPLE_BYTES, start.removeprefix(codecs.BOM_UTF8)
     if start.startswith(ZERO_SECTOR):
         raise Damaged("it starts with a long run of zero bytes, as an unfinished download does")
@@ -159,13 +162,13 @@ def _or_choose_a_column(advice: Advice, header: Header) -> Advice:
 
 
 def has_rows_in_quotes(record: bytes, cells: int, dialect: Dialect) -> bool:
-    """Whether a record of several lines would be as many rows if its quotes were only text."""
+    """Tells whether a record of several lines would be as many rows if its quotes were only text."""
     lines = [line for line in record.split(dialect.line_end.encode()) if line.strip(b"\r\n")]
     return len(lines) > 1 and all(line.count(dialect.delimiter.encode()) == cells - 1 for line in lines)
 
 
 def _attempts(start: bytes, is_whole: bool, usual_delimiter: str, line_end: str, given: Given) -> list[_Attempt]:
-    """One for each delimiter that the file may have."""
+    """Reads the start with each delimiter that the file may have."""
     present = (delimiter for delimiter in _DELIMITERS if delimiter.encode() in start)
     attempts = []
     for delimiter in given.delimiter or dict.fromkeys([usual_delimiter, *present]):
@@ -181,7 +184,7 @@ def _attempts(start: bytes, is_whole: bool, usual_delimiter: str, line_end: str,
 
 
 def _shows_quoting(attempt: _Attempt) -> bool:
-    """Whether the header is quoted or a cell needs its quotes, which is never so in a database's text export."""
+    """Tells whether the header is quoted or a cell needs its quotes, which is never so in a database's text export."""
     if not attempt.dialect.quoting or not len(attempt.widths):
         return False
     records = attempt.records
@@ -194,7 +197,7 @@ def _has_quotes(records: Records) -> np.ndarray:
 
 
 def _with_escapes(start: bytes, is_whole: bool, dialect: Dialect) -> _Attempt:
-    """Spark quotes cells and escapes the quotes in them. Postgres and Hive do neither."""
+    """Reads the start with escapes. Spark also quotes cells and escapes their quotes, unlike Postgres and Hive."""
     quoting = dialect.quoting
     if quoting is None:
         has_quoted_header = re.match(rb'"[^"\n]*"%b"' % re.escape(dialect.delimiter.encode()), start)
@@ -209,7 +212,7 @@ def _with_escapes(start: bytes, is_whole: bool, dialect: Dialect) -> _Attempt:
 
 
 def _attempt(start: bytes, is_whole: bool, dialect: Dialect, has_header: bool) -> _Attempt:
-    """Spreadsheets and pandas quote the cells of TSV, and most other programs never do. The quotes show which it is."""
+    """Reads the start, and tells from the quotes of TSV whether its cells are quoted, as only some programs do."""
     if dialect.quoting is not None or dialect.delimiter not in "\t\x01":
         return _Attempt(start, is_whole, dialect._replace(quoting=dialect.quoting is not False))
     attempt = _Attempt(start, is_whole, dialect)
@@ -226,7 +229,7 @@ def _attempt(start: bytes, is_whole: bool, dialect: Dialect, has_header: bool) -
 
 
 def _is_quoted_by_excel(start: bytes) -> bool:
-    """Whether lines end in CR or CRLF, and a list separator occurs, but only in quotes."""
+    """Tells whether lines end in CR or CRLF, and a list separator occurs, but only in quotes."""
     if b"\r" not in start:
         return False
     outside_quotes = b"".join(start.split(b'"')[::2])
@@ -234,7 +237,7 @@ def _is_quoted_by_excel(start: bytes) -> bool:
 
 
 def _with_padding(start: bytes, is_whole: bool, attempt: _Attempt) -> _Attempt | None:
-    """As people type it: a space after each delimiter, in the header and in most rows."""
+    """Reads the start as people type it, if the header and most rows have a space after each delimiter."""
     dialect = attempt.dialect
     spaced = f"{dialect.delimiter} "
     if (
@@ -277,7 +280,7 @@ def _check_text(header: Header, records: Records) -> None:
 
 
 def _title_lines(attempts: Sequence[_Attempt], wanted: Collection[str]) -> int:
-    """How many lines stand above the header, where they can be nothing but a title."""
+    """Counts the lines that stand above the header, where they can be nothing but a title."""
     first = max(attempts, key=lambda attempt: attempt.merit(wanted))
     if _wanted_among(first.names, wanted) or (not wanted and sum(map(bool, first.names)) > 1):
         return 0
@@ -300,7 +303,7 @@ def _title_lines(attempts: Sequence[_Attempt], wanted: Collection[str]) -> int:
 
 
 def _may_head(cells: Sequence[str], width: int) -> bool:
-    """Whether a line may be the header of rows this wide. Over an index, pandas leaves a cell empty and R has none."""
+    """Tells whether a line may head rows this wide. Over an index, pandas leaves a cell empty and R has none."""
     return any(cells[1:]) and (len(cells) == width or (len(cells) == width - 1 and all(map(_NAME.fullmatch, cells))))
 
 

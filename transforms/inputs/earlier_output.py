@@ -33,7 +33,7 @@ class EarlierOutput(NamedTuple):
 def not_input_in_folder(
     folder: str, below: Sequence[FileInfo], files: Sequence[FileInfo], extensions: Collection[str]
 ) -> set[str]:
-    """The paths of what tokenbeam wrote among `files`, but for readable shards that are all the data there is."""
+    """Finds what tokenbeam wrote among `files`, but for readable shards that are all the data there is."""
     outputs = find_outputs(below)
     shards = {path for output in outputs for path in output.shards}
     written = {path for output in outputs for path in output.never_data}
@@ -59,7 +59,7 @@ def ambiguous_dataset(output: EarlierOutput, other: FileInfo) -> ConfigError:
 
 
 def not_input_in_matches(matched: Sequence[FileInfo], root: str, below: Sequence[FileInfo]) -> set[str]:
-    """The paths of what tokenbeam wrote among a pattern's matches, but for datasets that were made from other files."""
+    """Finds what tokenbeam wrote among a pattern's matches, but for datasets that were made from other files."""
     outputs = find_outputs([*below, *_records_near(matched, root)])
     records = {path for output in outputs for path in output.never_data}
     return records | made_from([file for file in matched if file.path not in records], outputs)
@@ -81,7 +81,7 @@ def find_outputs(files: Iterable[FileInfo]) -> list[EarlierOutput]:
 
 
 def _records_near(files: Iterable[FileInfo], root: str) -> Iterator[FileInfo]:
-    """A pattern may match a shard, and not the manifest or the plans that tell whose it is."""
+    """Finds the manifests and plans that tell whose the shards are, since a pattern may match only the shards."""
     parts = (file.path.rpartition("/") for file in files)
     folders = {folder for folder, _, name in parts if _READABLE_OUTPUT.fullmatch(name)}
     for folder in folders | {folder.rpartition("/")[0] for folder in folders if folder != root}:
@@ -90,7 +90,7 @@ def _records_near(files: Iterable[FileInfo], root: str) -> Iterator[FileInfo]:
 
 
 def made_from(files: Sequence[FileInfo], outputs: Sequence[EarlierOutput]) -> set[str]:
-    """The shards whose documents are in other files too. Those may have been compressed or moved since."""
+    """Finds the shards whose documents are in other files too. Those may have been compressed or moved since."""
     paths_by_mark: dict[object, set[str]] = {}
     for file in files if outputs else ():
         for mark in _marks(file.path, file.size):
@@ -118,13 +118,13 @@ def _described_by(file: FileInfo) -> EarlierOutput | None:
     try:
         if manifest.get("written_by") != WRITTEN_BY:
             return None
-        records = [it["path"] for key in _RECORDS for it in manifest.get(key, ())]
-        records += [it["path"] for it in manifest["files"] if it["path"].endswith(_DOCUMENT_SPANS)]
+        records = [entry["path"] for key in _RECORDS for entry in manifest.get(key, ())]
+        records += [entry["path"] for entry in manifest["files"] if entry["path"].endswith(_DOCUMENT_SPANS)]
         return EarlierOutput(
             folder,
-            {f"{folder}/{it['path']}" for it in manifest["files"]},
+            {f"{folder}/{entry['path']}" for entry in manifest["files"]},
             {f"{folder}/{name}" for name in (MANIFEST, TRAINER_ARGUMENTS, *records)},
-            [(str(it["path"]), int(it["bytes"])) for it in manifest["inputs"]],
+            [(str(entry["path"]), int(entry["bytes"])) for entry in manifest["inputs"]],
         )
     except (AttributeError, LookupError, TypeError, ValueError):
         raise ConfigError(

@@ -1,11 +1,14 @@
 """The rule for folders: known side files are passed over, and others only if they are few and look like no data."""
 
+import contextlib
+import itertools
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from .. import storage
 from ..data.layout import STAGING
 from ..errors import ConfigError, listed
 from ..storage import FileInfo, zips
@@ -13,7 +16,6 @@ from .cards import CardSplit, read_repositories
 from .compression import extension_of
 from .earlier_output import not_input_in_folder
 from .side_files import HIDDEN, LIKELY_METADATA, is_hidden_in, name_of, side_files
-from .table_logs import refuse_tables
 
 OTHER_ENDING = "another ending"
 WRITTEN_BY_TOKENBEAM = "written by tokenbeam"
@@ -26,6 +28,17 @@ _ENDING_OF_DATA = re.compile(
     r"|h5|hdf5|tfrecords?|mds|lance|pkl|pickle|zip|7z|rar|gz|bz2|xz|zstd?|lz4|br|snappy)(?![a-z])",
     re.IGNORECASE,
 )
+#: Formats whose files stay in the folder after their rows have been deleted, by a path that only they have.
+_TABLE_LOGS = {
+    "Delta": re.compile(r"_delta_log/"),
+    "Iceberg": re.compile(r"metadata/(v\d+|\d{5}-[0-9a-f-]+)(\.gz)?\.metadata\.json"),
+    "Hudi": re.compile(r"\.hoodie/"),
+    "Paimon": re.compile(r"snapshot/snapshot-\d+$"),
+    "Spark streaming": re.compile(r"_spark_metadata/"),
+}
+_LOG_FOLDERS = ("_delta_log", "metadata", ".hoodie", "snapshot", "_spark_metadata")
+_ANY_LOG = re.compile(f"/({'|'.join(pattern.pattern for pattern in _TABLE_LOGS.values())})")
+_TABLE_EXTENSIONS = (".parquet", ".pq", ".json")
 
 
 class PassedOver(NamedTuple):
@@ -40,7 +53,7 @@ class Listing(NamedTuple):
     splits: tuple[CardSplit, ...] = ()
 
     def passing_over(self) -> str | None:
-        """One line that says what is passed over and why, with the largest files first."""
+        """Gives one line that says what is passed over and why, with the largest files first."""
         by_reason: dict[str, dict[str, None]] = {}
         for file, why in sorted(self.passed_over, key=lambda passed: (-passed.file.size, passed.file.path)):
             by_reason.setdefault(why, {})[file.path] = None
@@ -60,7 +73,7 @@ class Listing(NamedTuple):
 
 
 class UnknownFiles(ConfigError):
-    """A folder has files that may be data, and whose names are not the reader's."""
+    """The error for a folder with files that may be data, and whose names are not the reader's."""
 
     def __init__(self, message: str, listing: Listing) -> None:
         super().__init__(message)
@@ -71,7 +84,7 @@ def find_data(folder: str, below: Sequence[FileInfo], extensions: Collection[str
     """Sorts all that a folder holds. A zip that is still among the files is damaged, and its reader says so."""
     present = [file for file in below if f"/{STAGING}/" not in file.path[len(folder) :]]
     listing = Listing(present, []).without({file.path: HIDDEN for file in present if is_hidden_in(folder, file)})
-    refuse_tables(folder, below, [file for file in listing.files if extension_of(file.path) in extensions])
+    _refuse_tables(folder, below, [file for file in listing.files if extension_of(file.path) in extensions])
     listing = listing.without(side_files(listing.files, extensions))
     written = not_input_in_folder(folder, below, listing.files, extensions)
     listing = listing.without(dict.fromkeys(written, WRITTEN_BY_TOKENBEAM))
@@ -112,13 +125,13 @@ def refuse_other_files(path: str, listing: Listing, is_accounted_for: Callable[[
 
 
 def glob_for_all(folder: str, files: Sequence[FileInfo]) -> str:
-    """What to put after a folder to match its files whatever their names, also inside its zips."""
+    """Gives what to put after a folder to match its files whatever their names, also inside its zips."""
     tails = sorted({"**/*.zip/**/*" if zips.may_be_member(file.path[len(folder) :]) else "**/*" for file in files})
     return f"/{{{','.join(tails)}}}" if len(tails) > 1 else f"/{tails[0]}"
 
 
 def glob_for(files: Sequence[FileInfo]) -> str:
-    """A pattern for the files and their like, ready for a shell."""
+    """Gives a pattern for the files and their like, ready for a shell."""
     folders = {file.path.rpartition("/")[0] for file in files}
     root = os.path.commonprefix([f"{folder}/" for folder in folders]).rpartition("/")[0]  # noqa: RUF071
     tails = set()
@@ -130,3 +143,37 @@ def glob_for(files: Sequence[FileInfo]) -> str:
         tails.add(f"{in_zip}*{ending}")
     choice = ",".join(sorted(tails))
     return shlex.quote(f"{root}/{'**/' * (len(folders) > 1)}{f'{{{choice}}}' if len(tails) > 1 else choice}")
+
+
+def _refuse_tables(folder: str, below: Sequence[FileInfo], wanted: Sequence[FileInfo]) -> None:
+    """Refuses wanted files of a table such as Delta's, whose log alone knows which are current."""
+    tabular = [file.path for file in wanted if extension_of(file.path) in _TABLE_EXTENSIONS]
+    if not tabular:
+        return
+    seen: set[str] = set()
+    for file in (*below, *_logs_outside_the_listing(folder, tabular)):
+        if not (log := _ANY_LOG.search(file.path)) or (table := file.path[: log.start()]) in seen:
+            continue
+        seen.add(table)
+        if example := next((path for path in tabular if path.startswith(f"{table}/")), None):
+            format = next(name for name, pattern in _TABLE_LOGS.items() if pattern.match(log[1]))
+            pattern = f"{table}/**/*{extension_of(example)}"
+            raise ConfigError(
+                f"{table} is a {format} table. Only its log knows which files are current, so reading them all could "
+                f"give deleted and doubled rows. Export the table first, or name the files to read, as in {pattern}."
+            )
+
+
+def _logs_outside_the_listing(folder: str, tabular: Sequence[str]) -> Iterator[FileInfo]:
+    """Finds the logs in hidden folders, which a disk does not list, and those above a partition's folder."""
+    places, is_on_disk = [], storage.traits(folder).has_folders
+    if is_on_disk:
+        tables = {re.sub(r"(/[^/=]+=[^/]*)*/[^/]*$", "", path) for path in tabular}
+        places += [f"{table}/.hoodie" for table in tables | {folder}]
+    table = folder
+    while "=" in (name := table.rpartition("/")[2]) or name == "data":
+        table = table.rpartition("/")[0]
+        places += [f"{table}/{log}" for log in _LOG_FOLDERS if is_on_disk or table.partition("://")[2]]
+    for place in places:
+        with contextlib.suppress(PermissionError):
+            yield from itertools.islice(storage.list_tree(place, 1), 100)

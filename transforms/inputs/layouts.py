@@ -14,7 +14,7 @@ _VIEWS = (pa.string_view(), pa.binary_view())
 
 
 def _with_inner_types(kind: pa.DataType, change: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """A list, map or struct of the changed types. Any other type stays."""
+    """Gives a list, map or struct of the changed types. Any other type stays."""
     fields = [pa.field(field.name, change(field.type)) for field in map(kind.field, range(kind.num_fields))]
     if pa.types.is_map(kind):
         return pa.map_(*(field.type for field in fields[0].type), keys_sorted=kind.keys_sorted)
@@ -50,7 +50,7 @@ def _has_extension(kind: pa.DataType) -> bool:
 
 
 def as_bytes(column: pa.Array) -> pa.Array:
-    """The same memory, with bytes in place of strings at any depth."""
+    """Views the same memory with bytes in place of strings at any depth."""
     if not has_strings(column.type):
         return column
     stored = column.cast(_stored_type(column.type)) if _has_extension(column.type) else column
@@ -58,21 +58,21 @@ def as_bytes(column: pa.Array) -> pa.Array:
 
 
 def record_bytes(columns: Iterable[pa.Array], rows: int) -> np.ndarray:
-    """What counts towards `max_record_bytes`: each row's strings, bytes, lists and structs."""
-    sizes = (value_bytes(column) for column in columns if not pa.types.is_primitive(column.type))
+    """Measures what counts towards `max_record_bytes`: each row's strings, bytes, lists and structs."""
+    sizes = (_value_bytes(column) for column in columns if not pa.types.is_primitive(column.type))
     return sum(sizes, np.zeros(rows, np.int64))
 
 
-def value_bytes(column: pa.Array) -> np.ndarray:
+def _value_bytes(column: pa.Array) -> np.ndarray:
     kind = column.type
     if not len(column):
         return np.zeros(0, np.int64)
     if isinstance(column, pa.ExtensionArray):
-        return value_bytes(column.storage)
+        return _value_bytes(column.storage)
     if isinstance(column, pa.DictionaryArray):
         return _bytes_at(column.dictionary, column.indices)
     if isinstance(column, pa.StructArray):
-        return sum((value_bytes(column.field(n)) for n in range(kind.num_fields)), np.zeros(len(column), np.int64))
+        return sum((_value_bytes(column.field(n)) for n in range(kind.num_fields)), np.zeros(len(column), np.int64))
     if isinstance(column, pa.FixedSizeListArray):
         return _sums(column.values, (np.arange(len(column) + 1) + column.offset) * kind.list_size)
     if isinstance(column, pa.ListArray | pa.LargeListArray):
@@ -92,28 +92,28 @@ def _width(kind: pa.DataType) -> int | None:
 
 
 def _bytes_at(values: pa.Array, indices: pa.Array) -> np.ndarray:
-    """A dictionary may be far longer than the rows that are measured."""
+    """Measures only the entries that are used, since a dictionary may be far longer than the rows."""
     used = pc.unique(indices).drop_null()
     if values.type in _VIEWS:
-        sizes = value_bytes(_views_at(values, used))
+        sizes = _value_bytes(_views_at(values, used))
     elif values.type in _WITH_OFFSETS and len(used):
         offsets = np.frombuffer(values.buffers()[1], _WITH_OFFSETS[values.type], values.offset + len(values) + 1)
         at = used.to_numpy().astype(np.int64) + values.offset
         sizes = offsets[at + 1] - offsets[at]
     else:
-        sizes = value_bytes(values)[used.to_numpy()]
+        sizes = _value_bytes(values)[used.to_numpy()]
     return pa.array(sizes, pa.int64()).take(pc.index_in(indices, used)).fill_null(0).to_numpy()
 
 
 def _sums(items: pa.Array, offsets: np.ndarray) -> np.ndarray:
     if width := _width(items.type):
         return np.diff(offsets) * width
-    before = np.concatenate([[0], np.cumsum(value_bytes(items[offsets[0] : offsets[-1]]))])
+    before = np.concatenate([[0], np.cumsum(_value_bytes(items[offsets[0] : offsets[-1]]))])
     return np.diff(before[offsets - offsets[0]]) + 4 * np.diff(offsets)
 
 
 def plain_copy(column: pa.Array) -> pa.Array:
-    """In memory of its own, with no dictionary or view and one kind of string, at any depth."""
+    """Copies a column into memory of its own, with no dictionary or view and one kind of string, at any depth."""
     if isinstance(column, pa.DictionaryArray):
         used = pc.unique(column.indices).drop_null()
         values = (
@@ -147,7 +147,7 @@ def plain_copy(column: pa.Array) -> pa.Array:
 
 
 def _views_at(values: pa.Array, indices: pa.Array) -> pa.Array:
-    """Arrow cannot take from views, but a view is 16 bytes that stay valid wherever they stand."""
+    """Takes from views, which Arrow cannot. A view is 16 bytes that stay valid wherever they stand."""
     validity, views, *data = values.buffers()
     taken = pa.Array.from_buffers(pa.binary(16), len(values), [validity, views], offset=values.offset).take(indices)
     return pa.Array.from_buffers(values.type, len(taken), [*taken.buffers(), *data])

@@ -1,4 +1,7 @@
-"""From the paths that a user names to a sorted list of files."""
+"""Turns the paths that a user names into a sorted list of files, each of them once.
+
+The globs are matched here, since those of `glob` and fsspec do not lead from a folder into its zips.
+"""
 
 import collections
 import contextlib
@@ -10,21 +13,22 @@ import os
 import re
 import shlex
 import stat as modes
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
 from .. import storage
 from ..data.layout import PLANS
 from ..errors import ConfigError, DataError, is_utf8_name, listed
 from ..storage import FileInfo, zips
 from .cards import CardSplit
-from .doubles import refuse_doubles
+from .compression import without_compression
 from .earlier_output import not_input_in_matches
 from .folders import WRITTEN_BY_TOKENBEAM, Listing, UnknownFiles, find_data, glob_for_all, refuse_other_files
 from .shard_names import refuse_broken_series
-from .side_files import is_hidden, is_hidden_in, side_files
+from .side_files import is_hidden, is_hidden_in, name_of, side_files
 
 _WILDCARD = re.compile(r"[*?\[]")
 _NAMES_WORTH_A_LISTING = 8
+_COMPARED_BYTES = 1 << 16
 
 _Stat = Callable[[str], FileInfo | None]
 
@@ -48,13 +52,9 @@ def find_inputs(paths: Sequence[str], extensions: Sequence[str], output_ending: 
             path, own, lambda other: other in found or bool(output_ending and other.endswith(output_ending))
         )
     files = [found[path] for path in sorted(found)]
-    refuse_doubles(files)
+    _refuse_doubles(files)
     passed_over = {passed.file.path: passed for passed in listing.passed_over if passed.file.path not in found}
     return Listing(files, [passed_over[path] for path in sorted(passed_over)], tuple(dict.fromkeys(listing.splits)))
-
-
-def list_inputs(paths: Sequence[str], extensions: Sequence[str]) -> list[FileInfo]:
-    return find_inputs(paths, extensions).files
 
 
 def fingerprint(files: Iterable[FileInfo]) -> str:
@@ -65,7 +65,7 @@ def fingerprint(files: Iterable[FileInfo]) -> str:
 
 
 def list_again(paths: Sequence[str], list_files: Callable[[Sequence[str]], Listing], expected: str) -> list[FileInfo]:
-    """On a worker, given the fingerprint from the launch, so that no list of files is in the job graph."""
+    """Lists the files on a worker and checks their fingerprint, so that no list of them is in the job graph."""
     try:
         files = list_files(paths).files
     except ConfigError as error:
@@ -94,7 +94,8 @@ def _expand(path: str, extensions: Sequence[str]) -> Listing:
     first_names = list(itertools.islice(names, _NAMES_WORTH_A_LISTING + 1))
     stat: _Stat = storage.stat
     folder, _, prefix = path.partition("{")[0].rpartition("/")
-    if storage.is_url(folder) and not zips.may_be_member(path) and len(first_names) > _NAMES_WORTH_A_LISTING:
+    is_worth_a_listing = len(first_names) > _NAMES_WORTH_A_LISTING and not storage.traits(folder).has_cheap_reads
+    if is_worth_a_listing and not zips.may_be_member(path):
         stat = {file.path: file for file in storage.list_tree(folder, name_prefix=prefix)}.get
     return _joined(_resolve(storage.absolute(name), extensions, stat) for name in itertools.chain(first_names, names))
 
@@ -112,7 +113,7 @@ def _resolve(path: str, extensions: Sequence[str], stat: _Stat) -> Listing:
 
 
 def _why_no_file(path: str) -> str:
-    if storage.is_url(path) or zips.holding(path):
+    if not storage.traits(path).has_folders or zips.holding(path):
         return "is a link in a zip" if storage.stat(path) else "does not exist, or is an empty folder"
     try:
         mode = os.stat(path).st_mode
@@ -137,7 +138,7 @@ def _below(folder: str, depth: int | None = None, name_prefix: str = "") -> Iter
 
 
 def _unzipped(file: FileInfo) -> list[FileInfo]:
-    """The members of a zip. Any other file stands for itself, and so does a zip that is damaged or in another."""
+    """Gives the members of a zip. Any other file stands for itself, and so does a zip that is damaged or in another."""
     if zips.is_zip(file.path) and file.size > 0 and not zips.holding(file.path):
         with contextlib.suppress(zips.DamagedZip):
             return zips.members(file)
@@ -174,7 +175,7 @@ def _literal(path: str, extensions: Sequence[str], stat: _Stat) -> Listing | Non
 
 
 def _require_whole_series(found: Sequence[FileInfo], present: Sequence[FileInfo]) -> None:
-    """The shards that `datasets` has saved are left to their state.json, which knows better."""
+    """Refuses a broken series of shards. Those that `datasets` has saved are left to their state.json."""
     folders = {file.path.rpartition("/")[0] for file in found if file.path.endswith(".arrow")}
     states = storage.stat_all(f"{folder}/state.json" for folder in folders)
     paths = [file.path for file in found if f"{file.path.rpartition('/')[0]}/state.json" not in states]
@@ -182,7 +183,7 @@ def _require_whole_series(found: Sequence[FileInfo], present: Sequence[FileInfo]
 
 
 def _glob(pattern: str, extensions: Sequence[str]) -> Listing:
-    """A pattern that matches a folder or a zip gives its data. Side files count only if nothing else matches."""
+    """Lists the matching files, and the data of matching folders and zips. Side files count only if they are all."""
     parts = pattern.split("/")
     fixed = next(index for index, part in enumerate(parts) if _WILDCARD.search(part))
     # Brackets in the name of a folder that exists are part of the name.
@@ -217,18 +218,13 @@ def _glob(pattern: str, extensions: Sequence[str]) -> Listing:
 
 
 def _matches_zip(pattern: Sequence[str], root: str, file: FileInfo) -> bool:
-    """Whether the pattern matches the file, or a folder above it."""
+    """Tells whether the pattern matches the file, or a folder above it."""
     names = file.path[len(root) + 1 :].split("/")
     return any(_matches(pattern, names[: count + 1]) for count in range(len(names)))
 
 
-@functools.lru_cache(maxsize=64)
-def _compiled(part: str) -> re.Pattern[str]:
-    return re.compile(fnmatch.translate(part))
-
-
 def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    """A wildcard never matches a hidden name's start."""
+    """Matches a path part by part. A wildcard never matches a hidden name's start."""
     if not pattern or not parts:
         return not parts and all(part == "**" for part in pattern)
     if pattern[0] == "**":
@@ -237,4 +233,49 @@ def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
         )
     if is_hidden(parts[0]) and not is_hidden(pattern[0]):
         return False
-    return bool(_compiled(pattern[0]).match(parts[0])) and _matches(pattern[1:], parts[1:])
+    return fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(pattern[1:], parts[1:])
+
+
+def _refuse_doubles(files: Sequence[FileInfo]) -> None:
+    """Raises ConfigError for a file beside its compressed form, two links to one file, or a zip beside its content."""
+    for twins in _alike(files, lambda file: without_compression(file.path)):
+        raise _twice(twins, "have one name, apart from their compression", ", or rename one if they differ")
+    archive_of = functools.partial(zips.holding, stat=functools.cache(zips.stat_stored))
+    stored = (file for file in files if file.size and not archive_of(file.path))
+    on_disk = (file for file in stored if storage.traits(file.path).has_folders)
+    for candidates in _alike(on_disk, lambda file: (file.size, file.version)):
+        for twins in _alike(candidates, _inode):
+            raise _twice(twins, "are links to one file")
+    members = sorted((file for file in files if file.size and archive_of(file.path)), key=lambda file: file.size)
+    largest = set({archive_of(file.path): file for file in members}.values())
+    marks = {(name_of(file), file.size) for file in largest}
+    for candidates in _alike((file for file in files if (name_of(file), file.size) in marks), lambda file: file.size):
+        for twins in _alike(candidates, lambda file: (name_of(file), _start(file))):
+            if largest.intersection(twins) and len({archive_of(file.path) for file in twins}) > 1:
+                raise _twice(twins, "have the same name, size and start, as a zip and its unpacked copy do")
+
+
+def _alike(files: Iterable[FileInfo], key: Callable[[FileInfo], Hashable]) -> list[list[FileInfo]]:
+    groups = collections.defaultdict(list)
+    for file in files:
+        groups[key(file)].append(file)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _inode(file: FileInfo) -> Hashable:
+    status = os.stat(file.path)
+    return (status.st_dev, status.st_ino) if status.st_ino else file.path  # some file systems number nothing
+
+
+def _start(file: FileInfo) -> Hashable:
+    try:
+        return hash(storage.read_range(file.path, 0, min(file.size, _COMPARED_BYTES)))
+    except zips.DamagedZip:  # its reader will say so
+        return file.path
+
+
+def _twice(twins: Sequence[FileInfo], cause: str, other_remedy: str = "") -> ConfigError:
+    return ConfigError(
+        f"{twins[0].path} and {twins[1].path} {cause}, so the same documents would be read twice. Name only one of "
+        f"them, with a glob if there are many{other_remedy}."
+    )

@@ -1,4 +1,4 @@
-"""Looks at the pages of a Parquet column before Arrow decodes them. Arrow itself tells nothing about pages."""
+"""Looks at the pages of a Parquet column before Arrow decodes them. pyarrow tells nothing about pages or levels."""
 
 import functools
 import struct
@@ -19,7 +19,7 @@ _RUN_AT_ONCE = 1 << 16
 
 
 class BadPage(OSError):
-    """Of the same class as Arrow's errors for damaged pages."""
+    """The error for a damaged page. It is an OSError, as Arrow's are."""
 
 
 class Page(NamedTuple):
@@ -52,7 +52,7 @@ def first_byte(chunk: pq.ColumnChunkMetaData) -> int:
 
 
 class Numbers:
-    """Unpacks Parquet's mix of repeated and bit-packed numbers, a part at a time."""
+    """Parquet's mix of repeated and bit-packed numbers, unpacked a part at a time."""
 
     def __init__(self, data: memoryview, bits: int) -> None:
         self._runs, self._ready = _runs(data, bits), bytearray()
@@ -101,7 +101,7 @@ class Chunk:
         return np.array(lengths, np.int64)
 
     def levels_in(self, page: Page) -> Levels:
-        """A column that is in no list has no repetitions, and one that cannot be null has no definitions."""
+        """Reads a page's levels. A column in no list has no repetitions, and one without nulls no definitions."""
         content, levels = self._content(page), []
         greatest = self.column.max_repetition_level, self.column.max_definition_level
         for size, most in zip(page.level_bytes, greatest, strict=True):
@@ -112,7 +112,7 @@ class Chunk:
         return Levels(levels[0], levels[1], content)
 
     def indices_in(self, page: Page) -> np.ndarray:
-        """The entries of the dictionary that the page's values are."""
+        """Gives the entries of the dictionary that the page's values are."""
         _, definitions, rest = self.levels_in(page)
         most = self.column.max_definition_level
         present = np.count_nonzero(definitions.take(page.values) == most) if most else page.values
@@ -142,7 +142,7 @@ class Chunk:
         raise BadPage(f"the page header at byte {position:,} cannot be read")
 
     def _page_from(self, header: dict[int, Any], start: int) -> Page:
-        """The numbers are those of the fields in the format's parquet.thrift."""
+        """Interprets a header, whose fields have the numbers of the format's parquet.thrift."""
         kind, is_compressed, levels = header[1], self.metadata.compression != "UNCOMPRESSED", (0, 0)
         details = header[_DETAILS_FIELD[kind]] if kind in _DETAILS_FIELD else {1: 0, 2: 0}
         if kind == _DATA_V2:
@@ -167,7 +167,7 @@ def _decompressed(stored: memoryview, size: int, compression: str) -> memoryview
 
 
 def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
-    """Like the functions below, gives a value and the position after it."""
+    """Gives a value and the position after it, as the functions below do too."""
     value = 0
     for shift in range(0, 70, 7):
         byte, position = data[position], position + 1
@@ -178,7 +178,7 @@ def _varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
 
 
 def _thrift_struct(data: bytes, position: int) -> tuple[dict[int, Any], int]:
-    """In Thrift's compact protocol, with the types that a page header has."""
+    """Reads a struct in Thrift's compact protocol, with the types that a page header has."""
     fields: dict[int, Any] = {}
     number = 0
     while byte := data[position]:
@@ -206,7 +206,7 @@ def _thrift_integer(data: bytes, position: int) -> tuple[int, int]:
 
 
 def _runs(data: memoryview, bits: int) -> Iterator[bytes]:
-    """Four bytes for each number."""
+    """Unpacks the runs into four bytes for each number."""
     position, width = 0, (bits + 7) // 8
     while position < len(data) and bits <= 32:
         try:

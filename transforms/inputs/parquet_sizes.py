@@ -1,7 +1,8 @@
 """Decodes a Parquet row group in steps that fit in memory.
 
 The sizes in a footer are those of the encoded values. A text that is stored once in a dictionary may stand in a million
-rows, and a million zeros take a few bytes, so a file of 3 kB can decode to gigabytes.
+rows, and a million zeros take a few bytes, so a file of 3 kB can decode to gigabytes. pyarrow limits a read only in
+rows, and `read_dictionary`, which would keep repeats small, holds every distinct text of the row group.
 
 The footer gives the usual step. Where it leaves a doubt, a column's pages are looked at just before Arrow reads them,
 which in a bucket takes no further requests. They divide the column into stretches of rows, and no read passes the end
@@ -51,10 +52,14 @@ def leaves_of(metadata: pq.FileMetaData, names: Sequence[str]) -> list[int]:
 
 
 class RowGroup:
+    """A row group to decode. `room` is the bytes that one step should give."""
+
+    #: Why the steps have ended early, if they have.
+    past_limit: PastLimit | None = None
+
     def __init__(
         self, stream: BinaryIO, file: pq.ParquetFile, index: int, names: list[str], room: int, max_record_bytes: int
     ) -> None:
-        """`room` is the bytes that one step should give."""
         self._file, self._index, self._names, self._room = file, index, names, room
         self._limit = held_bytes_limit(max_record_bytes)
         self._is_remote = isinstance(stream, RemoteFile)  # then looking at later pages first would take more requests
@@ -65,7 +70,7 @@ class RowGroup:
         self._columns = [_Column(Chunk(stream, file.metadata, index, leaf), share, self._limit) for leaf in leaves]
 
     def steps(self, most_rows: int) -> Iterator[pa.Table]:
-        """Reads are joined again up to the usual step, so that a shuffle's order does not depend on the pages."""
+        """Gives the rows in usual steps, so that a shuffle's order does not depend on the pages."""
         step = self._usual_step(most_rows)
         held: list[pa.RecordBatch] = []
         row = held_bytes = 0
@@ -76,17 +81,15 @@ class RowGroup:
                 if row % step == 0 or held_bytes > self._room + _LARGE_PAGE_BYTES // 2:
                     yield pa.Table.from_batches(held)
                     held, held_bytes = [], 0
-        except PastLimit:
-            if held:
-                yield pa.Table.from_batches(held)
-            raise
+        except PastLimit as error:
+            self.past_limit = error.with_traceback(None)  # its frames hold Arrow's pages
         if held:
             yield pa.Table.from_batches(held)
         if self._has_large_pages:
             pa.default_memory_pool().release_unused()  # or the next group's pages would come on top
 
     def _usual_step(self, wanted: int) -> int:
-        """At most `wanted`, and at least one. A row is taken to have its column's average number of list items."""
+        """Gives how many rows fit the room, from 1 to `wanted`, if each has the average number of list items."""
         row_bytes, most = 0.0, wanted
         for column in self._columns:
             chunk = column.chunk.metadata
@@ -118,20 +121,20 @@ class RowGroup:
                 yield batch
 
     def _common_stretches(self) -> Iterator[tuple[int, int]]:
-        """The end of each, and how many of its rows may be read at once."""
+        """Gives each row at which a column's stretch ends, and how many rows before it may be read at once."""
         streams = [column.stretches(self._rows) for column in self._columns]
         current, row = [_Stretch(0, 0)] * len(streams), 0
         while row < self._rows:
             for number, stream in enumerate(streams):
                 while current[number].end <= row:
                     current[number] = next(stream, _Stretch(self._rows, 0))
-            if (held := sum(it.held for it in current)) > self._limit:
-                largest = self._columns[current.index(max(current, key=lambda it: it.held))]
+            if (held := sum(stretch.held for stretch in current)) > self._limit:
+                largest = self._columns[current.index(max(current, key=lambda stretch: stretch.held))]
                 raise largest.pages_too_large(held)
             self._has_large_pages |= held > 2 * _LARGE_PAGE_BYTES
-            row = min([self._rows, *(it.end for it in current)])
-            most_rows = _FEW_ROWS if sum(it.text_bytes for it in current) > _LARGE_PAGE_BYTES else self._rows
-            if sum(it.last_row_bytes for it in current if it.end == row) > self._limit:
+            row = min([self._rows, *(stretch.end for stretch in current)])
+            most_rows = _FEW_ROWS if sum(stretch.text_bytes for stretch in current) > _LARGE_PAGE_BYTES else self._rows
+            if sum(stretch.last_row_bytes for stretch in current if stretch.end == row) > self._limit:
                 yield row - 1, most_rows
                 raise PastLimit(f"the lists in the first of them take more than {self._limit:,} bytes", "shorter lists")
             yield row, most_rows
@@ -152,7 +155,7 @@ class _Column:
 
     @functools.cached_property
     def _lengths(self) -> np.ndarray:
-        """Of the strings in the dictionary."""
+        """The lengths of the strings in the dictionary."""
         if not self._dictionary or not self.is_text:
             return np.zeros(0, np.int64)
         self._held_for(self._dictionary)
@@ -162,7 +165,7 @@ class _Column:
         return int(self._lengths.max(initial=0))
 
     def hardly_repeats(self, room: int) -> bool:
-        """Whether all rows that use the dictionary fit the room, as their indices alone show.
+        """Tells whether all rows that use the dictionary fit the room, as their indices alone show.
 
         Arrow puts the first thousand texts there however long they are, so its lengths would cost as much as reading.
         """
@@ -181,7 +184,7 @@ class _Column:
         return PastLimit(f"{found}, and the limit is {self._limit:,}", "smaller pages or row groups")
 
     def _held_for(self, page: Page) -> int:
-        """Arrow holds a page as it is stored and decompressed, and makes a further copy of a dictionary."""
+        """Gives the memory for a page. Arrow holds it stored and decompressed, and copies a dictionary once more."""
         held = page.stored + (page.size if page.is_compressed else 0)
         if page.is_dictionary:
             held += page.size + (16 * page.values if self.is_text else 0)
@@ -203,7 +206,7 @@ class _Column:
         return self._stretches_of_lists() if is_in_list else self._stretches_of_values()
 
     def _data_pages(self) -> Iterator[tuple[Page, int]]:
-        """Each with the memory that Arrow needs while it reads the page."""
+        """Gives each page of data, with the memory that Arrow needs while it reads that page."""
         dictionary = buffers = 0
         for page in self.chunk.pages():
             held = self._held_for(page)
@@ -233,7 +236,7 @@ class _Column:
             yield from list(stretches) if held > _LARGE_PAGE_BYTES else stretches
 
     def _rows_in(self, pages: Iterable[tuple[Page, int]]) -> Iterator[_Stretch]:
-        """A row may go on in the next page. Bytes are counted from the start of the column."""
+        """Divides pages of lists into stretches. A row may go on in the next page, so bytes count from the start."""
         rows = total = row_start = held = text_bytes = 0  # the last of these rows is still open
         for page, held in pages:
             text_bytes = max(text_bytes, self._text_bytes(page))
@@ -251,7 +254,7 @@ class _Column:
         yield _Stretch(rows, held, text_bytes, total - row_start)
 
     def _row_starts(self, page: Page) -> Iterator[tuple[np.ndarray, int]]:
-        """For each part of the page, the decoded bytes before each row that starts in it, and its own."""
+        """Gives for each part of the page the decoded bytes before each row that starts in it, and its own."""
         repetitions, definitions, rest = self.chunk.levels_in(page)
         indices = Numbers(rest[1:], rest[0]) if self.is_text and page.uses_dictionary and rest else None
         item_bytes = self._item_bytes

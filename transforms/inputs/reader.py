@@ -16,23 +16,76 @@ from ..data.absent_keys import absent_keys, marked, marks_of
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
 from ..data.columns import convert, make_table, renamed, select
-from ..data.problems import Problems, in_columns
-from ..data.provenance import PROVENANCE, Origin
-from ..data.rejects import SET_ASIDE
+from ..data.problems import Problem, Problems, in_columns
+from ..data.provenance import PROVENANCE, FileTally, Origin
+from ..data.rejects import SET_ASIDE, Reject, as_content
 from ..errors import Advice, DataError, Option, changed_input
 from ..storage import FileInfo, Span, lfs, zips
-from .batch_builder import BatchBuilder
 from .compression import compression_of, named_compression
 from .folders import Listing
 from .listing import find_inputs
-from .opening import InputFiles
-from .streams import Damaged, InputStream
+from .streams import Damaged, InputFiles, InputStream
 from .work_units import FileRange, WorkUnit, batch_bytes, batch_records
 
 DEFAULT_MAX_RECORD_BYTES = 256 << 20
 
 _MOST_NAMES = 100
 _KEEP_WHAT_CAN_BE_READ = Advice.of("With {}, what can be read is kept", Option("on_error", "reject"))
+
+
+class BatchBuilder:
+    """The pieces of the batch that a reader is gathering, and its account so far."""
+
+    def __init__(self, step: str, unit: str, on_error: str) -> None:
+        self._step, self._unit, self._on_error = step, unit, on_error
+        self.parts: list[FileRange] = []
+        self.tallies: dict[int, FileTally] = {}
+        self.lines: collections.Counter[int] = collections.Counter()
+        self.rejects: list[Reject] = []
+        self.notes: collections.Counter[str] = collections.Counter()
+        self.pieces: list[Any] = []
+        self.size = 0
+        self.records = 0
+        self.input_bytes = 0
+
+    def open(self, part: FileRange) -> None:
+        if part.file not in self.tallies:
+            self.parts.append(part)
+            self.tallies[part.file] = FileTally(
+                part.file, part.path, part.size, self._unit, part.start, version=part.version, on_error=self._on_error
+            )
+
+    def count_in(self, file: int, unit: str) -> None:
+        """Gives a file's positions another unit than its reader's usual one."""
+        self.tallies[file] = self.tallies[file]._replace(unit=unit)
+
+    def refuse(self, file: int, position: int | str, problem: Problem, content: Any) -> None:
+        self.rejects.append(Reject(file, position, self._step, problem, as_content(content)))
+
+    def damage(self, file: int, damage: Damaged) -> None:
+        self.tallies[file] = self.tallies[file]._replace(damaged=True)
+        self.rejects.append(Reject(file, None, self._step, damage.problem, None))
+
+    def divided(self, first: list[Any], second: list[Any]) -> list["BatchBuilder"]:
+        """Gives two builders with these pieces in place of this one's. What was made of the pieces is forgotten."""
+        halves = [BatchBuilder(self._step, self._unit, self._on_error) for _ in range(2)]
+        seam = second[0][0]
+        for part in self.parts:
+            if part.file < seam or part.file == first[-1][0]:
+                halves[0].open(part)
+            if part.file >= seam:
+                halves[1].open(part)
+        for half in halves:
+            for file in half.tallies:
+                half.count_in(file, self.tallies[file].unit)
+        for reject in self.rejects:
+            if reject.position is None:  # a file's damage comes after its pieces
+                half = halves[reject.file >= seam]
+                half.rejects.append(reject)
+                half.tallies[reject.file] = half.tallies[reject.file]._replace(damaged=True)
+        halves[0].pieces, halves[0].input_bytes = first, self.input_bytes // 2
+        halves[1].pieces, halves[1].input_bytes = second, self.input_bytes - halves[0].input_bytes
+        return halves
 
 
 class Rows(NamedTuple):
@@ -58,6 +111,10 @@ class Piece(NamedTuple):
     records: int = 0  # need be given only if `size` does not bound them
 
 
+def _place_of(reject: Reject) -> tuple[int, bool, int]:
+    return reject.file, reject.position is None, reject.position if type(reject.position) is int else 0
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reader(abc.ABC):
     step: ClassVar[str]
@@ -74,40 +131,40 @@ class Reader(abc.ABC):
 
     @property
     def source_names(self) -> Sequence[str]:
-        """Each file is counted once under each of them."""
+        """The sources of the rows. Each file is counted once under each of them."""
         return [self.source]
 
     def list_files(self, paths: Sequence[str]) -> Listing:
-        """In the order in which they are read. The launcher and the workers must get the same."""
+        """Lists the files in the order in which they are read. The launcher and the workers must get the same."""
         return find_inputs(paths, self.extensions)
 
     def can_divide(self, path: str) -> bool:
         return False
 
     def declared_records(self, files: Sequence[FileInfo]) -> int | None:
-        """How many the files say that they hold, if that is quick to find out."""
+        """Gives how many records the files say that they hold, if that is quick to find out."""
         return None
 
     def first_span(self, part: FileRange) -> Span:
-        """The bytes that can be downloaded before anything is known of the file."""
+        """Gives the bytes that can be downloaded before anything is known of the file."""
         return Span(part.path, 0, part.size)
 
     @abc.abstractmethod
     def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece | Damaged]:
-        """Raises Damaged if the rest of the file is lost, and yields it if reading can go on."""
+        """Reads a range. Raises Damaged if the rest of the file is lost, and yields it if reading can go on."""
 
     @abc.abstractmethod
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         """Turns `builder.pieces`, pairs of a file and a piece's content, into rows, refusing the bad records."""
 
     def read(self, work_unit: WorkUnit, reader_number: int = 0, look_ahead: bool = True) -> Iterator[Batch]:
-        """At least one batch, even if there are no rows. Only by looking ahead can the last be marked as such."""
+        """Gives at least one batch, even if there are no rows. Only by looking ahead can it mark the last as such."""
         return self.read_all([work_unit], reader_number, look_ahead)
 
     def read_all(
         self, work_units: Sequence[WorkUnit], reader_number: int = 0, look_ahead: bool = True
     ) -> Iterator[Batch]:
-        """The batches that `read` gives for each work unit, in fewer requests."""
+        """Gives the batches that `read` gives for each work unit, in fewer requests."""
         with InputFiles([part for work_unit in work_units for part in work_unit.ranges], self.first_span) as files:
             for work_unit in work_units:
                 yield from self._numbered_batches(work_unit, files, reader_number, look_ahead)
@@ -154,13 +211,13 @@ class Reader(abc.ABC):
             raise
 
     def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
-        """One, unless a reader finds the pieces to be too much for that."""
+        """Makes one batch of the pieces, unless a reader finds them to be too much for that."""
         batch = self._finish(builder, lines_before)
         lines_before.update(builder.lines)
         yield batch
 
     def gathered(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[BatchBuilder]:
-        """The pieces of each batch. They are valid until the next are asked for."""
+        """Gathers the pieces of each batch. They are valid until the next are asked for."""
         target = batch_bytes(work_unit.job_bytes)
         new_builder = functools.partial(BatchBuilder, self.step, self.unit, self.on_error)
         builder, shape = new_builder(), None
@@ -209,14 +266,13 @@ class Reader(abc.ABC):
     def _finish(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Batch:
         rows = self.rows(builder, lines_before)
         count = len(rows.files)
-        builder.rejects.sort(
-            key=lambda it: (it.file, it.position is None, it.position if type(it.position) is int else 0)
-        )
+        builder.rejects.sort(key=_place_of)
         if builder.rejects and self.on_error == "fail":
             first = builder.rejects[0]
             advice = _KEEP_WHAT_CAN_BE_READ if first.position is None else SET_ASIDE
             raise first.as_error(builder.tallies[first.file], advice)
-        good = dict(zip(*(it.tolist() for it in np.unique(rows.files, return_counts=True)), strict=True))
+        files, counts = np.unique(rows.files, return_counts=True)
+        good = dict(zip(files.tolist(), counts.tolist(), strict=True))
         bad = collections.Counter(reject.file for reject in builder.rejects)
         names = self.source_names
         tallies = tuple(

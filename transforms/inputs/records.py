@@ -37,7 +37,7 @@ class LongRecord(NamedTuple):
 
 
 def records_in(data: bytes, scanner: Scanner, is_whole: bool) -> Records:
-    """Of the start of a file."""
+    """Finds the records in the start of a file."""
     found = _scan(scanner, data)
     return _records(data, np.concatenate([found, _scan(scanner, b"")]) if is_whole and data else found, 0)
 
@@ -45,7 +45,7 @@ def records_in(data: bytes, scanner: Scanner, is_whole: bool) -> Records:
 def read_records(
     stream: InputStream, scanner: Scanner, chunk_bytes: int, max_record_bytes: int
 ) -> Iterator[Records | LongRecord]:
-    """In order. Something is given for each chunk, even if no record ends in it."""
+    """Gives the records in order. Something is given for each chunk, even if no record ends in it."""
     held, held_from, reported = bytearray(), 0, -1
     for chunk in _chunks(stream, chunk_bytes):
         held += chunk
@@ -74,7 +74,7 @@ def joined_as_lines(texts: pa.Array) -> pa.Buffer:
 
 
 def _chunks(stream: InputStream, chunk_bytes: int) -> Iterator[bytes]:
-    """Without a BOM. The last is empty."""
+    """Gives the stream in chunks, without a BOM. The last is empty."""
     before, passed = b"", 0
     if stream.peek(3) == codecs.BOM_UTF8:
         passed = len(stream.read(3))
@@ -95,7 +95,7 @@ def _scan(scanner: Scanner, chunk: bytes) -> np.ndarray:
 
 
 def _records(data: bytes | bytearray, found: np.ndarray, data_from: int) -> Records:
-    """Copies the texts."""
+    """Copies out the texts that a scanner has found."""
     offsets = np.concatenate([[0], found[:, :2].ravel() - data_from])
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     gaps_and_texts = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)

@@ -18,7 +18,7 @@ _KEPT_BY_DATASETS = "kept by the datasets library for itself"
 
 
 def find_arrow_files(paths: Sequence[str], extensions: Sequence[str]) -> Listing:
-    """A file that is named in full is read whatever its folder says."""
+    """Lists the files, as their saved datasets choose and order them. A file that is named in full is always read."""
     found = find_inputs(paths, extensions)
     files = {file.path: file for file in found.files}
     named = {name for name in _full_names(paths) if name in files}
@@ -28,7 +28,7 @@ def find_arrow_files(paths: Sequence[str], extensions: Sequence[str]) -> Listing
             _require_all_splits(_folder(path))
     folders = {_folder(path) for path in seen if path in files or path.endswith(f"/{_STATE}")}
     records = storage.stat_all(f"{folder}/{name}" for folder in folders for name in (_STATE, _INFO))
-    data_of = {it: data for it in sorted(folders) if (data := _data_files(it, records, files)) is not None}
+    data_of = {folder: data for folder in sorted(folders) if (data := _data_files(folder, records, files)) is not None}
 
     def why_not(path: str) -> str | None:
         folder, _, name = path.rpartition("/")
@@ -78,7 +78,7 @@ def _require_all_splits(folder: str) -> None:
 
 
 def _data_files(folder: str, records: Collection[str], found: Collection[str]) -> dict[str, int] | None:
-    """The path and number of each. None unless the folder is a saved dataset."""
+    """Gives the number of each file of data by its path, or None unless the folder is a saved dataset."""
     path = f"{folder}/{_STATE}"
     if path not in records:
         return None

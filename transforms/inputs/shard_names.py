@@ -21,7 +21,7 @@ class _Series(NamedTuple):
 
 
 def _numbered(paths: Iterable[str]) -> dict[_Series, dict[int, list[str]]]:
-    """The paths of each series, by their number."""
+    """Gives the paths of each series, by their number."""
     every: dict[_Series, dict[int, list[str]]] = collections.defaultdict(lambda: collections.defaultdict(list))
     of_shards = set()
     for path in dict.fromkeys(paths):
@@ -35,7 +35,7 @@ def _numbered(paths: Iterable[str]) -> dict[_Series, dict[int, list[str]]]:
 
 
 def _is_shard_number(number: str, total: str) -> bool:
-    """True of 00002-of-00004, 02-of-100 and 2-of-12, and not of 10-of-2020. One such name shows a whole series."""
+    """Accepts 00002-of-00004, 02-of-100 and 2-of-12, and not 10-of-2020. One such name shows a whole series."""
     is_padded_or_first = number.startswith("0") or number == "1"
     return len(number) == len(total) or len(total) <= 2 or (is_padded_or_first and not _YEAR.fullmatch(total))
 
@@ -48,7 +48,7 @@ def _renumbered(path: str, number: int) -> str:
 
 
 def partial_runs(paths: Iterable[str]) -> list[str]:
-    """A sentence for each series of shards of which the paths are only a part."""
+    """Gives a sentence for each series of shards of which the paths are only a part."""
     sentences = []
     for series, shards in sorted(_numbered(paths).items()):
         if len(shards) < series.total:

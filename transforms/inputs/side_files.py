@@ -51,7 +51,7 @@ def is_note(file: FileInfo) -> bool:
 
 
 def side_files(files: Sequence[FileInfo], extensions: Collection[str]) -> dict[str, str]:
-    """The paths of the notes, metadata and img2dataset's tables among the files, each with what it is."""
+    """Finds the notes, metadata and img2dataset's tables among the files, each with what it is."""
     side = {file.path: _NOTE for file in files if is_note(file)}
     side |= {
         file.path: LIKELY_METADATA if name_of(file).lower() == "stats.json" else _METADATA
@@ -83,7 +83,7 @@ def _is_metadata(file: FileInfo) -> bool:
 
 
 def beside_a_card(repository: str, files: Sequence[FileInfo]) -> dict[str, str]:
-    """The pictures of a data set's repository, and its loading script: the one Python file at its top."""
+    """Finds the pictures of a data set's repository, and its loading script: the one Python file at its top."""
     pictures = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
     side = {file.path: "a picture for the card" for file in files if extension_of(file.path) in pictures}
     scripts = [file.path for file in files if file.path.endswith(".py")]

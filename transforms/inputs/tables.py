@@ -1,48 +1,52 @@
 """What the readers of formats that hold Arrow tables do alike."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import urllib.parse
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.columns import as_strings, make_table, plain, roots, whole
+from ..data.columns import as_strings, make_table, roots, whole
 from ..data.json.columns import to_python
 from ..data.problems import NOT_UTF8, TOO_LONG, Problem, Problems
 from ..errors import Advice, Option, quoted
-from .batch_builder import BatchBuilder
 from .layouts import as_bytes, has_strings, record_bytes
-from .partitions import partition_values
-from .reader import DEFAULT_MAX_RECORD_BYTES, Piece, Reader, Rows
-from .streams import Damaged
+from .reader import DEFAULT_MAX_RECORD_BYTES, BatchBuilder, Piece, Reader, Rows
+from .streams import Damaged, is_damage
 from .work_units import FileRange
 
-MAX_BATCH_ROWS = 1 << 16
 _SHOWN_BYTES = 1000
 _MAX_DECIMAL_DIGITS = 76
 _RAISE_THE_LIMIT = Advice.of("To read it as it is, with more memory, raise {}", Option("max_record_bytes"))
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class PastLimit(Exception):
-    """A part of a file would take too much memory to decode."""
+    """The error for a part of a file that would take too much memory to decode."""
 
     def __init__(self, cause: str, what_to_write: str) -> None:
         super().__init__(f"{cause}. Write the file with {what_to_write}")
 
 
+ERRORS_OF_DECODING = (pa.ArrowException, OSError, UnicodeDecodeError, PastLimit)
+
+
 def held_bytes_limit(max_record_bytes: int) -> int:
-    """Whoever raises `max_record_bytes` has more memory. A lower one only sets more records aside."""
+    """Gives the memory for decoding. Whoever raises `max_record_bytes` has more, and a lower one takes none away."""
     return 4 * max_record_bytes if max_record_bytes > DEFAULT_MAX_RECORD_BYTES else DEFAULT_MAX_RECORD_BYTES
 
 
-def damage_from(cause: Exception | str, loss: str = "") -> Damaged:
-    advice = _RAISE_THE_LIMIT if isinstance(cause, PastLimit) else None
-    return Damaged(loss + str(cause).strip().rstrip("."), advice)
+def damage_from(error: Exception, loss: str = "") -> Damaged:
+    """Words one of ERRORS_OF_DECODING as damage. Raises it again if the disk or the network is to blame."""
+    if not is_damage(error):
+        raise error
+    return Damaged(loss + str(error).strip().rstrip("."), _RAISE_THE_LIMIT if isinstance(error, PastLimit) else None)
 
 
-def rows_lost(first_row: int, end_row: int, cause: Exception | str) -> Damaged:
-    return damage_from(cause, f"rows {first_row:,} to {end_row - 1:,} are lost: ")
+def rows_lost(first_row: int, end_row: int, error: Exception) -> Damaged:
+    return damage_from(error, f"rows {first_row:,} to {end_row - 1:,} are lost: ")
 
 
 class _TableRows(NamedTuple):
@@ -56,8 +60,11 @@ class _TableRows(NamedTuple):
 class TableReader(Reader):
     unit = "row"
 
-    def wanted_among(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if self.columns is None or any(name in roots(it) for it in self.columns)]
+    def wanted_among(self, names: Sequence[str]) -> list[str]:
+        if len(set(names)) < len(names):
+            raise pa.ArrowInvalid("two of its columns have the same name")
+        wanted = {root for column in self.columns or () for root in roots(column)}
+        return [name for name in names if self.columns is None or name in wanted]
 
     def piece_of(
         self,
@@ -69,16 +76,16 @@ class TableReader(Reader):
         target_bytes: int,
         too_long: dict[str, Any] | None = None,
     ) -> Piece:
-        """`names` are all of the file's columns, and `stored` is the table's share of its bytes.
+        """Makes a piece of a table. `names` are all of the file's columns, and `stored` is its share of the bytes.
 
         A row that is too long to copy comes as an empty table, with its start in `too_long`.
         """
         for field in table.schema:
-            if not all(abs(scale) <= _MAX_DECIMAL_DIGITS for scale in _decimal_scales(field.type)):
+            if _has_impossible_scale(field.type):
                 raise pa.ArrowInvalid(
                     f"column {quoted(field.name)} has the type {field.type}, whose scale is impossible"
                 )
-        partitions = partition_values(part.path)
+        partitions = _partition_values(part.path)
         for name, value in partitions.items():
             if name in (self.columns or ()) and name not in names:
                 table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), table.num_rows))
@@ -118,46 +125,15 @@ class TableReader(Reader):
         return problems
 
 
-def _decimal_scales(kind: pa.DataType) -> Iterator[int]:
-    """At any depth. Arrow reads a scale without checking it."""
+def _has_impossible_scale(kind: pa.DataType) -> bool:
+    """Looks at the decimals at any depth. Arrow reads a scale without checking it."""
     if pa.types.is_decimal(kind):
-        yield kind.scale
-    for number in range(kind.num_fields):
-        yield from _decimal_scales(kind.field(number).type)
-
-
-def regrouped(steps: Iterable[pa.Table], rows: int, most_bytes: int) -> Iterator[pa.Table]:
-    """Into tables of that many rows, or fewer where those would be too large."""
-    held: list[pa.Table] = []
-    held_rows = held_bytes = 0
-    try:
-        for step in steps:
-            table = make_table({name: plain(step[name]) for name in step.column_names}, step.num_rows)
-            start = 0
-            while start < step.num_rows:
-                count = min(rows - held_rows, step.num_rows - start)
-                held.append(table.slice(start, count))
-                start, held_rows, held_bytes = start + count, held_rows + count, held_bytes + held[-1].nbytes
-                if held_rows == rows or held_bytes >= most_bytes:
-                    yield _joined(held, held_rows)
-                    held_rows = held_bytes = 0
-    except PastLimit:
-        if held:
-            yield _joined(held, held_rows)
-        raise
-    if held:
-        yield _joined(held, held_rows)
-
-
-def _joined(tables: list[pa.Table], rows: int) -> pa.Table:
-    """Empties the list, so that the parts are freed."""
-    joined = pa.concat_tables(tables).combine_chunks() if tables[0].num_columns else make_table({}, rows)
-    tables.clear()
-    return joined
+        return abs(kind.scale) > _MAX_DECIMAL_DIGITS
+    return any(_has_impossible_scale(kind.field(number).type) for number in range(kind.num_fields))
 
 
 def _not_utf8(column: pa.Array) -> list[int]:
-    """Neither format checks its strings."""
+    """Finds the rows with a string that is not UTF-8, which neither format checks."""
     if column.type == pa.string():
         return list(as_strings(column.view(pa.binary()))[1])
     if not has_strings(column.type):
@@ -183,7 +159,7 @@ def _content(table: pa.Table, row: int) -> dict[str, Any]:
 
 
 def start_of_row(table: pa.Table, row: int) -> dict[str, Any]:
-    """A row that is too long to keep. Its strings are cut short, and its long lists left out."""
+    """Gives what a reject keeps of a row that is too long: its strings cut short, and none of its long lists."""
     content = {}
     for name in table.column_names:
         cell = as_bytes(whole(table[name]).slice(row, 1))
@@ -193,3 +169,20 @@ def start_of_row(table: pa.Table, row: int) -> dict[str, Any]:
         elif record_bytes([cell], 1)[0] <= _SHOWN_BYTES:
             content[name] = to_python(cell)[0]
     return content
+
+
+def _partition_values(path: str) -> dict[str, str | None]:
+    """Reads the columns in a path such as `lang=en/part-0.parquet`. Of two folders with one key, the deeper counts."""
+    folders = (folder.partition("=") for folder in path.split("/")[:-1])
+    return {
+        _unescaped(key): None if value == _NULL_PARTITION else _unescaped(value)
+        for key, equals, value in folders
+        if key and equals
+    }
+
+
+def _unescaped(text: str) -> str:
+    try:
+        return urllib.parse.unquote(text, errors="strict")
+    except UnicodeDecodeError:  # then no writer has encoded it
+        return text

@@ -15,13 +15,10 @@ from ..data.columns import as_strings
 from ..data.problems import NOT_UTF8, TOO_LONG, UTF16, ZERO_SECTOR, ZEROED
 from ..errors import ConfigError, listed, quoted
 from ..storage import FileInfo, zips
-from .batch_builder import BatchBuilder
-from .by_line import ByLineReader
 from .folders import Listing
-from .lines import KEPT_OF_LONG_LINE, LongLine
-from .opening import InputFiles
-from .reader import Piece, Reader, Rows
-from .streams import Damaged, InputStream, looks_like_utf16
+from .lines import KEPT_OF_LONG_LINE, ByLineReader, LongLine
+from .reader import BatchBuilder, Piece, Reader, Rows
+from .streams import Damaged, InputFiles, InputStream, looks_like_utf16
 from .work_units import FileRange, batch_records
 
 _FILES_SEARCHED_FOR_A_SEPARATOR = 100
@@ -84,7 +81,7 @@ class TextFileReader(Reader):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class SeparatedTextReader(TextFileReader):
-    """Streams the documents between separators, without the line ends around them. White space alone is no document."""
+    """A reader of the documents between separators, without the line ends around them. White space alone is none."""
 
     unit = "document"
 
@@ -92,7 +89,7 @@ class SeparatedTextReader(TextFileReader):
 
     @functools.cached_property
     def _pattern(self) -> re.Pattern[bytes]:
-        """A line feed in the separator also stands for CRLF."""
+        """The separator as a pattern, in which a line feed also stands for CRLF."""
         lines = map(re.escape, self.separator.replace("\r\n", "\n").encode().split(b"\n"))
         return re.compile(rb"\r?\n".join(lines).removeprefix(rb"\r?"))  # a fixed first byte is far quicker to find
 
@@ -101,7 +98,7 @@ class SeparatedTextReader(TextFileReader):
         return 2 * len(self.separator.encode())
 
     def list_files(self, paths: Sequence[str]) -> Listing:
-        """Refuses a separator that the largest files lack, since each would become one document."""
+        """Lists the files, and refuses a separator that the largest lack, since each would become one document."""
         listing = super().list_files(paths)
         largest = sorted(listing.files, key=lambda file: -file.size)[:_FILES_SEARCHED_FOR_A_SEPARATOR]
         if not any(map(self._may_have_separator, largest)):
@@ -110,7 +107,7 @@ class SeparatedTextReader(TextFileReader):
         return listing
 
     def _may_have_separator(self, file: FileInfo) -> bool:
-        """True too for a file whose fault its reader will name."""
+        """Tells whether the file has the separator, or a fault that its reader will name."""
         part, end = FileRange.of_whole(0, file), b""
         with contextlib.suppress(Damaged, zips.DamagedZip), InputFiles((), self.first_span) as files:
             with self.open_stream(part, files, self.encoding) as stream:
@@ -143,7 +140,7 @@ class SeparatedTextReader(TextFileReader):
         return [LongLine(text[:KEPT_OF_LONG_LINE]) if len(text) > self.max_record_bytes else text for text in texts]
 
     def _by_chunk(self, stream: InputStream, chunk_bytes: int) -> Iterator[list[bytes | LongLine]]:
-        """The documents that end in each chunk. One past the limit is given as soon as that is known."""
+        """Gives the documents that end in each chunk. One past the limit is given as soon as that is known."""
         held, is_skipping, overlap = bytearray(), False, self._longest_separator
         while chunk := stream.read(chunk_bytes):
             searched = max(len(held) - overlap, 0)

@@ -31,7 +31,7 @@ class WorkUnit(NamedTuple):
 
     @classmethod
     def of_whole(cls, *files: FileInfo) -> "WorkUnit":
-        """Outside a job: positions are then the files' own line numbers."""
+        """Makes one of whole files, outside a job. Positions are then the files' own line numbers."""
         return cls(0, 1, 0, tuple(FileRange.of_whole(n, file) for n, file in enumerate(files)))
 
     @property
@@ -49,7 +49,7 @@ def batch_bytes(job_bytes: int) -> int:
 
 
 def batch_records(target_bytes: int) -> int:
-    """A record costs memory however short it is, and a bad one costs some hundred bytes."""
+    """Gives the most records of a batch. Each costs memory however short it is, and a bad one some hundred bytes."""
     return max(min(target_bytes // 32, 1 << 19), 1000)
 
 
@@ -62,7 +62,7 @@ def plan_work_units(
 
 
 def group_neighbours(work_units: Sequence[WorkUnit], most_bytes: int = 64 * _MB) -> Iterator[list[WorkUnit]]:
-    """Tasks of several work units. In a bucket they share requests, and with uneven shards they share a shard."""
+    """Groups work units into tasks. In a bucket they share requests, and with uneven shards they share a shard."""
     task: list[WorkUnit] = []
     task_bytes = task_files = 0
     for work_unit in work_units:

@@ -42,7 +42,7 @@ _PARALLEL_REQUESTS = 16
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """A spelling that means the same on a worker with another working directory."""
+    """Gives a spelling that means the same on a worker with another working directory."""
     text = os.fspath(path).removeprefix("file://")
     return text.rstrip("/") if is_url(text) else os.path.abspath(os.path.expanduser(text))
 
@@ -53,12 +53,12 @@ def real_path(path: str) -> str:
 
 
 def stat(path: str) -> FileInfo | None:
-    """None unless the path is a file, which may be the member of a zip."""
+    """Describes a file, which may be the member of a zip. Gives None for any other path."""
     return zips.stat_member(archive, path) if (archive := zips.holding(path)) else zips.stat_stored(path)
 
 
 def stat_all(paths: Iterable[str]) -> dict[str, FileInfo]:
-    """Those of the paths that are files. In a bucket, many names in one folder cost one listing."""
+    """Describes those of the paths that are files. In a bucket, many names in one folder cost one listing."""
     by_folder = collections.defaultdict(list)
     found: dict[str, FileInfo] = {}
     stat_zip = functools.cache(zips.stat_stored)
@@ -83,19 +83,19 @@ def stat_all(paths: Iterable[str]) -> dict[str, FileInfo]:
 
 
 def has_versioned_downloads(path: str) -> bool:
-    """Whether each download says which version of the file it is from."""
+    """Tells whether each download says which version of the file it is from."""
     return path.startswith(("s3://", "gs://", "hf://"))
 
 
 def list_tree(folder: str, depth: int | None = None, name_prefix: str = "") -> Iterator[FileInfo]:
-    """Files below a folder, in no order; none if it is missing. `depth` is a hint: deeper files may be left out."""
+    """Lists the files below a folder, in no order, or none if it is missing. Those past `depth` may be left out."""
     if is_url(folder):
         return remote.list_prefix(f"{folder}/{name_prefix}")
     return local.list_tree(folder, depth, name_prefix)
 
 
 def open_read(path: str, end: int | None = None) -> BinaryIO:
-    """For reading from the start, to the end of the file or as far as `end`."""
+    """Opens a file for reading from its start, to its end or as far as `end`."""
     if not is_url(path):
         return open(path, "rb")
     if (file := remote.stat(path)) is None:
@@ -124,7 +124,7 @@ def read_range(path: str, start: int, size: int) -> bytes:
 
 
 def read_spans(spans: Sequence[Span]) -> Iterator[pa.Buffer]:
-    """Each span's bytes in turn. In a bucket, neighbours share a request, and requests overlap."""
+    """Reads each span in turn. In a bucket, neighbours share a request, and requests overlap."""
     with ReadAhead(span for span in spans if is_url(span.path)) as read_ahead:
         for span in spans:
             yield pa.py_buffer(read_ahead.read(span)) if is_url(span.path) else _read_local_span(span)
@@ -138,13 +138,13 @@ def _read_local_span(span: Span) -> pa.Buffer:
 
 
 def create(path: str, scratch_folder: str) -> contextlib.AbstractContextManager[BinaryIO]:
-    """The file appears whole when the block ends, or not at all. Locally it is renamed from the scratch folder."""
+    """Opens a file that appears whole when the block ends, or not at all. A disk renames it from `scratch_folder`."""
     scratch_path = f"{scratch_folder}/{uuid.uuid4().hex}.tmp"
     return remote.create(path, scratch_path) if is_url(path) else local.create(path, scratch_path)
 
 
 def duplicate(source: str, target: str, scratch_folder: str) -> None:
-    """As `create`, with a file's content, which does not pass through this process. A missing source gives nothing."""
+    """Creates a copy without passing the content through this process. A missing source gives nothing."""
     if is_url(source):
         remote.copy(source, target)
     else:
@@ -152,7 +152,7 @@ def duplicate(source: str, target: str, scratch_folder: str) -> None:
 
 
 def move(moves: Sequence[tuple[str, str]]) -> None:
-    """Each target is replaced. A missing source has been moved before. In a bucket, sources stay."""
+    """Moves files over their targets. A missing source has been moved before. In a bucket, sources stay."""
     if moves and is_url(moves[0][0]):
         with concurrent.futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             list(pool.map(lambda paths: remote.copy(*paths), moves))
@@ -162,12 +162,9 @@ def move(moves: Sequence[tuple[str, str]]) -> None:
 
 
 def delete(paths: Iterable[str]) -> None:
-    """A missing file is no error."""
-    every = list(paths)
-    if every and is_url(every[0]):
-        remote.delete(every)
-    else:
-        local.delete(every)
+    """Deletes files. A missing one is no error."""
+    if every := list(paths):
+        (remote if is_url(every[0]) else local).delete(every)
 
 
 def delete_tree(folder: str) -> None:

@@ -17,12 +17,12 @@ _MAX_DIGITS = 100
 def _range_length(first: str, last: str, step: str | None) -> int:
     if max(len(first), len(last), len(step or "")) > _MAX_DIGITS:
         return MAX_NAMES + 1
-    start, end = (ord(it) if it.isalpha() else int(it) for it in (first, last))
+    start, end = (ord(bound) if bound.isalpha() else int(bound) for bound in (first, last))
     return abs(end - start) // (int(step or 1) or 1) + 1
 
 
 def refuse_too_many_names(path: str) -> None:
-    """Counts without expanding: `{a,b{1..3}}-{0..9}` has (1 + 3) x 10 names."""
+    """Counts the names without expanding them: `{a,b{1..3}}-{0..9}` has (1 + 3) x 10."""
     enclosing: list[tuple[int, int]] = []
     earlier_choices, this_choice = 0, 1
     for part in _PART.finditer(path):

@@ -12,10 +12,10 @@ from . import local
 
 @contextlib.contextmanager
 def create(path: str, scratch_folder: str) -> Iterator[BinaryIO]:
-    """As `storage.create`, and the content is on the disk before the file gets its name."""
+    """Creates a file as `storage.create` does, and syncs its content before it gets its name."""
     with storage.create(path, scratch_folder) as stream:
         yield stream
-        if not storage.is_url(path):
+        if storage.traits(path).needs_syncing:
             stream.flush()
             os.fsync(stream.fileno())
 
@@ -28,13 +28,13 @@ def write(path: str, content: bytes, scratch_folder: str) -> None:
 
 
 def sync_content(path: str) -> None:
-    if not storage.is_url(path):
+    if storage.traits(path).needs_syncing:
         local.sync(path)
 
 
 def sync_names(paths: Iterable[str]) -> None:
     """Syncs every folder that leads to the files, so that each stays there, or stays deleted."""
-    nearest = {os.path.dirname(path) for path in paths if not storage.is_url(path)}
+    nearest = {os.path.dirname(path) for path in paths if storage.traits(path).needs_syncing}
     folders = {folder for path in map(pathlib.Path, nearest) for folder in (path, *path.parents)}
     for folder in sorted(folders, reverse=True):
         with contextlib.suppress(FileNotFoundError, PermissionError):  # we have made nothing in such a folder

@@ -1,4 +1,4 @@
-"""A clone without git-lfs has a few lines of text in place of each large file."""
+"""Recognizes the few lines of text that a clone without git-lfs has in place of each large file."""
 
 import re
 

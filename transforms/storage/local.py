@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import shutil
+import stat as modes
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
@@ -14,14 +15,10 @@ _WRITTEN_AT_ONCE = 1 << 20  # the system caches large writes in large pages, whi
 
 def stat(path: str) -> FileInfo | None:
     try:
-        return _info(path) if os.path.isfile(path) else None
-    except FileNotFoundError:  # it went between the two looks
+        status = os.stat(path)
+    except (OSError, ValueError):
         return None
-
-
-def _info(path: str) -> FileInfo:
-    status = os.stat(path)
-    return FileInfo(path, status.st_size, repr(status.st_mtime))
+    return FileInfo(path, status.st_size, repr(status.st_mtime)) if modes.S_ISREG(status.st_mode) else None
 
 
 def list_tree(folder: str, depth: int | None, name_prefix: str) -> Iterator[FileInfo]:

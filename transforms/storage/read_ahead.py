@@ -63,7 +63,7 @@ class _Request:
 
 
 class ReadAhead:
-    """For one thread. Nothing is fetched before the first read, and a read outside the plan is served too."""
+    """The downloads of one thread. Nothing is fetched before the first read, which need not be in the plan."""
 
     def __init__(self, plan: Iterable[Span] = (), versions: Mapping[str, str] | None = None) -> None:
         self._planned = collections.deque(map(_Request, as_requests(plan)))
@@ -106,7 +106,7 @@ class ReadAhead:
             position = found.end
 
     def download_at(self, wanted: Span, file_size: int) -> tuple[Span, Download]:
-        """The request that holds the first of the wanted bytes, and its answer."""
+        """Gives the request that holds the first of the wanted bytes, and its answer."""
         for span in reversed(self._kept):
             if span.holds(wanted.path, wanted.start):
                 self._kept.move_to_end(span)
@@ -140,7 +140,7 @@ class ReadAhead:
         return request.answer
 
     def _fetch_unplanned(self, wanted: Span, file_size: int) -> tuple[Span, Download]:
-        """Each request that follows on from the last is larger, since nobody knows where a long line ends."""
+        """Fetches more with each request that follows on from the last, since nobody knows where a long line ends."""
         follows = (self._unplanned.path, self._unplanned.end) == (wanted.path, wanted.start)
         size = max(wanted.size, 4 * self._unplanned.size if follows else _FIRST_UNPLANNED_BYTES)
         span = self._unplanned = wanted._replace(end=min(wanted.start + min(size, REQUEST_BYTES), file_size))

@@ -67,7 +67,7 @@ def stat(path: str) -> FileInfo | None:
 
 
 def _listing_shows_no_file(path: str) -> bool:
-    """A store answers "denied" for a missing name unless all of the bucket may be listed. Part of it may be."""
+    """Tells whether a denied path is no file. A store denies a missing name unless all its bucket may be listed."""
     if is_on_hub(path):  # it tells the two apart, and its listings are rationed
         return False
     with contextlib.suppress(PermissionError):
@@ -90,7 +90,7 @@ def download(path: str, start: int = 0, end: int | None = None) -> Download:
 
 @contextlib.contextmanager
 def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
-    """Nothing is sent until the content is whole, so a failed write leaves nothing, and a request can be repeated."""
+    """Uploads the content once it is whole, so a failed write leaves nothing, and a request can be repeated."""
     with naming_full_disk(tempfile.gettempdir()), tempfile.SpooledTemporaryFile(_UPLOAD_BYTES_IN_MEMORY) as spool:
         content = cast(BinaryIO, spool)
         yield content
@@ -101,7 +101,7 @@ def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
 
 
 def put_if(path: str, content: bytes, version: str | None) -> None:
-    """Does nothing unless the file has that version, or with None is missing."""
+    """Writes the file if it has that version, or with None if it is missing, and otherwise does nothing."""
     with _using_store(path, "Writing") as store:
         try:
             store.put_if(path, content, version)

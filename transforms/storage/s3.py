@@ -54,7 +54,9 @@ class S3Store(RemoteStore):
         # A directory bucket lists only whole folders.
         asked = start[: start.rfind("/") + 1] if bucket.endswith(_DIRECTORY_BUCKET_ENDING) else start
         for page in self._client.get_paginator(operation).paginate(Bucket=bucket, Prefix=asked, **self._payer):
-            yield from ((f"s3://{bucket}/{it['Key']}", it) for it in page.get(field, ()) if it["Key"].startswith(start))
+            for entry in page.get(field, ()):
+                if entry["Key"].startswith(start):
+                    yield f"s3://{bucket}/{entry['Key']}", entry
 
     def list_prefix(self, prefix: str) -> Iterator[FileInfo]:
         for path, about in self._listed("list_objects_v2", "Contents", prefix):

@@ -33,7 +33,7 @@ class ShippedFile:
 
     @classmethod
     def named(cls, name: str, content: Callable[[], bytes]) -> Self:
-        """The name must follow from the content, which is asked for only if the name is new."""
+        """Saves a file for shipping. The name must follow from the content, which is asked for only if it is new."""
         path = f"{_launch_folder()}/{name}"
         if not os.path.exists(path):
             with storage.create(path, _launch_folder()) as stream:
@@ -48,10 +48,10 @@ class ShippedFile:
             stream.write(storage.read_bytes(self.path))
 
     def read(self, what: str) -> bytes:
-        """`what` names the file in an error."""
+        """Reads the first copy that this worker finds. `what` names the file in an error."""
         staged = f"{os.environ.get('SEMI_PERSISTENT_DIRECTORY', '')}/staged"
         folder, name = os.path.split(self.path)
-        paths = [f"{it}/{name}" for it in (staged, _PREBUILT_IMAGE_FOLDER, folder, *self.folders)]
+        paths = [f"{place}/{name}" for place in (staged, _PREBUILT_IMAGE_FOLDER, folder, *self.folders)]
         for path in paths:
             # The launcher's folder is private, so a worker on its machine may be denied it.
             with contextlib.suppress(FileNotFoundError if storage.is_url(path) else OSError):

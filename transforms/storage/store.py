@@ -53,7 +53,7 @@ def bucket_and_key(url: str) -> tuple[str, str]:
 
 @contextlib.contextmanager
 def naming_full_disk(path: str) -> Iterator[None]:
-    """The error of a write does not say which file it was for."""
+    """Adds the path to the error of a write that found no room, which names no file."""
     try:
         yield
     except OSError as error:
@@ -63,7 +63,7 @@ def naming_full_disk(path: str) -> Iterator[None]:
 
 
 class RemoteStore(abc.ABC):
-    """Its methods raise their client's own errors, and may be called from several threads at once."""
+    """A place behind a URL. Its methods raise their client's own errors, and threads may call them at once."""
 
     @abc.abstractmethod
     def stat(self, path: str) -> FileInfo:
@@ -71,15 +71,15 @@ class RemoteStore(abc.ABC):
 
     @abc.abstractmethod
     def list_prefix(self, prefix: str) -> Iterator[FileInfo]:
-        """All files whose paths start with the prefix, in no order."""
+        """Lists all files whose paths start with the prefix, in no order."""
 
     @abc.abstractmethod
     def download(self, path: str, start: int = 0, end: int | None = None) -> Download:
-        """The bytes as they are stored: all of them, or a range that is not empty."""
+        """Gives the bytes as they are stored: all of them, or a range that is not empty."""
 
     @abc.abstractmethod
     def upload(self, path: str, content: BinaryIO, size: int, scratch_path: str) -> None:
-        """The file appears whole or not at all. A store whose writes are not atomic goes by way of `scratch_path`."""
+        """Writes the file whole or not at all. A store whose writes are not atomic goes by way of `scratch_path`."""
 
     def put_if(self, path: str, content: bytes, version: str | None) -> None:
         """Writes the file if it has that version, or with None if it is missing. A store that cannot check writes."""
@@ -87,15 +87,15 @@ class RemoteStore(abc.ABC):
 
     @abc.abstractmethod
     def copy(self, source: str, target: str) -> None:
-        """Within the store, so that the bytes need not travel. The source may go."""
+        """Copies within the store, so that the bytes need not travel. The source may go."""
 
     @abc.abstractmethod
     def delete(self, paths: Sequence[str]) -> None:
-        """A missing file is no error."""
+        """Deletes files. A missing one is no error."""
 
     @abc.abstractmethod
     def status_of(self, error: Exception) -> int | None:
-        """The HTTP status behind one of the client's errors."""
+        """Gives the HTTP status behind one of the client's errors."""
 
     def abort_uploads(self, folder: str, is_ours: Callable[[str], bool]) -> None:  # noqa: B027
         """Drops what killed uploads have left, in a store that bills for it."""

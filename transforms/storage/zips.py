@@ -41,22 +41,22 @@ def is_zip(path: str) -> bool:
 
 
 def may_be_member(path: str) -> bool:
-    """Tells from the path alone. A real folder may have such a name too."""
+    """Tells whether the path seems to lead into a zip. A real folder may have such a name too."""
     return _ZIP_AS_FOLDER.search(path) is not None
 
 
 def stat_stored(path: str) -> FileInfo | None:
-    """None unless the path is a file of its own, and not a member."""
+    """Describes a file of its own. Gives None for any other path, even a member's."""
     return remote.stat(path) if is_url(path) else local.stat(path)
 
 
 def holding(path: str, stat: Callable[[str], FileInfo | None] = stat_stored) -> FileInfo | None:
-    """The zip that the path leads into, if it leads into one."""
+    """Gives the zip that the path leads into, if it leads into one."""
     return next(filter(None, (stat(path[: found.end()]) for found in _ZIP_AS_FOLDER.finditer(path))), None)
 
 
 def members(archive: FileInfo) -> list[FileInfo]:
-    """Its files, with their unpacked sizes and its own version. Raises DamagedZip if they cannot be listed."""
+    """Lists a zip's files, with their unpacked sizes and its own version. Raises DamagedZip if it cannot."""
     return [_info(archive, path, member) for path, member in _opened(archive).members.items()]
 
 
@@ -67,7 +67,7 @@ def stat_member(archive: FileInfo, path: str) -> FileInfo | None:
 
 
 def open_member(archive: FileInfo, path: str) -> BinaryIO:
-    """Its reads raise DamagedZip. A seek backwards unpacks it again from its start."""
+    """Opens a member, whose reads may raise DamagedZip. A seek backwards unpacks it again from its start."""
     opened = _opened(archive)
     if path not in opened.members:
         raise FileNotFoundError(f"{path} does not exist.")
@@ -80,7 +80,7 @@ def _info(archive: FileInfo, path: str, member: zipfile.ZipInfo) -> FileInfo:
 
 
 def _opened(archive: FileInfo) -> _OpenZip:
-    """Threads share a zip on a disk. In a bucket each has its own, so that they need not wait for one another."""
+    """Gives the open zip. In a bucket each thread has its own, so that they need not wait for one another."""
     return _kept_open(archive, threading.get_ident() if is_url(archive.path) else 0)
 
 

@@ -20,10 +20,8 @@ from ...data.json.columns import check_documents
 from ...data.members import DECODED_KINDS, TEXT_KINDS, TarOrigin, kind_of, plain_bytes
 from ...data.problems import NOT_UTF8, TOO_LONG, UTF16, ZERO_SECTOR, ZEROED, Problem, Problems
 from ...errors import Advice, quoted
-from ..batch_builder import BatchBuilder
-from ..opening import InputFiles
-from ..reader import Piece, Reader, Rows
-from ..streams import Damaged, InputStream, is_utf8, looks_like_utf16
+from ..reader import BatchBuilder, Piece, Reader, Rows
+from ..streams import Damaged, InputFiles, InputStream, is_utf8, looks_like_utf16
 from ..work_units import FileRange
 from .samples import Sample, SampleReader
 from .tar import TarWalker
@@ -100,7 +98,7 @@ class WebDatasetReader(Reader):
             yield piece(False)
 
     def _unzip_fields(self, sample: Sample) -> None:
-        """As each sample arrives, since its size decides where the batch ends."""
+        """Decompresses a sample's fields as it arrives, since its size decides where the batch ends."""
         sample.unzipped = {}
         for field in (field for field in sample.fields if field.endswith(".gz")):
             try:
@@ -192,7 +190,7 @@ class WebDatasetReader(Reader):
         return origin.as_provenance(stored, len(samples))
 
     def _lost_in_decoding(self, field: str, contents: list[bytes | None], column: pa.Array) -> pa.Array | None:
-        """The members that their column cannot give back, and null for the others. None if it can give back all."""
+        """Gives the members that their column cannot give back, and null for the others; or None if there are none."""
         if field.endswith(".gz"):
             return pa.array(contents, pa.binary())
         plain = plain_bytes(column)
@@ -204,7 +202,7 @@ class WebDatasetReader(Reader):
         return None if lost.null_count == len(lost) else lost
 
     def _columns(self, samples: list[Sample]) -> dict[str, pa.Array]:
-        """Marks each sample that has a field which does not decode."""
+        """Decodes the fields into columns, and marks each sample that has a field which does not decode."""
         columns = {}
         for field in dict.fromkeys(itertools.chain.from_iterable([sample.fields for sample in samples])):
             if self.decode and field.endswith(".gz"):

@@ -117,7 +117,7 @@ class SampleReader:
             )
 
     def _groups(self, walker: TarWalker) -> Iterator[Sample]:
-        """On damage, the sample in hand is withheld: it may have had more members."""
+        """Groups the members into samples. On damage, the one in hand is withheld: it may have had more members."""
         sample, current_key, seen_keys, number, count = None, None, KeySet(), -1, 0
         known_fields, limit = self._known_fields, self._max_sample_bytes
         for member in walker.members():

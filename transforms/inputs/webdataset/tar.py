@@ -43,7 +43,7 @@ class TarWalker:
         self.joins = 0
 
     def members(self) -> Iterator[tuple[bytes, str, bytes, int, int] | None]:
-        """Each member in the layout of `Member`, and None after each archive: several may have been joined."""
+        """Gives each member in the layout of `Member`, and None after each archive: several may have been joined."""
         at = archive_start = zeros = 0
         while True:
             members, status, after, fault_at = scan_tar(self._chunk, at)
@@ -78,7 +78,7 @@ class TarWalker:
                 at = 0
 
     def _check_zeros(self, archive_start: int, end: int, zeros: int, record_sizes: Sequence[int]) -> None:
-        """A writer ends an archive with two zero blocks, and fills the last record with more.
+        """Refuses zeros that no writer leaves. One ends an archive with two zero blocks, and fills the last record.
 
         With records of 10,240 bytes, members that end at 9,728 are followed by zeros up to 20,480. Zeros that end
         anywhere else stand where members were.
@@ -91,7 +91,7 @@ class TarWalker:
             )
 
     def content(self, start: int, size: int) -> bytes:
-        """The data of the member that was given last. What is not asked for is skipped, unread where possible."""
+        """Reads the data of the member that was given last. What is not asked for is skipped, unread where possible."""
         data = self._chunk[start : start + size]
         if len(data) < size:
             self._read_past_chunk = size - len(data)

@@ -1,45 +1,69 @@
-"""The requests that tokenbeam makes to the Hub, and what their failures mean.
+"""The requests that tokenbeam makes to the Hub, their retries, and what their failures mean.
 
 All go through the session of `huggingface_hub`, which knows the endpoint, the token and proxies, and drops the token
-when it is redirected to another server. `HfApi` would wait for ever for a listing, so we ask for that ourselves.
+when it is redirected to another server. Its higher layers do not serve: `HfApi` sends the token to whichever server a
+listing names for its next page, and `HfFileSystem` takes a whole file for a range if a server ignores the range.
 """
 
+import bisect
+import collections
+import contextlib
+import email.utils
 import functools
+import itertools
 import json
+import logging
+import random
 import re
 from collections.abc import Callable, Iterator
+from time import sleep, time
 from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 from huggingface_hub import constants, errors, get_hf_file_metadata, get_session, hf_hub_url, hf_raise_for_status
-from huggingface_hub.utils import build_hf_headers, httpx
+from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_headers
 
 from ...version import VERSION
 from ..credentials import without_credentials
 from ..store import Download
-from .retries import ATTEMPTS, BrokenAnswer, seconds_asked_for, with_retries
 from .urls import HubPath
 
 T = TypeVar("T")
 
-_TIMEOUT_SECONDS = 30
+ATTEMPTS = 8
 _ATTEMPTS_AT_LAUNCH = 4  # someone is waiting, perhaps without a network
 # Without ranges, each request gets all the bytes before those that it wants, so the traffic grows with the square.
 _MAX_BYTES_WITHOUT_RANGES = 256 << 20
+_TIMEOUT_SECONDS = 30
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _LOG_IN = "log in with hf auth login, or put a token in HF_TOKEN. On a cluster, each worker needs the token too"
+# The Hub counts requests in windows of five minutes, and the workers of a cluster may use up several in a row.
+_MAX_WAIT_SECONDS = 30 * 60
+_MAX_PAUSE_SECONDS = 30
+_PASSING_STATUSES = (408, 500, 502, 503, 504)
+_PASSING_ERRORS = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError)
+_FILES_WORTH_A_LISTING = 16
+
+_log = logging.getLogger(__name__)
+_log.setLevel(logging.WARNING)  # the command hides other warnings, but a silent wait looks like a hang
+
+_File = tuple[str, int]  # its name in the repository, and its size
 
 
 class HubFailure(Exception):
-    """Its text has neither the token nor a signed URL. `status` is as in HTTP, and 404 only for no such file."""
+    """A failed request, worded without the token or a signed URL. Its HTTP `status` is 404 only for no such file."""
 
     def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(without_credentials(reason))
         self.status = status
 
 
+class _BrokenAnswer(Exception):
+    """An answer that has other bytes than were asked for, or is no JSON."""
+
+
 def commit_of(path: HubPath) -> str:
-    """Also makes sure that the files may be read, since a gated data set shows everyone their names."""
+    """Looks up the revision's commit, and checks access, since a gated data set shows everyone its files' names."""
     url = f"{_api(path)}/revision/{quote(path.revision, safe='')}?expand=sha&expand=gated"
     about, _ = _ask(path, lambda: _get_json(url), _ATTEMPTS_AT_LAUNCH)
     if not isinstance(about, dict) or not path.at(str(about.get("sha"))).is_pinned:
@@ -49,8 +73,8 @@ def commit_of(path: HubPath) -> str:
     return about["sha"]
 
 
-def files_below(folder: HubPath) -> Iterator[tuple[str, int]]:
-    """The name and size of each, at any depth. A page is asked for only when it is needed."""
+def _files_below(folder: HubPath) -> Iterator[_File]:
+    """Lists a folder at any depth. A page is asked for only when it is needed."""
     url = f"{_api(folder)}/tree/{folder.revision}/{quote(folder.name, safe='')}".rstrip("/")
     first_query = query = "recursive=true"
     while query:
@@ -64,8 +88,8 @@ def files_below(folder: HubPath) -> Iterator[tuple[str, int]]:
         query = urlsplit(following).query  # a mirror's link may lead to another server, which must not get the token
 
 
-def size_of(file: HubPath) -> int | None:
-    """None unless it is a file. This counts as a download, of which the Hub allows many more than of API calls."""
+def _size_of(file: HubPath) -> int | None:
+    """Gives the size, or None for no file. This counts as a download, which the Hub limits less than API calls."""
     try:
         about = _ask(file, lambda: get_hf_file_metadata(_file_url(file), timeout=_timeout(), headers=_headers()))
     except HubFailure as failure:
@@ -102,9 +126,9 @@ def _download(file: HubPath, start: int, end: int | None) -> Download:
 def _checked_range(response: Any, start: int, end: int) -> bytes:
     stated = _CONTENT_RANGE.fullmatch(response.headers.get("Content-Range", ""))
     if not stated or (int(stated[1]), int(stated[2]) + 1) != (start, min(end, int(stated[3]))):
-        raise BrokenAnswer(f"it sent other bytes than {start:,} to {end:,}")
+        raise _BrokenAnswer(f"it sent other bytes than {start:,} to {end:,}")
     if len(data := response.read()) != int(stated[2]) + 1 - start:
-        raise BrokenAnswer("its answer broke off")
+        raise _BrokenAnswer("its answer broke off")
     return data
 
 
@@ -148,17 +172,17 @@ def _get(url: str) -> Any:
 
 
 def _get_json(url: str) -> tuple[Any, str]:
-    """The content, and the URL of the next page if there is one."""
+    """Gives the content, and the URL of the next page if there is one."""
     response = _get(url)
     try:
         return json.loads(response.content), response.links.get("next", {}).get("url", "")
     except ValueError:
-        raise BrokenAnswer("its answer is not JSON") from None
+        raise _BrokenAnswer("its answer is not JSON") from None
 
 
 def _ask(path: HubPath, request: Callable[[], T], attempts: int = ATTEMPTS) -> T:
     try:
-        return with_retries(request, attempts)
+        return _with_retries(request, attempts)
     except errors.OfflineModeIsEnabled:
         raise HubFailure(
             "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, and hf:// is always read from the Hub. Unset it, or name "
@@ -166,7 +190,7 @@ def _ask(path: HubPath, request: Callable[[], T], attempts: int = ATTEMPTS) -> T
         ) from None
     except errors.HfHubHTTPError as error:
         raise _refusal(path, error) from None
-    except (httpx.HTTPError, BrokenAnswer) as error:
+    except (httpx.HTTPError, _BrokenAnswer) as error:
         reason = str(error).rstrip(".") or type(error).__name__
         raise HubFailure(f"The Hub at {constants.ENDPOINT} gave no usable answer: {reason}.") from None
 
@@ -190,8 +214,97 @@ def _refusal(path: HubPath, error: errors.HfHubHTTPError) -> HubFailure:
     if status == 401:
         return HubFailure(f"{answer} {sent}. To mend that, {_LOG_IN}.", 403)
     if status == 429:
-        when = f"in {seconds:,.0f} s" if (seconds := seconds_asked_for(response)) else "later"
+        when = f"in {seconds:,.0f} s" if (seconds := _seconds_asked_for(response)) else "later"
         advice = "Fewer workers make fewer requests" if token else "The limit is higher with a token in HF_TOKEN"
         return HubFailure(f"{answer} Its rate limit lasts longer than a job waits, so try again {when}. {advice}.")
     is_from_cdn = response.url.netloc != httpx.URL(constants.ENDPOINT).netloc  # it cannot say which files exist
     return HubFailure(answer, None if is_from_cdn else status)
+
+
+def _with_retries(request: Callable[[], T], attempts: int) -> T:
+    """Repeats a request while waiting may help. A rate limit uses up time, and not `attempts`.
+
+    The library's own retries miss an answer that breaks off while it is streamed, wait for as long as a server asks,
+    and after a failure to connect close the session that other threads are downloading with.
+    """
+    failures, pause, waited = 0, 1.0, 0.0
+    while True:
+        try:
+            return request()
+        except (errors.HfHubHTTPError, _BrokenAnswer, *_PASSING_ERRORS) as error:
+            response = error.response if isinstance(error, errors.HfHubHTTPError) else None
+            if response is not None and response.status_code not in (429, *_PASSING_STATUSES):
+                raise
+            failures += response is None or response.status_code != 429
+            asked = 0 if response is None else _seconds_asked_for(response)
+            # The random part keeps workers from all coming back at once.
+            seconds = asked + pause * random.uniform(0.5, 1)
+            if failures == attempts or waited + seconds > _MAX_WAIT_SECONDS:
+                raise
+        if asked > _MAX_PAUSE_SECONDS:
+            _log.warning("Waiting %.0f s, as the Hub asks.", seconds)
+        sleep(seconds)
+        pause, waited = min(2 * pause, _MAX_PAUSE_SECONDS), waited + seconds
+
+
+def _seconds_asked_for(response: Any) -> float:
+    """Gives how long the server wants us to stay away, or 0 if it does not say."""
+    limit, after = parse_ratelimit_headers(response.headers), response.headers.get("Retry-After", "")
+    if limit and not limit.remaining:
+        return limit.reset_in_seconds
+    if after.isdecimal():
+        return int(after)
+    with contextlib.suppress(ValueError):
+        return max(email.utils.parsedate_to_datetime(after).timestamp() - time(), 0)
+    return 0
+
+
+class Snapshot:
+    """What is known of the files of one commit. Threads may share it: at worst, two of them ask the same thing."""
+
+    def __init__(self, root: HubPath) -> None:
+        self._root = root
+        self._listings: dict[str, list[_File]] = {}  # by folder: all that is below it, in order
+        self._sizes: dict[str, int | None] = {}
+        self._found_singly: collections.Counter[str] = collections.Counter()  # by folder
+
+    def size_of(self, name: str) -> int | None:
+        folder = name.rpartition("/")[0]
+        if self._listing_with(folder) is None and self._found_singly[folder] >= _FILES_WORTH_A_LISTING:
+            self._listings[folder] = sorted(_files_below(self._root._replace(name=folder)))
+        if (listing := self._listing_with(folder)) is not None:
+            first, size = next(_starting_with(name, listing), ("", 0))
+            return size if first == name else None
+        if name not in self._sizes:
+            self._sizes[name] = _size_of(self._root._replace(name=name))
+            self._found_singly[folder] += self._sizes[name] is not None
+        return self._sizes[name]
+
+    def files(self, folder: str, name_prefix: str) -> Iterator[_File]:
+        prefix = f"{folder}/{name_prefix}" if folder else name_prefix
+        if (listing := self._listing_with(folder)) is not None:
+            yield from _starting_with(prefix, listing)
+            return
+        listing = []
+        for file in _files_below(self._root._replace(name=folder)):  # a caller may want only the first few
+            listing.append(file)
+            if file[0].startswith(prefix):
+                yield file
+        self._listings[folder] = sorted(listing)
+
+    def _listing_with(self, folder: str) -> list[_File] | None:
+        while folder and folder not in self._listings:
+            folder = folder.rpartition("/")[0]
+        return self._listings.get(folder)
+
+
+def _starting_with(prefix: str, listing: list[_File]) -> Iterator[_File]:
+    rest = (listing[n] for n in range(bisect.bisect_left(listing, (prefix,)), len(listing)))
+    return itertools.takewhile(lambda file: file[0].startswith(prefix), rest)
+
+
+_kept_snapshot = functools.lru_cache(maxsize=32)(Snapshot)  # a commit cannot change, so nothing is asked twice
+
+
+def snapshot_of(pinned: HubPath) -> Snapshot:
+    return _kept_snapshot(pinned._replace(name=""))

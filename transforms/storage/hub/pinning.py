@@ -2,12 +2,15 @@
 
 import contextlib
 import contextvars
+import fnmatch
 from collections.abc import Iterable, Iterator
 
 from ...errors import ConfigError
+from ..braces import expand_braces
 from ..credentials import refuse_password
-from .conversions import refuse_partial
 from .urls import CONVERTED, HubPath, is_on_hub
+
+_PARTIAL = "partial"
 
 #: The commits that one job has been given, by repository and revision.
 Commits = dict[tuple[str, str], str]
@@ -17,7 +20,7 @@ _of_this_launch: contextvars.ContextVar[Commits | None] = contextvars.ContextVar
 
 @contextlib.contextmanager
 def one_launch() -> Iterator[None]:
-    """Until the outermost such block ends, a revision stands for the commit that it was first found to be at."""
+    """Keeps each revision at the commit that it was first found at, until the outermost such block ends."""
     commits = _of_this_launch.get()
     outer = _of_this_launch.set({} if commits is None else commits)
     try:
@@ -27,7 +30,7 @@ def one_launch() -> Iterator[None]:
 
 
 def pinned(paths: Iterable[str], commits: Commits) -> tuple[str, ...]:
-    """Paths on the Hub get their commit, and others stay. Outside `one_launch`, `commits` remembers what was found."""
+    """Gives each path on the Hub its commit. Outside `one_launch`, `commits` remembers what was found."""
     return tuple(_pinned(path, commits) if is_on_hub(path) else path for path in paths)
 
 
@@ -35,17 +38,17 @@ def _pinned(url: str, commits: Commits) -> str:
     refuse_password(url, "path")
     found = _looked_up(given := HubPath.of(url), commits)
     if given.revision == CONVERTED:
-        refuse_partial(given, found)
+        _refuse_partial(given, found)
     return str(found)
 
 
 def pinned_roots(paths: Iterable[str]) -> list[str]:
-    """The URL of each repository that pinned paths are in, with its commit."""
+    """Gives the URL of each repository that pinned paths are in, with its commit."""
     return sorted({"/".join(path.split("/")[:5]) for path in paths if is_on_hub(path)})
 
 
 def at_its_commit(path: HubPath) -> HubPath:
-    """A worker asks nothing about a commit. The launcher does, to learn early of one that cannot be read."""
+    """Pins a path. Only the launcher asks about one that has a commit, to learn early if it cannot be read."""
     return path if path.is_pinned and _of_this_launch.get() is None else _looked_up(path, {})
 
 
@@ -62,3 +65,30 @@ def _looked_up(path: HubPath, own: Commits) -> HubPath:
             raise ConfigError(f"{path} cannot be read. {failure}", "path") from None
         commits[repository, path.revision] = commits[repository, commit] = commit
     return path.at(commits[repository, path.revision])
+
+
+def _refuse_partial(given: HubPath, pinned: HubPath) -> None:
+    """Refuses a path that leads to CONFIG/partial-SPLIT without naming it: that is only the start of a large split."""
+    from .client import HubFailure, snapshot_of
+
+    patterns = [name.split("/") for name in expand_braces(given.name)]
+    for config, split in dict.fromkeys(map(_config_and_split, patterns)):
+        listed = "" if set(config) & set("*?[") else config
+        try:
+            folders = {tuple(name.split("/")[:2]) for name, _ in snapshot_of(pinned).files(listed, "") if "/" in name}
+        except HubFailure as failure:
+            raise ConfigError(f"{given} cannot be read. {failure}", "path") from None
+        for found_config, found in sorted(folders):
+            is_meant = any(fnmatch.fnmatchcase(name, split) for name in (found, found.removeprefix(f"{_PARTIAL}-")))
+            if found.startswith(_PARTIAL) and is_meant and fnmatch.fnmatchcase(found_config, config):
+                raise ConfigError(
+                    f"{given} is not the whole data set: the Hub has converted only the start of a split. To read just "
+                    f"that, name {given.root}/{found_config}/{found}. To read it all, leave out the revision.",
+                    "path",
+                )
+
+
+def _config_and_split(parts: list[str]) -> tuple[str, str]:
+    """Gives a pattern for each. That for the split matches nothing if the path names a partial folder."""
+    config, split = ("*", "*") if parts[0] in ("", "**") else (*parts, "*")[:2]
+    return config, "" if any(part.startswith(_PARTIAL) for part in parts[1:]) else split

@@ -6,14 +6,13 @@ from typing import BinaryIO
 from ..store import Download, FileInfo, RemoteStore
 from . import client
 from .pinning import at_its_commit
-from .snapshot import snapshot_of
 from .urls import HubPath, require_writable
 
 
 class HubStore(RemoteStore):
     def stat(self, path: str) -> FileInfo:
         file = at_its_commit(HubPath.of(path))
-        size = snapshot_of(file).size_of(file.name) if file.name else None
+        size = client.snapshot_of(file).size_of(file.name) if file.name else None
         if size is None:
             raise client.HubFailure(f"{path} is no file.", 404)
         return FileInfo(path, size, file.revision)
@@ -22,7 +21,7 @@ class HubStore(RemoteStore):
         parent, _, name_prefix = prefix.rpartition("/")
         given = HubPath.of(parent)
         folder = at_its_commit(given)
-        for name, size in snapshot_of(folder).files(folder.name, name_prefix):
+        for name, size in client.snapshot_of(folder).files(folder.name, name_prefix):
             yield FileInfo(f"{given.root}/{name}", size, folder.revision)
 
     def download(self, path: str, start: int = 0, end: int | None = None) -> Download:
