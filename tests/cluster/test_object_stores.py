@@ -19,7 +19,7 @@ from tests.support.corpora import jsonl, read, sentences, tar, write
 from tests.support.pipelines import data_files
 from transforms import DataError, ReadJsonl, ReadParquet, ReadWebDataset, storage
 from transforms.inputs.jsonl import JsonlReader
-from transforms.inputs.listing import fingerprint, list_again, list_inputs
+from transforms.inputs.listing import find_inputs, fingerprint, list_again
 from transforms.storage import remote
 
 pytestmark = pytest.mark.cluster
@@ -90,7 +90,7 @@ def test_a_brace_range_costs_a_listing_not_a_request_for_each_file(bucket, tmp_p
         put(f"{bucket}/in/{n:02}.tar", b"x")
     listings, real = [], remote.list_prefix
     monkeypatch.setattr(remote, "list_prefix", lambda prefix: listings.append(prefix) or real(prefix))
-    assert len(list_inputs([f"{bucket}/in/{{00..29}}.tar"], [".tar"])) == 30
+    assert len(find_inputs([f"{bucket}/in/{{00..29}}.tar"], [".tar"]).files) == 30
     assert 1 <= len(listings) <= 3
 
 
@@ -110,7 +110,7 @@ def test_a_write_that_fails_leaves_the_object_as_it_was(bucket):
 
 def test_machines_in_other_time_zones_agree_about_the_inputs(bucket):
     paths = [put(f"{bucket}/named.jsonl", b"{}"), put(f"{bucket}/in/a.jsonl", b"{}").removesuffix("/a.jsonl")]
-    script = f"from transforms.inputs.listing import *; print(fingerprint(list_inputs({paths}, ['.jsonl'])))"
+    script = f"from transforms.inputs.listing import *; print(fingerprint(find_inputs({paths}, ['.jsonl']).files))"
     # One of the two is on summer time, whatever the date.
     for zone in ("CET-1CEST,M3.1.0,M11.1.0", "AEST-10AEDT,M10.1.0,M4.1.0"):
         launchers = subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"TZ": zone}, text=True)
@@ -119,7 +119,7 @@ def test_machines_in_other_time_zones_agree_about_the_inputs(bucket):
 
 def test_an_input_that_is_replaced_by_one_of_the_same_size_is_noticed(s3):
     path = put(f"{s3}/a.jsonl", jsonl(["first"]))
-    listed = fingerprint(list_inputs([path], [".jsonl"]))
+    listed = fingerprint(find_inputs([path], [".jsonl"]).files)
     with storage.open_read(path) as opened:
         put(path, jsonl(["other"]))
         with pytest.raises(DataError, match=r"a\.jsonl changed while the job was reading it"):

@@ -21,10 +21,9 @@ from ..data.provenance import ORIGINS, PROVENANCE, QUESTION, StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
 from ..errors import ConfigError, DataError, changed_input, listed, quoted
-from ..inputs.batch_builder import BatchBuilder
 from ..inputs.folders import Listing
-from ..inputs.opening import InputFiles
-from ..inputs.reader import Piece, Reader, Rows
+from ..inputs.reader import BatchBuilder, Piece, Reader, Rows
+from ..inputs.streams import InputFiles
 from ..inputs.work_units import FileRange, batch_records
 from ..outputs import format_named
 from ..storage import FileInfo, Span

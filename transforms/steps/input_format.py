@@ -11,9 +11,8 @@ from ..inputs.cards import NOT_IN_CONFIG
 from ..inputs.compression import extension_of, without_compression
 from ..inputs.folders import UnknownFiles, glob_for, glob_for_all
 from ..inputs.listing import find_inputs
-from ..inputs.opening import InputFiles
 from ..inputs.side_files import name_of
-from ..inputs.streams import Damaged
+from ..inputs.streams import Damaged, InputFiles
 from ..inputs.work_units import FileRange
 from ..storage import FileInfo, zips
 from .catalog import reader_types

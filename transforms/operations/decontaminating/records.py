@@ -17,8 +17,7 @@ from ...data.type_names import is_json
 from ...errors import ConfigError, DataError, Place, did_you_mean, listed, quoted
 from ...inputs.compression import extension_of
 from ...inputs.csv import CsvReader
-from ...inputs.json_array import UNIT
-from ...inputs.jsonl import JsonlReader
+from ...inputs.jsonl import ARRAY_UNIT, JsonlReader
 from ...inputs.reader import Reader
 from ...inputs.text import TextFileReader, TextLineReader
 from ...inputs.work_units import FileRange, WorkUnit
@@ -106,7 +105,7 @@ class RecordReader:
             self._existing |= dict.fromkeys(record)
             if self._columns:
                 record = {name: _reach(record, name.split("/")) for name in self._columns}
-            yield Place(file.path, UNIT, next(numbers) if key is None else key), record
+            yield Place(file.path, ARRAY_UNIT, next(numbers) if key is None else key), record
 
 
 def _batches(source: EvaluationFile) -> Iterator[Batch]:
