@@ -1,6 +1,5 @@
 """Lays out the package's source beside its setup.py, from a checkout or an installed wheel alike."""
 
-import atexit
 import functools
 import importlib.util
 import re
@@ -11,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import transforms
+from transforms import storage
 
 _PACKAGING_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md")
 
@@ -20,8 +20,7 @@ def setup_file() -> str:
     """Beam builds the sdist in place, so it gets a copy."""
     launcher = Path(__file__).parents[1]
     packaging = launcher / "packaging_files" if (launcher / "packaging_files").is_dir() else launcher.parent
-    tree = Path(tempfile.mkdtemp(prefix="tokenbeam-source-"))
-    atexit.register(shutil.rmtree, tree, ignore_errors=True)
+    tree = Path(tempfile.mkdtemp(prefix="source-", dir=storage.temporary_folder()))
     left_out = shutil.ignore_patterns("*.so", "__pycache__", "packaging_files")
     for package in (launcher, Path(transforms.__file__).parent):
         shutil.copytree(package, tree / package.name, ignore=left_out)

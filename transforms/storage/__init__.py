@@ -20,6 +20,7 @@ from .hub.pinning import Commits, one_launch, pinned, pinned_roots
 from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
 from .store import FileInfo, is_url, traits
+from .temporary import temporary_folder, using_temporary_folder
 
 __all__ = [
     "Commits",
@@ -33,7 +34,9 @@ __all__ = [
     "pinned_roots",
     "refuse_too_many_names",
     "require_writable",
+    "temporary_folder",
     "traits",
+    "using_temporary_folder",
 ]
 
 _BYTES_WORTH_MAPPING = 1 << 20

@@ -3,13 +3,9 @@
 Beam stages the file, but not for every kind of worker. So a copy is also left in a folder that the job writes to.
 """
 
-import atexit
 import contextlib
 import dataclasses
-import functools
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from typing import Self
 
@@ -17,13 +13,6 @@ from .. import storage
 from ..errors import DataError
 
 _PREBUILT_IMAGE_FOLDER = "/opt/apache/beam/artifacts"
-
-
-@functools.cache
-def _launch_folder() -> str:
-    folder = tempfile.mkdtemp(prefix="tokenbeam-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,9 +23,9 @@ class ShippedFile:
     @classmethod
     def named(cls, name: str, content: Callable[[], bytes]) -> Self:
         """Saves a file for shipping. The name must follow from the content, which is asked for only if it is new."""
-        path = f"{_launch_folder()}/{name}"
+        path = f"{storage.temporary_folder()}/{name}"
         if not os.path.exists(path):
-            with storage.create(path, _launch_folder()) as stream:
+            with storage.create(path, storage.temporary_folder()) as stream:
                 stream.write(content())
         return cls(path)
 
