@@ -35,6 +35,7 @@ UNSHARED_OUTPUT = "Its workers may have a folder of their own by that name. Writ
 
 
 @storage.one_launch()
+@storage.using_temporary_folder()
 def launch_config(config: Config, settings: Settings, overwrite: bool = False) -> None:
     started = time.monotonic()
     options = settings.beam_options(config)
