@@ -1,13 +1,9 @@
 """The ways in which a command ends early, apart from the library's errors, and what their messages must not show."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-# A password may have a slash in it, as AWS's keys do. Digits and a slash are a port and a path.
-_PASSWORD = re.compile(r"(?<=://)[^\s/:]*:(?!\d*/)(\S+)(?=@)")
-# The link to a Dataflow job needs its query, which names only the project.
-_QUERY = re.compile(r"""://[^\s?]*\?(?!project=[^\s&]*+(?!&))([\w-]+=[^\s'"]*[^\s'".,:)])""")
+from transforms.errors import URL_PASSWORD, URL_QUERY
 
 
 class JobFailed(Exception):
@@ -28,9 +24,9 @@ def hiding_credentials(text: str, typed: Sequence[str] = ()) -> str:
     Those of the `typed` words are also hidden where a library quotes only a piece of the URL.
     """
     for word in (*typed, text):
-        for password in _PASSWORD.findall(word):
+        for password in filter(None, URL_PASSWORD.findall(word)):
             text = text.replace(f"{password}@", "***@").replace(f"'{password.partition('/')[0]}'", "'***'")
-        for query in _QUERY.findall(word):
+        for _, query in URL_QUERY.findall(word):
             text = text.replace(f"?{query}", "?***")
     return text
 

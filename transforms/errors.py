@@ -10,6 +10,14 @@ from typing import Any, NamedTuple, Self
 _ENVELOPE_START = "For the launcher: tokenbeam/"
 _ENVELOPE = re.compile(re.escape(_ENVELOPE_START) + r"([A-Za-z0-9+/=]+)\.")
 
+#: Captures a URL's password, which may have a slash in it, as AWS's keys do. Digits and a slash are a port and a path.
+URL_PASSWORD = re.compile(r"(?<=://)[^\s/:]*:(?!\d*/)(\S*)@")
+#: Captures the start of a URL and its query. In a bucket's URL, a "?" without a "name=" is a wildcard. The link to a
+#: Dataflow job needs its query, which names only the project.
+URL_QUERY = re.compile(
+    r"""(https?://[^\s?]*|://[^\s?]*(?=\?[\w-]+=[^\s'"]))\?(?!project=[^\s&]*+(?!&))([^\s'"]*[^\s'".,:)])"""
+)
+
 
 class Place(NamedTuple):
     """A file, or a line, row or sample of it."""

@@ -56,6 +56,7 @@ def files_with_the_secret(folder):
         ("http://me:hunter2@hunter2@host:80/v.json?a=1&token=hunter2", "http://host:80/v.json"),
         ("Reading 'azfs://a/b?sig=hunter2' failed.", "Reading 'azfs://a/b' failed."),
         ("See https://host/v?token=hunter2.", "See https://host/v."),
+        ("https://host/v?hunter2", "https://host/v"),
     ],
 )
 def test_both_are_found_wherever_the_url_stands(url, bare):

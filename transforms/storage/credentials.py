@@ -2,22 +2,15 @@
 
 import re
 
-from ..errors import ConfigError
+from ..errors import URL_PASSWORD, URL_QUERY, ConfigError
 
-# A password may have a slash in it, as AWS's keys do. Digits and a slash are a port and a path.
-_USER_AND_PASSWORD = r"[^\s/:]*:(?!\d*/)\S*@"
-_USER = re.compile(rf"(?<=://)({_USER_AND_PASSWORD}|[^\s/]*@)")
-# The link to a Dataflow job needs its query, which names only the project.
-_START = r"\?(?!project=[^\s&]*+(?!&))"
-_QUERY = re.compile(
-    rf"""(https?://[^\s?]*){_START}[^\s'"]*[^\s'".,:)]|(://[^\s?]*){_START}[\w-]+=[^\s'"]*[^\s'".,:)]"""
-)
-_URL_WITH_PASSWORD = re.compile(rf"[\w+.-]+://{_USER_AND_PASSWORD}")
+_USER = re.compile(rf"{URL_PASSWORD.pattern}|(?<=://)[^\s/]*@")
+_URL_WITH_PASSWORD = re.compile(rf"[\w+.-]+://{URL_PASSWORD.pattern}")
 
 
 def without_credentials(text: str) -> str:
-    """Takes the user, the password and the query out of each URL. In a bucket's, a bare "?" is a wildcard."""
-    return _QUERY.sub(r"\1\2", _USER.sub("", text)) if "://" in text else text
+    """Takes the user, the password and the query out of each URL."""
+    return URL_QUERY.sub(r"\1", _USER.sub("", text)) if "://" in text else text
 
 
 def refuse_password(url: str, option: str | None = None) -> None:
