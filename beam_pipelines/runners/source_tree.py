@@ -17,7 +17,7 @@ _PACKAGING_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md")
 
 @functools.cache
 def setup_file() -> str:
-    """Beam builds the sdist in place, so it gets a copy."""
+    """Copies the source, since Beam builds the sdist in place, and gives the copy's setup.py."""
     launcher = Path(__file__).parents[1]
     packaging = launcher / "packaging_files" if (launcher / "packaging_files").is_dir() else launcher.parent
     tree = Path(tempfile.mkdtemp(prefix="source-", dir=storage.temporary_folder()))

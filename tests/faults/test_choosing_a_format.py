@@ -7,8 +7,9 @@ import zipfile
 import pytest
 import yaml
 
+import transforms
 from tests.faults.conftest import texts_in
-from tests.support.corpora import jsonl, parquet, sentences, tar, write
+from tests.support.corpora import jsonl, parquet, read, sentences, tar, write
 from transforms import ConfigError, ReadCsv, ReadJsonl, ReadParquet, ReadText, ReadWebDataset
 from transforms.steps import choose_reader
 
@@ -19,6 +20,16 @@ def folder(tmp_path, files):
     for name, content in files.items():
         write(tmp_path / "in" / name, content)
     return str(tmp_path / "in")
+
+
+def reader_for(tokenize, *arguments):
+    """The step that the command reads its input with."""
+    step = yaml.safe_load(tokenize(*arguments, "--print-config"))["pipeline"]["transforms"][0]
+    return getattr(transforms, step["type"])(**step["config"])
+
+
+def texts_for(tokenize, *arguments):
+    return [text for row in read(reader_for(tokenize, *arguments)).rows for text in row.values()]
 
 
 @pytest.mark.parametrize(
@@ -67,8 +78,7 @@ def test_flags_say_what_the_names_do_not(tmp_path, tokenize, files, flags, named
     path = folder(tmp_path, files)
     if named:
         assert named in tokenize(path, status=1 if {"a.csv", "a.tsv"} & set(files) else 2, out="refused")
-    tokenize(path, *flags)
-    assert texts_in(tmp_path / "out") == texts
+    assert texts_for(tokenize, path, *flags) == texts
 
 
 def test_each_source_has_its_format_and_takes_the_flags_for_it(tmp_path, tokenize):
@@ -109,8 +119,7 @@ def test_a_format_holds_inside_a_folder_s_zip(tmp_path, tokenize, beside):
     path = folder(tmp_path, {"README": "words", **beside})
     with zipfile.ZipFile(f"{path}/a.zip", "w") as archive:
         archive.writestr("out/part-00000", jsonl("a"))
-    tokenize(path, "--input-format", "jsonl")
-    assert texts_in(tmp_path / "out") == ["a", *beside]
+    assert texts_for(tokenize, path, "--input-format", "jsonl") == ["a", *beside]
 
 
 def test_a_folder_of_csv(tmp_path, tokenize, cli):

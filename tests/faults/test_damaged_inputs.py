@@ -38,7 +38,7 @@ def test_zeros_that_no_tar_writer_leaves_are_damage(tmp_path, content, kept):
     with pytest.raises(DataError, match=r"a\.tar: the file is damaged.* zeros"):
         read(ReadWebDataset(path))
     result = read(ReadWebDataset(path, on_error="reject"))
-    assert (len(result.rows), [it["kind"] for it in result.rejects]) == (kept, ["damaged file"])
+    assert (len(result.rows), [reject["kind"] for reject in result.rejects]) == (kept, ["damaged file"])
     assert set(result.column("txt")) <= {text for _, text in MEMBERS}
 
 
@@ -138,7 +138,7 @@ def test_xz_with_stream_padding(tmp_path, padding):
 def test_an_array_on_the_first_line(tmp_path, items, work_unit_bytes):
     array, texts = json.dumps(list(range(items))).encode() + b"\n", sentences(500)
     result = read(ReadJsonl(write(tmp_path / "a.jsonl", array + jsonl(texts)), on_error="reject"), work_unit_bytes)
-    assert (result.column("text"), [it["position"] for it in result.rejects]) == (texts, [1])
+    assert (result.column("text"), [reject["position"] for reject in result.rejects]) == (texts, [1])
     assert result.batches[0].files[0].unit == "line"
     with pytest.raises(DataError, match=r"a\.jsonl, item 1: the item is JSON, but no object"):
         read(ReadJsonl(write(tmp_path / "a.jsonl", array)), work_unit_bytes)

@@ -8,6 +8,7 @@ import shutil
 import pytest
 
 from tests.faults.conftest import texts_in
+from tests.faults.test_choosing_a_format import reader_for
 from tests.support.corpora import jsonl, parquet, read, sentences, tar, write
 from transforms import ConfigError, ReadJsonl, ReadParquet, ReadText, open_dataset
 from transforms.inputs.listing import find_inputs
@@ -184,8 +185,9 @@ def test_the_command_names_a_delta_table(folder, tokenize):
 def test_an_earlier_output_is_not_input(folder, tokenize, tmp_path, inside, pattern):
     path = folder({"a/data-00000.jsonl": DATA + b"broken\n"}) / pattern
     tokenize(path, "--format", "jsonl", "--on-error", "reject", out=inside)
-    line = passing_over(tokenize(path, "--on-error", "reject"))
-    assert texts_in(tmp_path / "out") == ["one", "two"]
+    step = reader_for(tokenize, path, "--on-error", "reject")
+    line = step.part().listing.passing_over()
+    assert read(step).column("text") == ["one", "two"]
     assert f'{inside}/data-00000.jsonl"' in line
     assert "(written by tokenbeam)" in line
 
@@ -205,11 +207,13 @@ def texts_of(path):
     return read(ReadJsonl(path, on_error="reject")).column("text")
 
 
-@pytest.mark.parametrize("stray", ["in/a/notes.txt", "in/a/dataset_info.json", "in/notes.txt", "in/README.md"])
-def test_datasets_that_are_all_the_data_are_input(dataset, tokenize, tmp_path, stray):
+def test_datasets_that_are_all_the_data_are_input(dataset, tokenize, tmp_path):
     dataset("a.jsonl", "in/a")
-    write(tmp_path / stray, "{}")
-    for path in ("in/a", "in"):
+    configs = {path: tokenize(tmp_path / path, "--print-config") for path in ("in/a", "in")}
+    for stray in ("in/a/notes.txt", "in/a/dataset_info.json", "in/notes.txt", "in/README.md"):
+        write(tmp_path / stray, "{}")
+        assert {path: tokenize(tmp_path / path, "--print-config") for path in configs} == configs
+    for path in configs:
         tokenize(tmp_path / path, "--overwrite")
         assert texts_in(tmp_path / "out") == ["one", "two"]
 
@@ -269,7 +273,7 @@ def test_data_whose_name_only_looks_like_a_note_or_a_log(folder):
 def test_an_unfinished_output_is_not_input(folder):
     plan = {"out/_tokenbeam_staging/plans/run.json": '["data-00000.jsonl"]', "out/data-00000.jsonl": DATA}
     path = folder({"a.jsonl": DATA, "out/mine.jsonl": DATA, **plan})
-    assert [it.path for it in find_inputs([str(path)], [".jsonl"]).files] == [
+    assert [file.path for file in find_inputs([str(path)], [".jsonl"]).files] == [
         f"{path}/a.jsonl",
         f"{path}/out/mine.jsonl",
     ]

@@ -55,7 +55,10 @@ def every_type():
     words, kind = ["a long word, " * 3, None, "東京", ""], pa.dictionary(pa.int8(), pa.string())
     return pa.table(
         {
-            **{str(it): pa.array(words, it) for it in (pa.string(), pa.large_string(), pa.string_view(), kind)},
+            **{
+                str(spelling): pa.array(words, spelling)
+                for spelling in (pa.string(), pa.large_string(), pa.string_view(), kind)
+            },
             "bytes": pa.array([b"\xff" * 20, None, b"", b"a"], pa.binary_view()),
             "lists": pa.array([words, None, [], words[2:]], pa.large_list(pa.large_string())),
             "chosen": pa.ListArray.from_arrays([0, 1, 1, 3, 4], pa.array(words, kind)),
@@ -108,7 +111,7 @@ def test_columns(rows_of):
 @pytest.mark.parametrize("deltas", [False, True])
 def test_a_dictionary_that_changes(rows_of, either_way, deltas):
     words = [["a"], ["a", "b"], ["c"], ["c", "d"]]
-    batches = [{"text": pa.array(it).dictionary_encode()} for it in words]
+    batches = [{"text": pa.array(values).dictionary_encode()} for values in words]
     assert rows_of(ipc("stream", *batches, emit_dictionary_deltas=deltas)).column("text") == list("aabccd")
 
 
@@ -118,7 +121,7 @@ def test_a_file_that_is_cut_anywhere_keeps_its_whole_batches(rows_of, either_way
     content, counts = three_batches(form, compression=compression), set()
     for end in [*range(0, len(content), 120), len(content) - 8, len(content) - 1]:
         result = rows_of(content[:end], on_error="reject")
-        assert ([it["kind"] for it in result.rejects], result.column("text")) == (
+        assert ([reject["kind"] for reject in result.rejects], result.column("text")) == (
             ["damaged file"],
             TEXTS[: len(result.rows)],
         )
@@ -152,11 +155,11 @@ def test_offsets_that_point_outside_lose_one_batch(rows_of, either_way, form, ki
     values = [
         ["a" * n for n in sizes] if kind == pa.string() else [[1] * n for n in sizes] for sizes in ([1], [77, 1], [2])
     ]
-    chosen = [pa.DictionaryArray.from_arrays([0] * len(it), ["x"]) for it in values]
-    content = ipc(form, *({"a": pa.array(it, kind), "b": b} for it, b in zip(values, chosen, strict=True)))
+    chosen = [pa.DictionaryArray.from_arrays([0] * len(cells), ["x"]) for cells in values]
+    content = ipc(form, *({"a": pa.array(cells, kind), "b": b} for cells, b in zip(values, chosen, strict=True)))
     result = rows_of(content.replace(b"M\0\0\0N\0\0\0", b"M\0\0\x7fN\0\0\0"), on_error="reject")
     assert result.positions == [1, 4]
-    assert ["rows 2 to 3 are lost" in it["reason"] for it in result.rejects] == [True]
+    assert ["rows 2 to 3 are lost" in reject["reason"] for reject in result.rejects] == [True]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -169,24 +172,27 @@ def test_a_changed_byte_is_never_a_crash(rows_of, either_way, form, compression)
         changed[rng.randrange(len(good))] ^= rng.choice([1, 8, 128, 255])
         result = rows_of(bytes(changed), on_error="reject")
         assert len(result.rows) == 4 or result.rejects
-        kinds |= {it["kind"] for it in result.rejects}
+        kinds |= {reject["kind"] for reject in result.rejects}
     assert "damaged file" in kinds
 
 
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda it: it,
-        lambda it: it.cast(pa.large_string()),
-        lambda it: pa.DictionaryArray.from_arrays([0, 1, 2], it),
-        lambda it: pa.ListArray.from_arrays([0, 1, 2, 3], it),
-        lambda it: it.cast(pa.string_view()),
+        lambda column: column,
+        lambda column: column.cast(pa.large_string()),
+        lambda column: pa.DictionaryArray.from_arrays([0, 1, 2], column),
+        lambda column: pa.ListArray.from_arrays([0, 1, 2, 3], column),
+        lambda column: column.cast(pa.string_view()),
     ],
 )
 def test_a_string_that_is_not_utf8_is_a_bad_row(rows_of, wrap):
     content = ipc("stream", {"text": wrap(pa.array(["a", "~~~", "b"]))}).replace(b"~~~", b"\xff\xff\xff")
     result = rows_of(content, on_error="reject")
-    assert (result.positions, [(it["position"], it["kind"]) for it in result.rejects]) == ([1, 3], [(2, "not UTF-8")])
+    assert (result.positions, [(reject["position"], reject["kind"]) for reject in result.rejects]) == (
+        [1, 3],
+        [(2, "not UTF-8")],
+    )
     assert "{'base64': '////'}" in str(result.rejects[0]["content"])
     with pytest.raises(DataError, match='row 2: column "text" is not UTF-8'):
         rows_of(content)
@@ -205,12 +211,12 @@ def test_a_footer_that_leaves_out_a_batch(rows_of, count):
         content.replace(b"\3\0\0\0" + first_batch, bytes([count, 0, 0, 0]) + first_batch), on_error="reject"
     )
     assert result.column("text") == TEXTS
-    assert ["footer is missing or damaged" in it["reason"] for it in result.rejects] == [True]
+    assert ["footer is missing or damaged" in reject["reason"] for reject in result.rejects] == [True]
 
 
 def test_a_zeroed_text(rows_of):
     result = rows_of(ipc("file", {"text": ["a\0" * 600, "b" + "\0" * 512]}), on_error="reject")
-    assert (result.positions, [it["kind"] for it in result.rejects]) == ([1], ["zeroed"])
+    assert (result.positions, [reject["kind"] for reject in result.rejects]) == ([1], ["zeroed"])
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())])
@@ -218,7 +224,7 @@ def test_rows_that_are_too_long(rows_of, kind):
     columns = {"text": pa.array(["a", "b" * 3000, "c", "d"], kind), "numbers": [[1], [2], [3] * 300, None]}
     result = rows_of(ipc("file", columns), on_error="reject", max_record_bytes=2000)
     assert (result.positions, len(result.batches)) == ([1, 4], 1)
-    assert [(it["position"], it["kind"], it["content"]) for it in result.rejects] == [
+    assert [(reject["position"], reject["kind"], reject["content"]) for reject in result.rejects] == [
         (2, "too long", {"text": "b" * 1000, "numbers": [2]}),
         (3, "too long", {"text": "c"}),
     ]
@@ -229,13 +235,17 @@ REPEATED = pa.DictionaryArray.from_arrays([0] * 5000 + [1] * 1000, ["a", "A shor
 
 @pytest.mark.parametrize(
     "make",
-    [lambda it: it, lambda it: pa.ListArray.from_arrays(range(0, 6001, 4), it), lambda it: it.cast(pa.string())],
+    [
+        lambda column: column,
+        lambda column: pa.ListArray.from_arrays(range(0, 6001, 4), column),
+        lambda column: column.cast(pa.string()),
+    ],
     ids=["a dictionary", "in lists", "compressed"],
 )
 def test_a_small_file_with_a_large_batch_comes_in_parts(tmp_path, make):
     column = make(REPEATED)
     part = ReadArrow(write(tmp_path / "a.arrow", ipc("file", {"text": column}, compression="zstd"))).part()
-    sizes = [(it.table.nbytes, len(it.table)) for it in part.reader.read(WorkUnit.of_whole(*part.files))]
+    sizes = [(batch.table.nbytes, len(batch.table)) for batch in part.reader.read(WorkUnit.of_whole(*part.files))]
     assert sum(rows for _, rows in sizes) == len(column)
     assert max(size for size, _ in sizes) < 2 * batch_bytes(0) < sum(size for size, _ in sizes) / 2
 

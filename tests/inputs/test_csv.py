@@ -158,7 +158,7 @@ def test_an_unclosed_quote_does_not_swallow_the_file_in_silence(reading, small_w
     content = 'id,text\n1,a\n2,"b\n' + "3,c\n" * 1000
     result = reading(content, on_error="reject", max_record_bytes=limit)
     assert result.column("text") == ["a"]
-    assert [(it["position"], it["kind"]) for it in result.rejects] == [(3, kind), (None, "damaged file")]
+    assert [(reject["position"], reject["kind"]) for reject in result.rejects] == [(3, kind), (None, "damaged file")]
     with pytest.raises(DataError, match="line 3: a quote opens a cell, and the file ends before it closes"):
         reading(content[:16])
 
@@ -173,7 +173,7 @@ def test_an_unclosed_quote_does_not_swallow_the_file_in_silence(reading, small_w
 )
 def test_damage_keeps_the_rows_before_it(reading, rest, cause):
     result = reading("id,text\n1,a\n" + rest, on_error="reject")
-    assert (result.column("text"), [it["position"] for it in result.rejects]) == (["a"], [None])
+    assert (result.column("text"), [reject["position"] for reject in result.rejects]) == (["a"], [None])
     with pytest.raises(DataError, match=f"damaged or unreadable: {cause}"):
         reading("id,text\n1,a\n" + rest)
 
@@ -183,7 +183,10 @@ def test_a_cut_compressed_file_keeps_only_whole_rows(reading):
     content = gzip.compress(saved(rows).encode())
     for length in (12, len(content) // 2, len(content) - 4):
         result = reading(content[:length], "a.csv.gz", on_error="reject")
-        assert (result.rows, [it["kind"] for it in result.rejects]) == (rows[: len(result.rows)], ["damaged file"])
+        assert (result.rows, [reject["kind"] for reject in result.rejects]) == (
+            rows[: len(result.rows)],
+            ["damaged file"],
+        )
     assert len(result.rows) >= len(rows) - 1
 
 
@@ -264,7 +267,7 @@ def test_quotes_of_tsv_that_are_clear(reading, monkeypatch, content, last):
 
 def test_a_cut_does_not_make_the_quotes_of_tsv_text(reading):
     result = reading('id\ttext\n1\t"a ""b"""\n2\t"cu', "a.tsv", on_error="reject")
-    assert (result.column("text"), [it["position"] for it in result.rejects]) == (['a "b"'], [3])
+    assert (result.column("text"), [reject["position"] for reject in result.rejects]) == (['a "b"'], [3])
 
 
 def test_bare_quotes_after_the_sample_are_bad_rows(reading, monkeypatch):
@@ -283,7 +286,9 @@ def test_declared_types_parse_the_text(reading):
         dict.fromkeys(types) | {"s": "x"},
     ]
     assert result.batches[0].table["n"].type == pa.int8()
-    assert [(it["position"], it["content"]) for it in result.rejects] == list(enumerate(content.split("\n"), 1))[3:5]
+    assert [(reject["position"], reject["content"]) for reject in result.rejects] == list(
+        enumerate(content.split("\n"), 1)
+    )[3:5]
     with pytest.raises(DataError, match='line 4: column "n": value "300" is not an int8'):
         reading(content, columns=types)
 
@@ -291,7 +296,7 @@ def test_declared_types_parse_the_text(reading):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        *(({"delimiter": it}, "Expected one ASCII character") for it in ("", ";;", '"', "§")),
+        *(({"delimiter": delimiter}, "Expected one ASCII character") for delimiter in ("", ";;", '"', "§")),
         ({"header": "a,,b"}, "Expected a name of its own"),
         ({"header": ["a", "a"]}, "Expected a name of its own"),
         ({"columns": {"day": pa.date32()}}, "A cell of CSV cannot be read as date32"),
@@ -344,10 +349,10 @@ def test_what_python_accepts_is_read_as_python_reads_it(reading, monkeypatch):
             continue
         compared += 1
         found = [(line, list(row.values())) for line, row in zip(result.positions, result.rows, strict=True)]
-        assert [it for it in found if "".join(it[1]).strip()] == [
+        assert [row for row in found if "".join(row[1]).strip()] == [
             (line, cells) for line, cells in expected if len(cells) == 3 and "".join(cells).strip()
         ]
-        assert {it["position"] for it in result.rejects} >= {
+        assert {reject["position"] for reject in result.rejects} >= {
             line for line, cells in expected if len(cells) != 3 and "".join(cells).strip()
         }
     assert compared > 200

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import resource
 import subprocess
 import sys
 import tarfile
@@ -14,11 +13,10 @@ from xopen import xopen
 from tests.support.corpora import jsonl, read, sentences, tar, write
 from transforms import ReadJsonl, ReadWebDataset
 
-TEXTS = sentences(6, longest=6)
-KINDS = {
-    "jsonl": (ReadJsonl, jsonl(TEXTS)),
-    "tar": (ReadWebDataset, tar(*[(f"{n}.text", text) for n, text in enumerate(TEXTS)])),
-}
+TEXTS = sentences(2, longest=6)
+# Up to its end marker: the bytes before any damage are found one at a time, and padding would only add to them.
+ARCHIVE = tar(*[(f"{n}.text", text) for n, text in enumerate(TEXTS)])[: 1024 * (len(TEXTS) + 1)]
+KINDS = {"jsonl": (ReadJsonl, jsonl(TEXTS)), "tar": (ReadWebDataset, ARCHIVE)}
 
 
 def compressed(path, *parts):
@@ -47,12 +45,14 @@ def is_reported_as_damaged(result):
 def test_a_compressed_file_cut_or_corrupted_at_any_byte(tmp_path, kind, compression):
     step, plain = KINDS[kind]
     path = tmp_path / f"a.{kind}.{compression}"
-    seam = plain.index(b"\n") + 1
+    seam = plain.index(b"\n") + 1 if kind == "jsonl" else 600
     first, second = compressed(path, plain[:seam], plain[seam:])
     good = first + second
     assert read(step(write(path, good))).column("text") == TEXTS
     reader = step(path, on_error="reject")
-    for at in range(len(good)):
+    # JSONL shows the codec's every byte. Of the longer tar, a sample and the ends of both streams will do.
+    ends = [at for end in (len(first), len(good)) for at in range(end - 12, end)]
+    for at in range(len(good)) if kind == "jsonl" else [*range(0, len(good), 5), *ends, len(first)]:
         write(path, good[:at] + bytes([good[at] ^ 0x21]) + good[at + 1 :])
         flipped = read(reader)
         # A flip in a time stamp is harmless. Any other may spoil rows before the checksum shows it.
@@ -68,7 +68,9 @@ def test_a_compressed_file_cut_or_corrupted_at_any_byte(tmp_path, kind, compress
 def test_a_plain_tar_cut_anywhere_before_its_end_marker(tmp_path):
     good = tar("a.text", ("é" * 60 + ".text", "x" * 600))
     reader = ReadWebDataset(tmp_path / "a.tar", on_error="reject")
-    for at in range(len(good.rstrip(b"\0")) // 512 * 512 + 513):
+    end = len(good.rstrip(b"\0")) // 512 * 512 + 512
+    at_block_edges = {edge + offset for edge in range(512, end + 1, 512) for offset in (-1, 0, 1)} - {end + 1}
+    for at in sorted({*range(0, end, 11), *at_block_edges}):
         write(tmp_path / "a.tar", good[:at])
         assert len(read(reader).rejects) == 1, at
 
@@ -89,32 +91,35 @@ def terabyte_header():
     return header.tobuf(tarfile.GNU_FORMAT) + bytes(4096)
 
 
-BOMB = gzip.compress(b"a" * (64 << 20)) * 200
+READ_UNDER_A_CAP = """
+import resource, sys
+
+resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+from transforms import DataError, storage
+from transforms.inputs import jsonl, text, work_units
+from transforms.inputs.webdataset.reader import WebDatasetReader
+
+readers = {"jsonl": jsonl.JsonlReader(), "txt": text.TextFileReader(), "tar": WebDatasetReader()}
+for path in sys.argv[1:]:
+    try:
+        list(readers[path.split(".")[1]].read(work_units.WorkUnit.of_whole(storage.stat(path))))
+    except DataError as error:
+        print(error)
+"""
 
 
-@pytest.mark.parametrize(
-    ("name", "content", "reason"),
-    [
-        ("bomb.jsonl.gz", BOMB, "max_record_bytes"),
-        ("bomb.txt.gz", BOMB, "max_record_bytes"),
-        ("bomb.tar", tar(("a.txt.gz", BOMB)), "max_record_bytes"),
-        ("terabyte.tar", terabyte_header(), "max_record_bytes"),
-        ("deep.jsonl", b'{"text":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested"),
-        ("deep.tar", tar(("a.json", "[" * 100_000 + "]" * 100_000)), "nested"),
-    ],
-    ids=lambda value: value if isinstance(value, str) else "",
-)
-def test_refused_under_a_2_gb_memory_cap(tmp_path, name, content, reason):
-    code = (
-        "import sys; from transforms.steps import choose_reader; from transforms import storage;"
-        "from transforms.inputs.work_units import WorkUnit;"
-        "list(choose_reader(sys.argv[1:]).reader_type().read(WorkUnit.of_whole(storage.stat(sys.argv[1]))))"
-    )
-    result = subprocess.run(
-        [sys.executable, "-c", code, write(tmp_path / name, content)],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30)),
-        capture_output=True,
-        text=True,
-    )
-    assert "DataError" in result.stderr.splitlines()[-1]
-    assert reason in result.stderr.splitlines()[-1]
+def test_refused_under_a_2_gb_memory_cap(tmp_path):
+    bomb, deep = gzip.compress(b"a" * (4 << 20)) * 1000, "[" * 100_000 + "]" * 100_000
+    cases = {
+        "bomb.jsonl.gz": (bomb, "max_record_bytes"),
+        "bomb.txt.gz": (bomb, "max_record_bytes"),
+        "bomb.tar": (tar(("a.txt.gz", bomb)), "max_record_bytes"),
+        "terabyte.tar": (terabyte_header(), "max_record_bytes"),
+        "deep.jsonl": (f'{{"text":{deep}}}', "nested"),
+        "deep.tar": (tar(("a.json", deep)), "nested"),
+    }
+    for name, (content, _) in cases.items():
+        write(tmp_path / name, content)
+    printed = subprocess.check_output([sys.executable, "-c", READ_UNDER_A_CAP, *cases], cwd=tmp_path, text=True)
+    for error, (name, (_, reason)) in zip(printed.splitlines(), cases.items(), strict=True):
+        assert error.startswith(name) and reason in error

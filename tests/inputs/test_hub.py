@@ -91,9 +91,11 @@ def test_the_hubs_own_client_accepts_the_mock(hub):
     hub.page_size = 2
     theirs = HfFileSystem(endpoint=hub.url, skip_instance_cache=True)
     assert theirs.info(f"{ROOT}/a b/deep/large.bin")["lfs"].size == len(LARGE)
-    assert [it.size for it in HfApi().get_paths_info("org/corpus", ["d.txt", "x"], repo_type="dataset")] == [1]
+    assert [file.size for file in HfApi().get_paths_info("org/corpus", ["d.txt", "x"], repo_type="dataset")] == [1]
     found = theirs.find(ROOT, detail=True)
-    assert {path.split("/", 3)[3]: it["size"] for path, it in found.items()} == {n: len(it) for n, it in files.items()}
+    assert {path.split("/", 3)[3]: about["size"] for path, about in found.items()} == {
+        name: len(content) for name, content in files.items()
+    }
     for name, content in [*files.items(), ("@refs/convert/parquet/0.parquet", b"converted")]:
         with theirs.open(f"{ROOT}/{name}".replace("/@", "@"), block_size=100) as stream:
             assert stream.read(3) + stream.read(len(content)) == content
@@ -209,7 +211,7 @@ def test_a_pipeline_has_one_commit_and_the_next_has_the_latest(hub, tmp_path):
         b = current | "b" >> ReadJsonl(f"{ROOT}@main/b.jsonl")
         _ = (a, b) | beam.Flatten() | ByteBPEEncode(SMALL_TOKENIZER, eos=True) | WriteDataset(tmp_path)
     assert texts_in(tmp_path) == ["old a", "old b"]
-    recorded = [it["config"]["path"] for it in manifest_of(tmp_path)["config"] if it["type"] == "ReadJsonl"]
+    recorded = [step["config"]["path"] for step in manifest_of(tmp_path)["config"] if step["type"] == "ReadJsonl"]
     assert recorded == [f"{ROOT}@{first}/a.jsonl", f"{ROOT}@{first}/b.jsonl"]
     with pipeline() as current:
         rows = collect(current.apply(reused, current) | ToRows())
@@ -242,13 +244,13 @@ def test_tokenize_and_resample_while_the_branch_moves(hub, cli, tmp_path, small_
     assert data_files(tmp_path / "out") == data_files(tmp_path / "local")
     manifest = manifest_of(tmp_path / "out")
     assert manifest["config"][0]["config"]["path"] == f"{ROOT}@{commit}"
-    assert [it["path"] for it in manifest["inputs"]] == [f"{ROOT}@{commit}/{name}" for name in files]
+    assert [file["path"] for file in manifest["inputs"]] == [f"{ROOT}@{commit}/{name}" for name in files]
     assert hub.TOKEN not in json.dumps(manifest)
 
     client._kept_snapshot.cache_clear()
     assert "5 rows match their source" in cli("verify", tmp_path / "out", "--resample", 5)
     assert hub.api_calls() == 4
-    assert {(it.kind == "cdn", it.authorization) for it in hub.requests} == {
+    assert {(request.kind == "cdn", request.authorization) for request in hub.requests} == {
         (True, None),
         (False, f"Bearer {hub.TOKEN}"),
     }
@@ -386,9 +388,15 @@ def test_the_token_is_not_in_the_graph_so_a_worker_needs_its_own(hub, monkeypatc
     _ = graph | step
     (file,) = step.part().files
     proto = graph.to_runner_api()
-    payloads = (it.spec.payload for it in proto.components.transforms.values() if it.spec.urn.endswith(":pardo:v1"))
-    pickles = [beam.portability.api.beam_runner_api_pb2.ParDoPayload.FromString(it).do_fn.payload for it in payloads]
-    unpacked = b"".join(bz2.decompress(base64.b64decode(it)) for it in pickles) + proto.SerializeToString()
+    payloads = (
+        transform.spec.payload
+        for transform in proto.components.transforms.values()
+        if transform.spec.urn.endswith(":pardo:v1")
+    )
+    pickles = [
+        beam.portability.api.beam_runner_api_pb2.ParDoPayload.FromString(payload).do_fn.payload for payload in payloads
+    ]
+    unpacked = b"".join(bz2.decompress(base64.b64decode(pickle)) for pickle in pickles) + proto.SerializeToString()
     assert file.version.encode() in unpacked and hub.TOKEN.encode() not in unpacked
     monkeypatch.delenv("HF_TOKEN")
     with pytest.raises(PermissionError, match=rf"is {access}\. No token was sent.*each worker needs the token too"):
@@ -413,5 +421,5 @@ def test_no_message_has_the_token(hub, monkeypatch, token, message):
 def test_a_mirror_without_error_codes(hub):
     hub.push("org/corpus", {"data/a.jsonl": "{}"})
     for kind in ("resolve", "tree"):
-        hub.faults[kind] += [lambda it: Answer(404) if it.status == 404 else it] * 20
+        hub.faults[kind] += [lambda answer: Answer(404) if answer.status == 404 else answer] * 20
     assert names(f"{ROOT}/data") == names(f"{ROOT}/data/*") == ["data/a.jsonl"]

@@ -5,6 +5,7 @@ import email.utils
 
 import pytest
 
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.inputs.test_hub import (
     LARGE,
     ROOT,
@@ -31,7 +32,7 @@ def test_a_link_to_another_server_is_not_followed(hub):
     hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
     hub.page_size = 1
     hub.faults["tree"].append(
-        lambda it: Answer(200, {"Link": it.headers["Link"].replace(hub.url, hub.cdn_url)}, it.body)
+        lambda answer: Answer(200, {"Link": answer.headers["Link"].replace(hub.url, hub.cdn_url)}, answer.body)
     )
     assert names(ROOT) == ["a.jsonl", "b.jsonl"]
 
@@ -72,10 +73,10 @@ def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, 
 @pytest.mark.parametrize(
     "fault",
     [
-        lambda it: dataclasses.replace(it, sent=7),
-        lambda it: dataclasses.replace(it, sent=7, states_length=False),
-        lambda it: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
-        lambda it: Answer(200, body=LARGE, sent=50),
+        lambda answer: dataclasses.replace(answer, sent=7),
+        lambda answer: dataclasses.replace(answer, sent=7, states_length=False),
+        lambda answer: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
+        lambda answer: Answer(200, body=LARGE, sent=50),
     ],
     ids=["broken", "broken without a length", "another range", "whole and broken"],
 )
@@ -90,10 +91,13 @@ def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
 def test_a_listing_is_whole_or_fails(hub):
     hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
     hub.page_size = 1
-    hub.faults["tree"] += [lambda it: it, lambda _: error(404, "EntryNotFound", "Gone")]
+    hub.faults["tree"] += [lambda answer: answer, lambda _: error(404, "EntryNotFound", "Gone")]
     with pytest.raises(FileNotFoundError, match="org/corpus@"):
         names(ROOT)
-    hub.faults["tree"] += [lambda it: it, lambda it: dataclasses.replace(it, sent=9, states_length=False)]
+    hub.faults["tree"] += [
+        lambda answer: answer,
+        lambda answer: dataclasses.replace(answer, sent=9, states_length=False),
+    ]
     assert names(ROOT) == ["a.jsonl", "b.jsonl"]
 
 
@@ -158,6 +162,6 @@ def test_a_part_that_is_named_is_read_and_so_is_a_whole_split(converted, name):
     assert len(ReadParquet(f"{ROOT}@~parquet/{name}").part().files) == 1
 
 
-def test_the_command_refuses_a_part_too(converted, cli, gpt2, tmp_path):
-    flags = ["--tokenizer", gpt2, "--output", tmp_path / "out"]
+def test_the_command_refuses_a_part_too(converted, cli, tmp_path):
+    flags = ["--tokenizer", SMALL_TOKENIZER, "--output", tmp_path / "out"]
     assert "only the start of a split" in cli("tokenize", f"{ROOT}@~parquet", *flags, status=2)

@@ -96,7 +96,7 @@ def test_a_file_cut_anywhere_keeps_its_whole_items(reading):
     for length in range(1, len(content)):
         result = reading(content[:length], on_error="reject")
         assert result.rows == [item for item, text in zip(ITEMS, texts, strict=True) if text in content[:length]]
-        assert [it["kind"] for it in result.rejects] == ["damaged file"]
+        assert [reject["kind"] for reject in result.rejects] == ["damaged file"]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_file_cut_anywhere_keeps_its_whole_items(reading):
 def test_damage_keeps_the_items_before_it(reading, ending, cause):
     content = json.dumps(ITEMS)[:-1] + ending
     result = reading(content, on_error="reject")
-    assert (result.rows, [it["position"] for it in result.rejects]) == (ITEMS, [None])
+    assert (result.rows, [reject["position"] for reject in result.rejects]) == (ITEMS, [None])
     with pytest.raises(DataError, match=f"damaged or unreadable: {cause}"):
         reading(content)
 
@@ -120,7 +120,7 @@ def test_damage_keeps_the_items_before_it(reading, ending, cause):
 @pytest.mark.parametrize("first", ['[{"text": "x"}]', "[INFO] started", "[", '[{"text": "cut",', "[1]\n[2]", "[1]\nx"])
 def test_jsonl_that_starts_with_a_bracket(reading, first):
     result = reading(first.encode() + b"\n" + jsonl(["a", "b"]), on_error="reject")
-    assert (result.column("text"), [it["content"] for it in result.rejects]) == (["a", "b"], first.split("\n"))
+    assert (result.column("text"), [reject["content"] for reject in result.rejects]) == (["a", "b"], first.split("\n"))
 
 
 @pytest.mark.parametrize("indent", [None, 1])
@@ -130,7 +130,7 @@ def test_only_the_first_range_reads_an_array(reading, small_work_units, indent):
     content = json.dumps([{"text": text} for text in texts], indent=indent)
     result = reading(content, 20_000, on_error="reject", max_record_bytes=1000)
     assert result.column("text") == texts[:700] + texts[701:]
-    assert sorted(result.positions + [it["position"] for it in result.rejects]) == list(range(1, 1501))
+    assert sorted(result.positions + [reject["position"] for reject in result.rejects]) == list(range(1, 1501))
     tallies = [tally for batch in result.batches for tally in batch.files]
     assert {tally.unit for tally in tallies} == {"item"}
     assert {tally.read for tally in tallies if tally.start} == {0}
@@ -142,7 +142,7 @@ def test_arrays_and_lines_in_one_folder(tmp_path):
     result = read(ReadJsonl(tmp_path, on_error="reject"))
     assert (result.column("n"), result.positions) == ([1, 2, 3], [2, 1, 2])
     assert [tally.unit for tally in result.batches[0].files] == ["line", "item", "line"]
-    assert [it["reason"][:8] for it in result.rejects] == ["the item", "the line"]
+    assert [reject["reason"][:8] for reject in result.rejects] == ["the item", "the line"]
 
 
 def test_items_with_many_different_fields_stay_items(tmp_path):

@@ -82,7 +82,7 @@ def test_a_bad_line_costs_that_line(reading, line, reason):
     content = b'{"text": "a"}\n\n' + line + b'\n{"text": "b"}\n'
     result = reading(content, columns=["text"], on_error="reject")
     assert (result.column("text"), result.positions) == (["a", "b"], [1, 4])
-    assert [(it["position"], it["step"]) for it in result.rejects] == [(3, "ReadJsonl")]
+    assert [(reject["position"], reject["step"]) for reject in result.rejects] == [(3, "ReadJsonl")]
     assert result.rejects[0]["content"] == line.decode() if line.isascii() else "base64" in result.rejects[0]["content"]
     with pytest.raises(DataError, match=f"a.jsonl, line 3: .*{reason}"):
         reading(content, columns=["text"])
@@ -134,7 +134,7 @@ def test_utf16_points_to_encoding(reading, encoding):
 
 def test_another_encoding_spoils_only_the_line_that_is_not_in_it(reading):
     result = reading(b'{"text": "\xe9"}\n{"text": "\x81"}\n', encoding="cp1252", on_error="reject")
-    assert (result.column("text"), [it["position"] for it in result.rejects]) == (["é"], [2])
+    assert (result.column("text"), [reject["position"] for reject in result.rejects]) == (["é"], [2])
     with pytest.raises(ConfigError, match="not a text encoding"):
         ReadJsonl("a", encoding="hex")
 
@@ -149,7 +149,7 @@ def test_declared_types(reading):
     rows = [{"n": 1, "ids": [1, 2]}, {"n": "2"}, {"n": 2**40}, {"n": 1.5}, {"ids": [True]}, {"n": 3.0}]
     result = reading(jsonl(rows), columns={"n": "int32", "ids": "list<int16>"}, on_error="reject")
     assert result.rows == [{"n": 1, "ids": [1, 2]}, {"n": 3, "ids": None}]
-    assert [it["position"] for it in result.rejects] == [2, 3, 4, 5]
+    assert [reject["position"] for reject in result.rejects] == [2, 3, 4, 5]
     assert result.rejects[0]["content"]["n"] == "2"
 
 
@@ -160,7 +160,7 @@ def test_any_split_size_gives_the_same_rows_and_lines(reading, small_work_units,
     options = {"on_error": "reject", "max_record_bytes": 200}
     content = b"\xef\xbb\xbf" + b"".join(lines).rstrip()
     whole, parts = reading(content, 10**9, **options), reading(content, work_unit_bytes, **options)
-    assert [it["position"] for it in whole.rejects] == [4, 5]
+    assert [reject["position"] for reject in whole.rejects] == [4, 5]
     assert parts[:3] == whole[:3]
 
 
@@ -174,7 +174,7 @@ def test_a_line_past_the_limit_is_skipped_unheld(reading, small_work_units, work
     result = reading(
         jsonl(["a", "x" * 500_000, "b"]), work_unit_bytes or 10**9, max_record_bytes=1000, on_error="reject"
     )
-    assert (result.positions, [it["position"] for it in result.rejects]) == ([1, 3], [2])
+    assert (result.positions, [reject["position"] for reject in result.rejects]) == ([1, 3], [2])
 
 
 def test_small_files_keep_their_own_lines(tmp_path):
@@ -245,9 +245,11 @@ def test_each_kind_of_text_at_each_place_in_a_long_string(filler):
         return [b'{"x":"%s"}' % (start + middle + filler.encode() * 200) for start in starts for middle in middles]
 
     good, bad = lines(GOOD_TEXT), lines(BAD_TEXT)
-    assert scan_lines(b"\n".join(good), ["x"], 10**6).columns["x"].to_pylist() == [json.loads(it)["x"] for it in good]
+    assert scan_lines(b"\n".join(good), ["x"], 10**6).columns["x"].to_pylist() == [
+        json.loads(line)["x"] for line in good
+    ]
     for names in (["x"], ["other"]):
-        assert [it.content for it in scan_lines(b"\n".join(good + bad), names, 10**6).bad] == bad
+        assert [refused.content for refused in scan_lines(b"\n".join(good + bad), names, 10**6).bad] == bad
 
 
 def test_batches_do_not_depend_on_what_was_read_before(tmp_path, monkeypatch):

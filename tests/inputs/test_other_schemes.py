@@ -6,6 +6,7 @@ import pytest
 from apache_beam.io.filesystem import BeamIOError, FileMetadata
 from apache_beam.io.localfilesystem import LocalFileSystem
 
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files
 
@@ -49,12 +50,12 @@ class FolderFileSystem(LocalFileSystem):
 
 
 @pytest.fixture
-def tokenize(cli, gpt2, tmp_path):
+def tokenize(cli, tmp_path):
     for number, name in enumerate(["a", "below/b", "below/further/c"]):
         write(tmp_path / f"in/{name}.jsonl", jsonl(sentences(10, number)))
     write(tmp_path / "in/empty.jsonl", "")
     return lambda root, output, *flags, **how: cli(
-        "tokenize", f"{root}/in", "--tokenizer", gpt2, "--output", f"{root}/{output}", *flags, **how
+        "tokenize", f"{root}/in", "--tokenizer", SMALL_TOKENIZER, "--output", f"{root}/{output}", *flags, **how
     )
 
 

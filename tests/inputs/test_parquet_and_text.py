@@ -44,7 +44,7 @@ def test_a_string_that_is_not_utf8_is_a_bad_row(tmp_path):
     path = parquet(tmp_path / "a.parquet", {"text": pa.array([b"a", b"\xff", b"b"]).view(pa.string())})
     result = read(ReadParquet(path, on_error="reject"))
     assert result.column("text") == ["a", "b"]
-    assert [(it["position"], it["content"]) for it in result.rejects] == [(2, {"text": {"base64": "/w=="}})]
+    assert [(reject["position"], reject["content"]) for reject in result.rejects] == [(2, {"text": {"base64": "/w=="}})]
 
 
 def test_damaged_parquet(tmp_path):

@@ -1,5 +1,6 @@
 """Parquet files that are far larger decoded than stored. The limits are scaled down, so that the files can be small."""
 
+import functools
 import io
 import itertools
 import random
@@ -71,7 +72,7 @@ def test_only_the_rest_of_the_row_group_is_lost(small_limits, saved):
     path = saved({"text": texts, "n": range(605)}, row_group_size=600, max_rows_per_page=300, **ONE_PAGE)
     result = read(ReadParquet(path, on_error="reject", max_record_bytes=100))
     assert result.positions == [*range(1, 301), *range(601, 606)]
-    assert ["rows 301 to 600 are lost" in it["reason"] for it in result.rejects] == [True]
+    assert ["rows 301 to 600 are lost" in reject["reason"] for reject in result.rejects] == [True]
     assert read(ReadParquet(path, ["n"], max_record_bytes=100)).column("n") == list(range(605))
 
 
@@ -106,7 +107,9 @@ def test_a_row_whose_lists_are_past_the_limit(small_limits, saved, long):
     path = saved({"a": [long[:1], long, long[:1], long[:2]]}, row_group_size=3, compression="zstd")
     result = read(ReadParquet(path, on_error="reject", max_record_bytes=LIMIT))
     assert result.positions in ([1, 4], [4])
-    assert ["to 3 are lost" in it["reason"] and "262,144" in it["reason"] for it in result.rejects] == [True]
+    assert ["to 3 are lost" in reject["reason"] and "262,144" in reject["reason"] for reject in result.rejects] == [
+        True
+    ]
 
 
 def test_many_short_strings_beside_a_long_one_are_not_taken_for_long(small_limits, saved):
@@ -118,7 +121,7 @@ def test_lists_count_towards_a_record_s_length(saved):
     path = saved({"text": ["a", "b", "c" * 3000], "numbers": [[1], [0] * 300, None]})
     result = read(ReadParquet(path, on_error="reject", max_record_bytes=2000))
     assert result.positions == [1]
-    assert [(it["kind"], it["content"]) for it in result.rejects] == [
+    assert [(reject["kind"], reject["content"]) for reject in result.rejects] == [
         ("too long", {"text": "b"}),
         ("too long", {"text": "c" * 1000, "numbers": None}),
     ]
@@ -130,6 +133,7 @@ def test_a_string_in_a_list_that_is_not_utf8(saved):
     assert (result.positions, result.rejects[0]["content"]) == ([1, 3], {"a": ["b", {"base64": "/w=="}]})
 
 
+@functools.cache
 def mixed_table():
     rng, texts = random.Random(0), sentences(1500)
     lengths = [rng.choice([0, 1, 2, 9, 70]) for _ in texts]
@@ -138,7 +142,8 @@ def mixed_table():
             "text": [rng.choice([text, None]) for text in texts],
             "ids": [rng.choice([None, [rng.choice([None, 1, n]) for n in range(count)]]) for count in lengths],
             "chat": [
-                [{"say": rng.choice([None, *texts[:9]]), "n": [1] * (n % 3)} for n in range(it)] for it in lengths
+                [{"say": rng.choice([None, *texts[:9]]), "n": [1] * (n % 3)} for n in range(length)]
+                for length in lengths
             ],
         }
     )
@@ -160,10 +165,12 @@ def test_rows_are_found_in_the_pages_of_each_writer(monkeypatch, tmp_path, write
     monkeypatch.setattr(parquet_sizes, "_ITEMS_AT_ONCE", 999)
     with path.open("rb") as stream:
         stretches = list(parquet_sizes._Column(Chunk(stream, pq.read_metadata(path), 0, 2), 1, 2**30).stretches(1500))
-    expected = [sum(4 + len((it["say"] or "").encode()) for it in chat) or 4 for chat in table["chat"].to_pylist()]
-    assert [it.end for it in stretches if it.end] == list(range(1, 1501))
+    expected = [
+        sum(4 + len((message["say"] or "").encode()) for message in chat) or 4 for chat in table["chat"].to_pylist()
+    ]
+    assert [stretch.end for stretch in stretches if stretch.end] == list(range(1, 1501))
     if writer != "polars":  # it writes no dictionary here, so its strings count with their page's average
-        assert [it.last_row_bytes for it in stretches if it.end] == expected
+        assert [stretch.last_row_bytes for stretch in stretches if stretch.end] == expected
 
     unseen = read(ReadParquet(path))
     monkeypatch.setattr(parquet_sizes, "_LARGE_PAGE_BYTES", 1 << 17)
@@ -185,7 +192,9 @@ def test_the_pages_of_a_small_column_are_not_looked_at(monkeypatch, saved):
 def test_hadoop_s_lz4():
     parts = [b"one " * 50, b"two " * 9]
     blocks = [pa.compress(part, "lz4_raw", asbytes=True) for part in parts]
-    stored = b"".join(struct.pack(">II", len(part), len(it)) + it for part, it in zip(parts, blocks, strict=True))
+    stored = b"".join(
+        struct.pack(">II", len(part), len(block)) + block for part, block in zip(parts, blocks, strict=True)
+    )
     assert parquet_pages._decompressed(memoryview(stored), 236, "UNKNOWN") == b"".join(parts)
 
 

@@ -86,7 +86,9 @@ def test_members_that_are_apart(reading):
 
 def test_the_same_key_in_two_archives_and_the_metadata_columns(tmp_path):
     paths = [str(write(tmp_path / name, tar("a.txt"))) for name in ("1.tar", "2.tar")]
-    assert read(ReadWebDataset(tmp_path)).rows == [{"txt": "a.txt", "sample_key": "a", "file_path": it} for it in paths]
+    assert read(ReadWebDataset(tmp_path)).rows == [
+        {"txt": "a.txt", "sample_key": "a", "file_path": path} for path in paths
+    ]
     assert read(ReadWebDataset(paths[0], key_column=None, path_column="p")).rows == [{"txt": "a.txt", "p": paths[0]}]
     with pytest.raises(ConfigError, match="both"):
         ReadWebDataset("a", key_column="x", path_column="x")
@@ -190,7 +192,9 @@ def test_a_sparse_member_is_a_bad_sample(reading, tmp_path, format):
             sparse.write(b"x")
     result = reading(gnu_tar(tmp_path / "in", "--sparse", f"--format={format}"), on_error="reject")
     assert result.column("txt") == ["b"]
-    assert [(it["position"], it["reason"]) for it in result.rejects] == [("a", 'field "bin" is a sparse member')]
+    assert [(reject["position"], reject["reason"]) for reject in result.rejects] == [
+        ("a", 'field "bin" is a sparse member')
+    ]
 
 
 @pytest.mark.parametrize("writer", ["gnu", "pax", "ustar", "tarfile", "webdataset"])
@@ -199,7 +203,9 @@ def test_samples_equal_the_webdataset_library_s(reading, tmp_path, writer):
         {"__key__": f"d/{n:03}", "txt": f"é{n}".encode(), "json": b"[%d]" % n, "seg.png": bytes(n * 97)}
         for n in range(40)
     ]
-    members = [(f"{it['__key__']}.{field}", it[field]) for it in samples for field in it if field != "__key__"]
+    members = [
+        (f"{sample['__key__']}.{field}", sample[field]) for sample in samples for field in sample if field != "__key__"
+    ]
     if writer == "webdataset":
         with webdataset.TarWriter(stream := io.BytesIO(), encoder=False) as sink:
             for sample in samples:
@@ -215,7 +221,7 @@ def test_samples_equal_the_webdataset_library_s(reading, tmp_path, writer):
     theirs = webdataset.WebDataset(str(tmp_path / "a.tar"), shardshuffle=False)
     fields = samples[0].keys()
     assert ours == [
-        {name: it[name] for name in fields} | {"__key__": it["__key__"].removeprefix("./")} for it in theirs
+        {name: sample[name] for name in fields} | {"__key__": sample["__key__"].removeprefix("./")} for sample in theirs
     ]
     assert len(ours) == 40
 

@@ -85,7 +85,9 @@ class MockHub:
         """Makes a commit that has just these files, and gives its hash."""
         repository = self.repositories[name]
         commit = hashlib.sha1(f"{name} {len(repository.commits)} {files}".encode()).hexdigest()
-        repository.commits[commit] = {path: it.encode() if isinstance(it, str) else it for path, it in files.items()}
+        repository.commits[commit] = {
+            path: content.encode() if isinstance(content, str) else content for path, content in files.items()
+        }
         repository.refs[ref], repository.access = commit, access
         return commit
 
@@ -183,7 +185,9 @@ class MockHub:
         url = urlsplit(request.path)
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
         prefix, is_recursive = f"{folder}/".lstrip("/"), query.get("recursive", "").lower() == "true"
-        below = [it for it in entries if it.startswith(prefix) and (is_recursive or "/" not in it[len(prefix) :])]
+        below = [
+            path for path in entries if path.startswith(prefix) and (is_recursive or "/" not in path[len(prefix) :])
+        ]
         start = int(query.get("cursor", 0))
         end = start + self.page_size
         link = {"Link": f'<{self.url}{url.path}?{urlencode(query | {"cursor": end})}>; rel="next"'}

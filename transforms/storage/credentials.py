@@ -14,7 +14,7 @@ def without_credentials(text: str) -> str:
 
 
 def refuse_password(url: str, option: str | None = None) -> None:
-    """No client that reads or writes files takes a password from the URL, and their errors would quote it."""
+    """Refuses a URL with a password. No client of a store would use it, and their errors would quote it."""
     if _URL_WITH_PASSWORD.match(url):
         raise ConfigError(
             f"The URL {without_credentials(url)} was given with a password, which cannot be used there. Give a "
