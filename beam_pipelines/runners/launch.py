@@ -176,6 +176,7 @@ def connect(options: PipelineOptions, settings: Settings, outputs: Sequence[str]
         cluster_options.connect(options, settings.workers, outputs)
 
 
+@storage.using_temporary_folder()  # for the one that Beam makes, and would leave behind after a kill
 def new_pipeline(options: PipelineOptions, settings: Settings, input_bytes: int, runs_python: bool) -> beam.Pipeline:
     if runner_kind(options) == LOCAL:
         return local.pipeline(options, settings.workers, input_bytes, runs_python)

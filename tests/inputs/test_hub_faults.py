@@ -5,6 +5,7 @@ import email.utils
 
 import pytest
 
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.inputs.test_hub import (
     LARGE,
     ROOT,
@@ -22,7 +23,7 @@ from tests.support.corpora import jsonl, read
 from tests.support.hub import Answer, error
 from transforms import ReadJsonl, ReadParquet, storage
 from transforms.errors import ConfigError
-from transforms.storage.hub import client, retries
+from transforms.storage.hub import client
 
 __all__ = ["hub", "large", "no_token_of_the_developer", "waits"]
 
@@ -31,7 +32,7 @@ def test_a_link_to_another_server_is_not_followed(hub):
     hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
     hub.page_size = 1
     hub.faults["tree"].append(
-        lambda it: Answer(200, {"Link": it.headers["Link"].replace(hub.url, hub.cdn_url)}, it.body)
+        lambda answer: Answer(200, {"Link": answer.headers["Link"].replace(hub.url, hub.cdn_url)}, answer.body)
     )
     assert names(ROOT) == ["a.jsonl", "b.jsonl"]
 
@@ -63,7 +64,7 @@ def test_every_request_is_repeated(hub, monkeypatch, waits, kind):
     ],
 )
 def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, headers, least, most):
-    monkeypatch.setattr(retries, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
+    monkeypatch.setattr(client, "time", lambda: email.utils.parsedate_to_datetime("1 Jan 2026 00:00 GMT").timestamp())
     hub.faults["resolve"].append(lambda _: Answer(status, headers))
     assert storage.read_range(large, 10, 5) == LARGE[10:15]
     assert least <= sum(waits) <= most
@@ -72,17 +73,17 @@ def test_it_waits_as_long_as_it_is_told(hub, large, waits, monkeypatch, status, 
 @pytest.mark.parametrize(
     "fault",
     [
-        lambda it: dataclasses.replace(it, sent=7),
-        lambda it: dataclasses.replace(it, sent=7, states_length=False),
-        lambda it: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
-        lambda it: Answer(200, body=LARGE, sent=50),
+        lambda answer: dataclasses.replace(answer, sent=7),
+        lambda answer: dataclasses.replace(answer, sent=7, states_length=False),
+        lambda answer: Answer(206, {"Content-Range": f"bytes 0-99/{len(LARGE)}"}, LARGE[:100]),
+        lambda answer: Answer(200, body=LARGE, sent=50),
     ],
     ids=["broken", "broken without a length", "another range", "whole and broken"],
 )
 def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
     hub.faults["cdn"].append(fault)
     assert storage.read_range(large, 10, 100) == LARGE[10:110]
-    hub.faults["cdn"] += [fault] * retries.ATTEMPTS
+    hub.faults["cdn"] += [fault] * client.ATTEMPTS
     with pytest.raises(ConnectionError, match=r"large\.bin failed: The Hub at .* gave no usable answer"):
         storage.read_range(large, 10, 100)
 
@@ -90,10 +91,13 @@ def test_a_wrong_answer_is_never_taken_for_the_file(hub, large, fault):
 def test_a_listing_is_whole_or_fails(hub):
     hub.push("org/corpus", {"a.jsonl": "{}", "b.jsonl": "{}"})
     hub.page_size = 1
-    hub.faults["tree"] += [lambda it: it, lambda _: error(404, "EntryNotFound", "Gone")]
+    hub.faults["tree"] += [lambda answer: answer, lambda _: error(404, "EntryNotFound", "Gone")]
     with pytest.raises(FileNotFoundError, match="org/corpus@"):
         names(ROOT)
-    hub.faults["tree"] += [lambda it: it, lambda it: dataclasses.replace(it, sent=9, states_length=False)]
+    hub.faults["tree"] += [
+        lambda answer: answer,
+        lambda answer: dataclasses.replace(answer, sent=9, states_length=False),
+    ]
     assert names(ROOT) == ["a.jsonl", "b.jsonl"]
 
 
@@ -158,6 +162,6 @@ def test_a_part_that_is_named_is_read_and_so_is_a_whole_split(converted, name):
     assert len(ReadParquet(f"{ROOT}@~parquet/{name}").part().files) == 1
 
 
-def test_the_command_refuses_a_part_too(converted, cli, gpt2, tmp_path):
-    flags = ["--tokenizer", gpt2, "--output", tmp_path / "out"]
+def test_the_command_refuses_a_part_too(converted, cli, tmp_path):
+    flags = ["--tokenizer", SMALL_TOKENIZER, "--output", tmp_path / "out"]
     assert "only the start of a split" in cli("tokenize", f"{ROOT}@~parquet", *flags, status=2)

@@ -121,9 +121,10 @@ def test_each_of_two_jobs_in_a_pipeline_is_the_job_that_it_is_alone(corpus, crea
     def attempt():
         with pipeline() as built:
             for name in ("first", "second"):
-                functools.reduce(lambda rows, step, name=name: rows | name + step.label >> step, jobs[name], built)
+                rows = built
+                for step in steps(corpus, tmp_path / name):
+                    rows |= name + step.label >> step
 
-    jobs = {name: steps(corpus, tmp_path / name) for name in ("first", "second")}
     created["stop at"] = "second/manifest.json"
     with pytest.raises(RuntimeError, match="For the launcher"):
         attempt()
