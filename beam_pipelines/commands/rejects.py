@@ -22,11 +22,11 @@ def rejects(path: str, examples: int) -> None:
     added = f" and {counted(counts.added, 'row')} added" if counts.added else ""
     print_result(f"{counted(counts.rejected, 'reject')} of {counted(counts.read, 'record')} read{added}.")
     if manifest.rejects:
-        _print_groups(dataset.rejects(), examples)
+        _print_groups(dataset.bad_records("rejects"), examples)
         print_result(f"Each is in {folder}/rejects/, with its original content.")
     if manifest.nulled:
-        print_result(f"{counted(sum(file.rows for file in manifest.nulled), 'row')} had cells set to null.")
-        _print_groups(dataset.nulled(), examples)
+        print_result(f"{counted(manifest.records_in('nulled'), 'row')} had cells set to null.")
+        _print_groups(dataset.bad_records("nulled"), examples)
         print_result(f"Each is in {folder}/nulled/, with what the cells held.")
 
 
@@ -49,7 +49,7 @@ def _print_groups(records: Iterable[StoredReject], examples: int) -> None:
 
 
 def _bytes_in(value: Any) -> bytes | None:
-    """Bytes that are no text are stored as {"base64": ...}. Users' own data may look the same."""
+    """Decodes the {"base64": ...} in which bytes that are no text are stored. Users' own data may look the same."""
     try:
         return base64.b64decode(value["base64"], validate=True) if len(value) == 1 else None
     except (LookupError, TypeError, ValueError):
@@ -75,7 +75,7 @@ def _with_sizes_for_bytes(value: Any) -> Any:
         return list(map(_with_sizes_for_bytes, value))
     if (content := _bytes_in(value)) is not None:
         return f"({amount(len(content), 'B')} that are not text)"
-    return {key: _with_sizes_for_bytes(it) for key, it in value.items()} if isinstance(value, dict) else value
+    return {key: _with_sizes_for_bytes(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def _shortened(value: Any) -> str:

@@ -9,7 +9,7 @@ from transforms.errors import ConfigError
 
 from ..display.report import SIGNATURE, render
 from ..display.terminal import print_result
-from .decoder import decoder_for
+from ..display.tokenizer import decoder_for
 
 
 def report(folder: str, output: str | None, samples: int, tokenizer: str | None) -> None:
@@ -19,21 +19,17 @@ def report(folder: str, output: str | None, samples: int, tokenizer: str | None)
     _require_outside(path, dataset.folder)
     _require_replaceable(path)
     dataset.require_sound()
-    decoder = decoder_for(dataset, tokenizer) if dataset.manifest.counts.tokens else None
+    decoder = decoder_for(dataset.manifest.tokenizer, tokenizer) if dataset.manifest.counts.tokens else None
     page = render(dataset, name, samples, decoder)
-    target = _without_links(path)
+    target = storage.real_path(path)
     with storage.create(target, target.rpartition("/")[0]) as stream:
         stream.write(page.encode())
     print_result(path)
 
 
-def _without_links(path: str) -> str:
-    return path if storage.is_url(path) else os.path.realpath(path)
-
-
 def _require_outside(path: str, folder: str) -> None:
-    """Both spellings count, since a split's folder may be a link to another disk."""
-    for file, root in (path, folder), (_without_links(path), _without_links(folder)):
+    """Refuses a path in the dataset, with or without links, since a split's folder may be a link to another disk."""
+    for file, root in (path, folder), (storage.real_path(path), storage.real_path(folder)):
         if PurePosixPath(file).is_relative_to(root):
             raise ConfigError(f"{path} is in the dataset, which a report never changes. Name a file with --output.")
 

@@ -1,17 +1,22 @@
 """`tokenbeam show`: a dataset's summary, or the text and source of a place in it."""
 
+import functools
 from collections.abc import Sequence
+from typing import Any
 
 from transforms import storage
-from transforms.dataset import MANIFEST, FinishedDataset, Shard
-from transforms.errors import ConfigError, DataError, listed, quoted
+from transforms.dataset import MANIFEST, Excerpts, FinishedDataset, Shard
+from transforms.errors import ConfigError, DataError, Place, listed, quoted
 
 from ..display.lengths import lengths_of, print_lengths
+from ..display.masks import print_masked
 from ..display.summary import summarise, summary_as_json
-from ..display.terminal import counted, print_json, print_result, print_status
+from ..display.terminal import counted, print_json, print_result, print_status, print_text
+from ..display.tokenizer import decoded, decoder_for
 from ..runners.submission import Submission
-from .tracer import Tracer, place_as_json
 from .unfinished import describe_unfinished, unfinished_as_json
+
+_CONTEXT_TOKENS = 200
 
 
 def show(
@@ -37,55 +42,55 @@ def show(
     if duplicates or contaminated:
         if (split, shard, token, row) != (None,) * 4:
             raise ConfigError("--duplicates and --contaminated list the whole job's, and take no other choice.")
-        (_list_matches_as_json if as_json else _list_matches)(dataset, duplicates, contaminated)
-        return None
-    split = split or dataset.shards[0].split
-    shards = [it for it in dataset.shards if it.split == split and shard in (None, it.number)]
-    if not shards:
-        last_numbers = {it.split: it.number for it in dataset.shards}
-        have = listed(f"{name} 0 to {last}" for name, last in last_numbers.items())
+        if duplicates:
+            _list_duplicates(dataset, as_json)
+        if contaminated:
+            _list_contaminated(dataset, as_json)
+        return
+    shards = dataset.splits.get(split or dataset.shards[0].split, [])
+    if not (shards := [found for found in shards if shard in (None, found.number)]):
+        have = listed(f"{name} 0 to {own[-1].number}" for name, own in dataset.splits.items())
         raise ConfigError(f"{folder} has no such shard or split. Its shards: {have}.")
     if token is not None and row is not None:
         raise ConfigError("Give --token or --row, not both.")
     if token is not None:
-        found, at = _locate(shards, [it.tokens for it in shards], token, "token")
-        tracer = Tracer(dataset, found, tokenizer)
-        return print_json(tracer.token_as_json(at), None) if as_json else tracer.show_token(at)
-    if row is not None:
-        found, at = _locate(shards, [it.files[0].rows for it in shards], row, "row")
-        tracer = Tracer(dataset, found, tokenizer)
-        return print_json(tracer.row_as_json(at), None) if as_json else tracer.show_row(at)
-    if as_json:
-        return print_json(summary_as_json(dataset) | {"lengths": lengths_of(shards)})
-    summarise(dataset)
-    if lengths := lengths_of(shards):
-        print_lengths(lengths)
-    return None
+        found, at = _locate(shards, [found.tokens for found in shards], token, "token")
+        _Tracer(found, tokenizer, as_json).show_token(at)
+    elif row is not None:
+        found, at = _locate(shards, [found.files[0].rows for found in shards], row, "row")
+        _Tracer(found, tokenizer, as_json).show_row(at)
+    elif as_json:
+        print_json(summary_as_json(dataset) | {"lengths": lengths_of(shards)})
+    else:
+        summarise(dataset)
+        if lengths := lengths_of(shards):
+            print_lengths(lengths)
 
 
-def _list_matches(dataset: FinishedDataset, duplicates: bool, contaminated: bool) -> None:
-    manifest = dataset.manifest
-    if duplicates:
-        print_status(f"{counted(sum(file.rows for file in manifest.duplicates), 'duplicate')}.")
-        for match in dataset.matches("duplicates"):
-            print_result(f"{match.place} equals {match.matched}")
-    if contaminated:
-        print_status(f"{counted(sum(file.rows for file in manifest.contaminated), 'contaminated document')}.")
-        for match in dataset.matches("contaminated"):
-            shared = quoted(match.words or "", 1000)
-            print_result(f"{match.place} shares {shared} with {match.matched}, column {quoted(match.column or '')}")
+def _list_duplicates(dataset: FinishedDataset, as_json: bool) -> None:
+    """Prints a line for each, also as JSON, since there may be billions."""
+    if not as_json:
+        print_status(f"{counted(dataset.manifest.records_in('duplicates'), 'duplicate')}.")
+    for place, kept, _, _ in dataset.matches("duplicates"):
+        if as_json:
+            print_json({"kind": "duplicate", **_place_as_json(place), "matched": _place_as_json(kept)}, None)
+        else:
+            print_result(f"{place} equals {kept}")
 
 
-def _list_matches_as_json(dataset: FinishedDataset, duplicates: bool, contaminated: bool) -> None:
-    """A line for each, since there may be billions."""
-    if duplicates:
-        for match in dataset.matches("duplicates"):
-            kept = place_as_json(match.matched)
-            print_json({"kind": "duplicate", **place_as_json(match.place), "matched": kept}, None)
-    if contaminated:
-        for match in dataset.matches("contaminated"):
-            item = place_as_json(match.matched) | {"column": match.column, "words": match.words}
-            print_json({"kind": "contaminated", **place_as_json(match.place), "matched": item}, None)
+def _list_contaminated(dataset: FinishedDataset, as_json: bool) -> None:
+    if not as_json:
+        print_status(f"{counted(dataset.manifest.records_in('contaminated'), 'contaminated document')}.")
+    for place, item, column, words in dataset.matches("contaminated"):
+        if as_json:
+            matched = _place_as_json(item) | {"column": column, "words": words}
+            print_json({"kind": "contaminated", **_place_as_json(place), "matched": matched}, None)
+        else:
+            print_result(f"{place} shares {quoted(words or '', 1000)} with {item}, column {quoted(column or '')}")
+
+
+def _place_as_json(place: Place) -> dict[str, Any]:
+    return {"file": place.path, "unit": place.unit, "position": place.position}
 
 
 def _locate(shards: Sequence[Shard], sizes: Sequence[int], wanted: int, noun: str) -> tuple[Shard, int]:
@@ -95,3 +100,67 @@ def _locate(shards: Sequence[Shard], sizes: Sequence[int], wanted: int, noun: st
             return shard, left
         left -= size
     raise ConfigError(f"There is no {noun} {wanted:,}: there are {sum(sizes):,}, counted from 0.")
+
+
+class _Tracer:
+    """The text and the source of a shard's tokens and rows."""
+
+    def __init__(self, shard: Shard, tokenizer: str | None, as_json: bool) -> None:
+        self._shard, self._index, self._as_json = shard, shard.index(), as_json
+        self._places = shard.info.packing.places(self._index)
+        self._ids = Excerpts(shard, self._index, "ids")
+        self._mask = Excerpts(shard, self._index, "mask") if shard.info.tokens.mask else None
+        self._decoder = decoder_for(shard.info.tokens.tokenizer, tokenizer)
+        self._decode = functools.partial(decoded, self._decoder)
+
+    def show_row(self, row: int) -> None:
+        parts = self._shard.info.packing.stretches_in_row(self._index, row)
+        first, documents = parts[0].start, []
+        row_ids, row_mask = self._read([range(first, parts[-1].end)]) if self._shard.tokens else ([], None)
+        for document, start, end in parts:
+            ids, mask = row_ids[start - first : end - first], row_mask and row_mask[start - first : end - first]
+            if self._as_json:
+                documents.append(self._document_as_json(document, ids, mask))
+                continue
+            self._introduce(document)
+            if mask:
+                print_masked(self._decode, ids, mask)
+            elif ids:
+                print_text(self._decode(ids))
+        if self._as_json:
+            self._print_json({"row": row, "documents": documents})
+
+    def show_token(self, token: int) -> None:
+        document, within = self._places.locate(token)
+        if self._as_json:
+            ids, mask = self._read(self._places.of(document))
+            whole = self._document_as_json(document, ids, mask)
+            self._print_json({"token": token, "id": ids[within], "token_in_document": within, "document": whole})
+            return
+        context = slice(max(within - _CONTEXT_TOKENS, 0), within + 1 + _CONTEXT_TOKENS)
+        (ids, mask), at = self._read(self._places.of(document, context)), within - context.start
+        self._introduce(document)
+        print_result(f"  token {token:,} has the id {ids[at]}, and is the document's token {within:,}")
+        if mask:
+            print_masked(self._decode, ids, mask, at)
+        else:
+            print_text(f"{self._decode(ids[:at])}>>>{self._decode([ids[at]])}<<<{self._decode(ids[at + 1 :])}")
+
+    def _read(self, stretches: list[range]) -> tuple[list[int], list[int] | None]:
+        mask = self._mask.joined([stretches])[0].tolist() if self._mask else None
+        return self._ids.joined([stretches])[0].tolist(), mask
+
+    def _print_json(self, found: dict[str, Any]) -> None:
+        print_json({"split": self._shard.split, "shard": self._shard.number} | found, None)
+
+    def _document_as_json(self, document: int, ids: list[int], mask: list[int] | None) -> dict[str, Any]:
+        source = _place_as_json(self._shard.origin(self._index, document))
+        text = self._decode(ids) if self._decoder else None
+        return {"number": document, "source": source, "text": text, "ids": ids, "loss_mask": mask}
+
+    def _introduce(self, document: int) -> None:
+        stretches = self._places.of(document)
+        length, shard = sum(map(len, stretches)), f"{self._shard.split} shard {self._shard.number}"
+        cut = f", cut into {len(stretches):,} rows" if len(stretches) > 1 else ""
+        print_result(f"{shard}, document {document:,}: {length:,} tokens from token {stretches[0].start:,}{cut}")
+        print_result(f"  source: {self._shard.origin(self._index, document)}")

@@ -47,17 +47,11 @@ def print_estimate(found: Estimate, workers: int) -> None:
 def _print_sources(found: Estimate) -> None:
     given = found.targets or found.supplies
     if len(given) > 1 or found.targets:
-        rows = [
-            [
-                name,
-                f"{has:,}",
-                f"{given[name]:,}",
-                f"{given[name] / max(sum(given.values()), 1):.1%}",
-                f"{given[name] / max(has, 1):.2f}",
-            ]
-            for name, has in found.supplies.items()
-        ]
-        print_table([["source", "has for train", "gives", "share", "epochs"], *rows])
+        rows, total = [["source", "has for train", "gives", "share", "epochs"]], max(sum(given.values()), 1)
+        for name, has in found.supplies.items():
+            gives = given[name]
+            rows.append([name, f"{has:,}", f"{gives:,}", f"{gives / total:.1%}", f"{gives / max(has, 1):.2f}"])
+        print_table(rows)
 
 
 def estimate_as_json(found: Estimate, workers: int) -> dict[str, Any]:

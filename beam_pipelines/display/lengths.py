@@ -39,7 +39,7 @@ class Lengths:
 
 
 def lengths_of(shards: Sequence[Shard]) -> Lengths | None:
-    """Of shards of one split. None if there are no tokens."""
+    """Measures the documents in shards of one split. Gives None if there are no tokens."""
     if not any(shard.tokens for shard in shards):
         return None
     index_bytes = sum(shard.index_file.bytes for shard in shards)
@@ -70,7 +70,7 @@ def lengths_of(shards: Sequence[Shard]) -> Lengths | None:
 
 
 def _bins(lengths: np.ndarray, counts: np.ndarray) -> list[Bin]:
-    """One for each power of two, from the shortest document to the longest."""
+    """Gives a bin for each power of two, from the shortest document to the longest."""
     bits, bins = np.frexp(lengths)[1], []
     for width in range(int(bits[0]), int(bits[-1]) + 1):
         own = bits == width
@@ -82,7 +82,7 @@ def print_lengths(found: Lengths) -> None:
     scope = found.split + (f", {found.shards_read} of its shards" if found.shards_read < found.shards else "")
     figures = f"median {found.median:,.0f}, mean {found.tokens / found.documents:,.1f}, most {found.longest:,}"
     print_result(f"Tokens in a document ({scope}): {figures}")
-    fullest = max(it.documents for it in found.bins)
-    for it in found.bins:
-        bar = "#" * int(np.ceil(_BAR_WIDTH * it.documents / fullest))
-        print_result(f"  {it.least:>11,} to {it.most:<11,} {it.documents:>12,} {bar}".rstrip())
+    fullest = max(bin.documents for bin in found.bins)
+    for bin in found.bins:
+        bar = "#" * int(np.ceil(_BAR_WIDTH * bin.documents / fullest))
+        print_result(f"  {bin.least:>11,} to {bin.most:<11,} {bin.documents:>12,} {bar}".rstrip())

@@ -12,17 +12,17 @@ from transforms.errors import visible
 
 
 def print_result(line: str = "") -> None:
-    """To stdout. A line feed in a name is spelled out, so that no name can pass for a line of ours."""
+    """Prints to stdout. A line feed in a name is spelled out, so that no name can pass for a line of ours."""
     print(_as_stdout_has_it(visible(line)))
 
 
 def print_json(value: Any, indent: int | None = 2) -> None:
-    """To stdout, in ASCII. A dataclass becomes an object."""
+    """Prints to stdout, in ASCII. A dataclass becomes an object."""
     print(json.dumps(value, indent=indent, default=dataclasses.asdict))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """Indented, with names in the first column and figures in the others."""
+    """Prints an indented table, with names in the first column and figures in the others."""
     cells = [list(map(visible, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for name, *figures in cells:
@@ -30,12 +30,16 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 
 
 def print_text(text: str) -> None:
-    """Users' text, with its lines and tabs, to stdout."""
-    print(_as_stdout_has_it(visible(text, keep="\n\t")))
+    """Prints users' text to stdout, with its lines and tabs."""
+    print(as_shown(text))
+
+
+def as_shown(text: str) -> str:
+    return _as_stdout_has_it(visible(text, keep="\n\t"))
 
 
 def print_status(line: str, details: Iterable[str] = ()) -> None:
-    """Progress or a problem, to stderr. Each detail has a line of its own."""
+    """Prints progress or a problem, to stderr. Each detail has a line of its own."""
     print("\n  ".join(map(visible, [line, *details])), file=sys.stderr, flush=True)
 
 
@@ -45,7 +49,7 @@ def _as_stdout_has_it(text: str) -> str:
 
 
 def shell_words(words: Iterable[str]) -> str:
-    """To be printed, and pasted into bash or zsh."""
+    """Quotes words so that they can be printed, and pasted into bash or zsh."""
     return " ".join(map(_shell_word, words))
 
 
@@ -57,7 +61,7 @@ def _shell_word(word: str) -> str:
 
 
 def amount(value: float, unit: str = "") -> str:
-    """Three digits and an SI prefix."""
+    """Spells a value with three digits and an SI prefix."""
     for prefix in ("", "k", "M", "G", "T"):
         if value < 999.5:
             return f"{value:.3g} {prefix}{unit}".strip()

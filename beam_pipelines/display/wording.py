@@ -1,4 +1,4 @@
-"""Advice names options. They are spelled here as the user of a command would type them."""
+"""Spells the options that advice names as the user of a command would type them."""
 
 import difflib
 import json
@@ -18,7 +18,7 @@ def in_yaml(option: Option) -> str:
 
 
 def as_flag(option: Option, flags: Collection[str]) -> str | None:
-    """None if the command has no flag for it."""
+    """Spells an option as a flag. Gives None if the command has no flag for it."""
     flag = f"--{option.name.replace('_', '-')}"
     if flag == "--columns" and isinstance(option.value, str):  # a reader's option, with the one column of a job
         flag = "--column"
@@ -34,7 +34,7 @@ def as_flag(option: Option, flags: Collection[str]) -> str | None:
 
 
 def nearest_flags(mistyped: str, ours: Collection[str], of_beam: Collection[str] = ()) -> str:
-    """A sentence with the nearest of our flags, and then one of Beam's if that is nearer. Empty if none is near."""
+    """Suggests the nearest of our flags, and then one of Beam's if that is nearer. Gives "" if none is near."""
 
     def nearest(flags: Collection[str]) -> str | None:
         by_name = {flag.lstrip("-").replace("_", "-"): flag for flag in flags}

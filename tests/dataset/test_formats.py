@@ -9,10 +9,12 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from tests.dataset.without_beam import write_directly
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
-from tests.support.pipelines import run, tokenize
-from tests.support.vocabularies import hub_folder, loaded
-from transforms import ReadJsonl, SpmTokenize, WriteDataset, open_dataset
+from tests.support.pipelines import tokenize
+from tests.support.vocabularies import loaded
+from transforms import ByteBPEEncode, ReadJsonl, WriteDataset, open_dataset
 from transforms.outputs.datatrove import si_spelling
 
 ALL = ["megatron", "datatrove", "llmc", "bin", "parquet", "jsonl"]
@@ -30,14 +32,14 @@ def example(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
-    """XLM-R has ids past 65,535."""
-    folder, model = (
-        tmp_path_factory.mktemp("wide"),
-        hub_folder("FacebookAI/xlm-roberta-base") / "sentencepiece.bpe.model",
-    )
-    source = write(folder / "in.jsonl", jsonl(sentences(50)))
-    run(ReadJsonl(source), SpmTokenize(model, eos=True), WriteDataset(folder / "out", ALL))
-    documents = loaded(model).encode_batch(sentences(50), bos=True, eos=True).to_pylist()
+    """A dataset whose EOS is past 65,535."""
+    folder, model = tmp_path_factory.mktemp("wide"), json.loads(SMALL_TOKENIZER.read_text())
+    (eos,), vocabulary = model["added_tokens"], model["model"]["vocab"]
+    vocabulary |= {f"unused{number}": number for number in range(len(vocabulary), 66_000)}
+    eos["id"] = len(vocabulary)
+    source, path = write(folder / "in.jsonl", jsonl(sentences(50))), write(folder / "tokenizer.json", json.dumps(model))
+    write_directly(ReadJsonl(source), ByteBPEEncode(path, eos=True), WriteDataset(folder / "out", ALL))
+    documents = loaded(path).encode_batch(sentences(50), eos=True).to_pylist()
     assert max(map(max, documents)) > 65535
     return folder / "out", documents
 
@@ -114,24 +116,16 @@ def test_wide_llmc_and_bin(wide):
     assert np.fromfile(wide[0] / "tokens-00000.bin", "<u4").tolist() == ids
 
 
-@pytest.mark.parametrize("format", ALL)
-def test_open_dataset_reads_each_format(tmp_path, gpt2, format):
-    texts = sentences(40)
-    tokenize(write(tmp_path / "in.jsonl", jsonl(texts)), gpt2, tmp_path / "out", format=format, shard_tokens=300)
-    dataset = open_dataset(tmp_path / "out")
-    assert [document.tolist() for document in dataset] == loaded(gpt2).encode_batch(texts, eos=True).to_pylist()
-    assert dataset.source(-1) == {"file": str(tmp_path / "in.jsonl"), "position": 40}
-
-
 @pytest.mark.parametrize("format", ["parquet", "jsonl"])
-def test_one_schema_for_all_shards_that_others_open(tmp_path, gpt2, small_work_units, format):
+def test_one_schema_for_all_shards_that_others_open(tmp_path, small_work_units, format):
     import datasets
     import duckdb
     import polars
 
     rows = [{"text": text, "n": n, "mixed": n} for n, text in enumerate(sentences(100))]
     rows += [{"text": text, "n": 0.5, "mixed": {"k": 1}, "late": "x"} for text in sentences(100)]
-    tokenize(write(tmp_path / "in.jsonl", jsonl(rows)), gpt2, tmp_path / "out", format=format, shard_tokens=2000)
+    reader, encoder = ReadJsonl(write(tmp_path / "in.jsonl", jsonl(rows))), ByteBPEEncode(SMALL_TOKENIZER, eos=True)
+    write_directly(reader, encoder, WriteDataset(tmp_path / "out", format, shard_tokens=8000))
     files = sorted(map(str, (tmp_path / "out").glob(f"*.{format}")))
     assert len(files) > 2
     assert duckdb.sql(f"select count(*), count(late), sum(n) from '{tmp_path}/out/*.{format}'").fetchall() == [
@@ -145,7 +139,7 @@ def test_one_schema_for_all_shards_that_others_open(tmp_path, gpt2, small_work_u
     assert len({pq.read_schema(file) for file in files}) == 1
     assert polars.read_parquet(files)["text"].to_list() == [row["text"] for row in rows]
     opened = datasets.Dataset.from_parquet(files, cache_dir=str(tmp_path / "cache"))
-    assert (len(opened), opened[0]["late"], opened[199]["input_ids"][-1]) == (200, None, 50256)
+    assert (len(opened), opened[0]["late"], opened[199]["input_ids"][-1]) == (200, None, 261)
 
 
 def test_datasets_opens_jsonl(example, tmp_path):
@@ -158,5 +152,5 @@ def test_datasets_opens_jsonl(example, tmp_path):
 
 def test_a_large_integer_stays_exact_beside_another_batch_s_float(tmp_path, small_work_units):
     rows = [{"n": 2**53 + 1}, *[{"n": 1}] * 500, {"n": 0.5}]
-    run(ReadJsonl(write(tmp_path / "in.jsonl", jsonl(rows))), WriteDataset(tmp_path / "out", "jsonl"))
+    write_directly(ReadJsonl(write(tmp_path / "in.jsonl", jsonl(rows))), WriteDataset(tmp_path / "out", "jsonl"))
     assert [json.loads(line) for line in (tmp_path / "out/data-00000.jsonl").read_text().splitlines()] == rows

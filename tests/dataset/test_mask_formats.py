@@ -75,7 +75,7 @@ class Written:
         return [fault for _, fault in self.format.faults(self.stem, self.shard, np.array(lengths))]
 
     def arguments(self, splits=("train",)):
-        shards = [WrittenShard(self.stem, split, 1, self.shard) for split in splits]
+        shards = [WrittenShard(self.stem, split, self.shard) for split in splits]
         return self.format.trainer_arguments(shards, TrainerPaths("", ""))[0]
 
 
@@ -149,8 +149,8 @@ def test_a_mask_that_columns_left_out_is_none(tmp_path, name):
 def test_a_large_shard_is_read_in_parts(tmp_path, monkeypatch, name):
     monkeypatch.setattr(trainer_parquet, "_GROUP_TOKENS", 100)
     shard = written(tmp_path, name, random_chats(100, 20))
-    for parts in (shard.format.ids_in_parts, shard.format.mask_in_parts):
-        assert 50 < max(map(len, parts(shard.stem, shard.shard))) <= 120
+    for series in ("ids", "mask"):
+        assert 50 < max(map(len, shard.format.parts(shard.stem, shard.shard, series))) <= 120
 
 
 def test_trl_s_columns(tmp_path):

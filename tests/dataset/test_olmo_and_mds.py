@@ -100,7 +100,7 @@ def test_a_damaged_mds_shard_is_an_error_or_a_fault(tmp_path):
     for content, message in [
         (whole[:-10], "ends before its last sample"),
         (whole[:-1], "sample 2 does not have the length that it states"),
-        (whole[:-1] + b"\x80", "its ids are not 4 of type uint16"),
+        (whole[:-1] + b"\x80", "its ids are not of type uint16"),
     ]:
         write(tmp_path / "s.mds", content)
         with pytest.raises(ValueError, match=message):
@@ -184,10 +184,11 @@ def test_each_format_has_the_same_documents(together, mosaic, tmp_path):
     assert find_faults(dataset) == []
     assert SHARD_BYTES * 0.7 < max(file.bytes for file in dataset.manifest.files) <= SHARD_BYTES
     for shard in dataset.shards:
-        assert [np.array_equal(shard.ids_in(file), shard.ids()) for file in shard.row_files()] == [True] * 3
+        olmo, mds, tar = (shard.ids_in(file).tolist() for file in shard.row_files())
+        assert olmo == mds == tar
     for split in ("train", "val"):
         shards = [shard for shard in dataset.shards if shard.split == split]
-        rows = [np.split(it.ids(), np.cumsum(it.index()["tokens"])[:-1]) for it in shards]
+        rows = [np.split(it.ids_in(it.row_files()[0]), np.cumsum(it.index()["tokens"])[:-1]) for it in shards]
         theirs = mosaic(tmp_path / split, rows)
         assert len(theirs) == len(shards) + 1
         assert {name: (together / split / name).read_bytes() for name in theirs} == theirs

@@ -21,7 +21,8 @@ from transforms.dataset.finished import FinishedDataset
 from transforms.dataset.verify import find_faults
 from transforms.operations.map_table import MapTable
 from transforms.outputs import format_named
-from transforms.outputs.webdataset import ids_field, ids_from_members
+from transforms.outputs.tars.npy import from_npy
+from transforms.outputs.webdataset import ids_field
 from transforms.steps.elements import batch_of
 
 FORMAT = format_named("webdataset")
@@ -218,15 +219,15 @@ def test_ids_are_saved_as_numpy_saves_them(written, tmp_path, vocab_size, dtype)
     assert list(members.values()) == [b"" if it is None else saved(it, dtype) for it in documents]
     column = read(ReadWebDataset(tmp_path / "out.tar")).batches[0].table[ids_field("input_ids")].chunk(0)
     for first in (0, 1, 2, 3, 5):
-        assert ids_from_members(column[first:]).to_pylist() == documents[first:]
-    assert ids_from_members(column).type == pa.list_(pa.type_for_alias(dtype))
-    assert ids_from_members(column[2:3]).to_pylist() == [[]]
+        assert from_npy(column[first:]).to_pylist() == documents[first:]
+    assert from_npy(column).type == pa.list_(pa.type_for_alias(dtype))
+    assert from_npy(column[2:3]).to_pylist() == [[]]
 
 
 @pytest.mark.parametrize("member", [b"", saved([1], "u2")[:-1], saved([1], "f4"), saved([[1]], "u2"), saved([1], "u4")])
 def test_other_members_are_not_taken_for_ids(member):
     with pytest.raises(ValueError, match=r"not an \.npy file of ids"):
-        ids_from_members(pa.array([member, saved([1], "u2")]))
+        from_npy(pa.array([member, saved([1], "u2")]))
 
 
 def test_packed_rows_have_ids_and_lengths(written):

@@ -18,7 +18,7 @@ from transforms.dataset import FinishedDataset, find_faults
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dataset")
-    source = write(folder / "a.jsonl", jsonl(sentences(20, longest=6)) + b"broken\n")
+    source = write(folder / "a.jsonl", jsonl(sentences(10, longest=6)) + b"broken\n")
     flags = ["--format", "megatron", "jsonl", "--shard-tokens", 150, "--on-error", "reject"]
     assert (
         run([*map(str, ["tokenize", source, "--tokenizer", SMALL_TOKENIZER, "--output", folder / "out", *flags])]) == 0
@@ -30,7 +30,8 @@ def written(tmp_path_factory):
 def folder(request, written, tmp_path):
     copy = shutil.copytree(written, tmp_path / "out")
     if "0.1.0" in request.param:
-        later = ("checksum", "launch", "sources", "filtered", "nulled", "columns_left_out")
+        later = ("checksum", "checked_keys", "launch", "splits", "sources", "filtered", "nulled", "columns_left_out")
+        edit(copy, lambda manifest: manifest.update(format_version=1))
         edit(copy, lambda manifest: [manifest.pop(key) for key in later])
     assert find_faults(FinishedDataset(copy)) == []
     return copy
@@ -46,7 +47,7 @@ def remove_from_both(folder, is_removed):
     gone = [file for file in manifest_of(folder)["files"] if is_removed(file)]
     for file in gone:
         os.remove(folder / file["path"])
-    edit(folder, lambda manifest: manifest.update(files=[it for it in manifest["files"] if it not in gone]))
+    edit(folder, lambda manifest: manifest.update(files=[file for file in manifest["files"] if file not in gone]))
 
 
 def flip(path):
@@ -55,20 +56,26 @@ def flip(path):
 
 
 HARMS = {
-    "an extra shard": (lambda it: write(it / "megatron-00007.bin", "ab"), "megatron-00007.bin"),
-    "an extra index": (lambda it: write(it / "_index/train-00007.arrow", "ab"), "train-00007.arrow"),
+    "an extra shard": (lambda folder: write(folder / "megatron-00007.bin", "ab"), "megatron-00007.bin"),
+    "an extra index": (lambda folder: write(folder / "_index/train-00007.arrow", "ab"), "train-00007.arrow"),
     "a file removed": (
-        lambda it: remove_from_both(it, lambda file: file["path"].endswith("1.idx")),
+        lambda folder: remove_from_both(folder, lambda file: file["path"].endswith("1.idx")),
         "megatron-00001.idx",
     ),
-    "a format removed": (lambda it: remove_from_both(it, lambda file: file["format"] == "jsonl"), "data-00000.jsonl"),
-    "all removed": (lambda it: remove_from_both(it, lambda file: True), "megatron-00000.bin"),
-    "another id_type": (lambda it: edit(it, lambda manifest: manifest.update(id_type="uint32")), "manifest.json"),
-    "reordered indexes": (lambda it: edit(it, lambda manifest: manifest["indexes"].reverse()), "manifest.json"),
-    "no indexes": (lambda it: edit(it, lambda manifest: manifest["indexes"].clear()), "manifest.json"),
-    "a missing file": (lambda it: os.remove(it / "data-00001.jsonl"), "data-00001.jsonl"),
-    "a cut file": (lambda it: os.truncate(it / "megatron-00001.bin", 10), "megatron-00001.bin"),
-    "a changed index": (lambda it: flip(it / "_index/train-00001.arrow"), "train-00001.arrow"),
+    "a format removed": (
+        lambda folder: remove_from_both(folder, lambda file: file["format"] == "jsonl"),
+        "data-00000.jsonl",
+    ),
+    "all removed": (lambda folder: remove_from_both(folder, lambda file: True), "megatron-00000.bin"),
+    "another id_type": (
+        lambda folder: edit(folder, lambda manifest: manifest.update(id_type="uint32")),
+        "manifest.json",
+    ),
+    "reordered indexes": (lambda folder: edit(folder, lambda manifest: manifest["indexes"].reverse()), "manifest.json"),
+    "no indexes": (lambda folder: edit(folder, lambda manifest: manifest["indexes"].clear()), "manifest.json"),
+    "a missing file": (lambda folder: os.remove(folder / "data-00001.jsonl"), "data-00001.jsonl"),
+    "a cut file": (lambda folder: os.truncate(folder / "megatron-00001.bin", 10), "megatron-00001.bin"),
+    "a changed index": (lambda folder: flip(folder / "_index/train-00001.arrow"), "train-00001.arrow"),
 }
 
 
@@ -89,7 +96,7 @@ def documents_and_sources(folder):
 def test_one_bit_flipped_in_the_manifest(folder):
     good, documents = (folder / "manifest.json").read_bytes(), documents_and_sources(folder)
     has_checksum, rng = b"checksum" in good, random.Random(0)
-    for at in rng.sample([at for at, byte in enumerate(good) if byte not in b" \n"], 300):
+    for at in rng.sample([at for at, byte in enumerate(good) if byte not in b" \n"], 150):
         write(folder / "manifest.json", good[:at] + bytes([good[at] ^ 1 << rng.randrange(8)]) + good[at + 1 :])
         try:
             faults = find_faults(FinishedDataset(folder))

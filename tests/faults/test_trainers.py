@@ -16,7 +16,7 @@ import pytest
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of
 from transforms.data.tokens import LossMask, TokenColumns, TokenizerInfo
-from transforms.outputs import format_named, megatron_arguments
+from transforms.outputs import format_named, megatron
 from transforms.outputs.row_lengths import RowLengths
 from transforms.outputs.shard_format import ShardInfo, TrainerPaths, WrittenShard
 from transforms.writer.output import OutputSpec
@@ -81,11 +81,11 @@ def built_by_megatron(given):
 def test_megatron_reads_each_split_whole_and_for_as_long_as_asked(
     tokenize, tmp_path, monkeypatch, flags, most_on_a_line, splits
 ):
-    monkeypatch.setattr(megatron_arguments, "MOST_ON_A_COMMAND_LINE", most_on_a_line)
+    monkeypatch.setattr(megatron, "MOST_ON_A_COMMAND_LINE", most_on_a_line)
     given = printed_arguments(tokenize(write(tmp_path / "a.jsonl", jsonl(sentences(80))), *flags, out="my out"))
     assert (given.eval_iters == 0) == (splits[1] is None)
     assert (given.per_split_data_args_path is not None) == (most_on_a_line == 2)
-    files = [it for it in manifest_of(tmp_path / "my out")["files"] if it["path"].endswith(".bin")]
+    files = [file for file in manifest_of(tmp_path / "my out")["files"] if file["path"].endswith(".bin")]
     for split, built in zip(splits, built_by_megatron(given), strict=True):
         expected = [file for file in files if file["split"] == split]
         parts = getattr(built, "datasets", [built]) if built else []
@@ -122,8 +122,9 @@ def test_maxtext_gets_its_splits_its_cache_and_the_eos(tokenize, tmp_path):
 
 
 def arguments_for(folder, *sizes, split="train"):
-    shards = [WrittenShard(f"{folder}/{n}", split if n else "train", size) for n, size in enumerate(sizes)]
-    return megatron_arguments.megatron_arguments(shards, TrainerPaths(f"{folder}/arguments.json", f"{folder}/c/run"))
+    infos = {size: shard_of(tokens=size) for size in set(sizes)}
+    shards = [WrittenShard(f"{folder}/{n}", split if n else "train", infos[size]) for n, size in enumerate(sizes)]
+    return megatron.megatron_arguments(shards, TrainerPaths(f"{folder}/arguments.json", f"{folder}/c/run"))
 
 
 def test_what_megatron_cannot_read():
@@ -144,7 +145,7 @@ def shard_of(id_type="uint16", tokens=9, name="org/model", location=None):
 
 
 def code_for(name, shard):
-    found = format_named(name).trainer_arguments([WrittenShard("/out/0", "train", 9, shard)], TrainerPaths("", ""))
+    found = format_named(name).trainer_arguments([WrittenShard("/out/0", "train", shard)], TrainerPaths("", ""))
     return [line for arguments in found for line in arguments.code]
 
 
@@ -177,7 +178,7 @@ def test_the_name_that_nanotron_loads(name, location, written, warning):
     shard, format = shard_of(name=name, location=location), format_named("datatrove")
     with RowLengths.collecting() as rows:
         assert b"".join(format.side_files(shard, rows)[".ds.metadata"]).startswith(f"{written}|2\n".encode())
-    assert [warning in it for it in format.warnings(shard)] == ([True] if warning else [])
+    assert [warning in found for found in format.warnings(shard)] == ([True] if warning else [])
 
 
 def test_a_warning_comes_before_the_work_and_in_the_summary(tokenize, tmp_path):

@@ -15,7 +15,7 @@ import pytest
 from beam_pipelines.__main__ import run
 from beam_pipelines.commands.report import report
 from beam_pipelines.display import lengths
-from beam_pipelines.display.report import records, sampling, sources
+from beam_pipelines.display.report import figures, samples
 from tests.chat import job as chats
 from tests.chat.conftest import SMOL
 from tests.corpus import model
@@ -219,9 +219,9 @@ def test_a_mix_with_duplicates_and_rejects(mixed):
 
 def test_long_lists_are_cut_and_it_says_so(mixed, monkeypatch):
     monkeypatch.setattr(lengths, "_MOST_SHARDS", 2)
-    monkeypatch.setattr(records, "_MOST_RECORDS_READ", 2)
-    monkeypatch.setattr(records, "_SHOWN_REASONS", 1)
-    monkeypatch.setattr(sources, "_SHOWN_SOURCES", 2)
+    monkeypatch.setattr(figures, "_MOST_RECORDS_READ", 2)
+    monkeypatch.setattr(figures, "_SHOWN_REASONS", 1)
+    monkeypatch.setattr(figures, "_SHOWN_SOURCES", 2)
     page, manifest = page_of(mixed[0]), manifest_of(mixed[0])
     shards = [it for it in manifest["indexes"] if it["split"] == "train"]
     documents = sum(it["rows"] for it in shards[:: len(shards) // 2 + 1])
@@ -262,9 +262,9 @@ def test_packed_chats(tmp_path, cli):
     }
     assert page.facts("totals")["Trained tokens"] == f"{manifest['mask']['trained_tokens']:,}"
     rows = {tuple(dataset.source(row).values()): row for row in range(len(dataset))}
-    samples = list(page.samples())
-    assert len(samples) == 5
-    for file, position, (text,) in samples:
+    shown = list(page.samples())
+    assert len(shown) == 5
+    for file, position, (text,) in shown:
         row = rows[file, position]
         runs = itertools.groupby(zip(dataset[row], dataset.loss_mask(row), strict=True), lambda it: it[1])
         assert [(it.attributes["class"], it.text) for it in text.children] == [
@@ -294,7 +294,7 @@ def test_a_long_document_keeps_its_ends(tmp_path, format):
 
 @pytest.mark.parametrize(("format", "can_skip"), [("megatron", True), ("parquet", False)])
 def test_only_the_start_of_a_shard_is_drawn_from_unless_it_can_be_skipped(tmp_path, monkeypatch, format, can_skip):
-    monkeypatch.setattr(sampling, "_TOKENS_WITHIN_REACH", 100)
+    monkeypatch.setattr(samples, "_TOKENS_WITHIN_REACH", 100)
     page = page_of(encoded(tmp_path, [f"{n:09}" for n in range(100)], format=format))
     assert [line for _, line, _ in page.samples()] == ([11, 31, 51, 71, 91] if can_skip else [2, 4, 6, 8, 10])
 

@@ -10,8 +10,10 @@ import pytest
 from tokenizers import Tokenizer
 
 from tests.release.write_datasets import FIRST_FORMATS, JOBS, LATER_FORMATS, arguments
+from tests.support.corpora import read
 from tests.support.pipelines import data_files, manifest_of, rejects_of
-from transforms import open_dataset
+from transforms import ReadDataset, open_dataset
+from transforms.dataset import FinishedDataset
 from transforms.dataset.manifest import checksum_of
 
 STORED = Path(__file__).with_name("datasets")
@@ -22,8 +24,9 @@ NEW_IN_THE_INDEX = ("part", "question_hash")
 
 
 def save(folder, manifest):
-    checksum = {"checksum": checksum_of(manifest)} if "checksum" in manifest else {}
-    (folder / "manifest.json").write_text(json.dumps(manifest | checksum))
+    if "checksum" in manifest:
+        manifest["checksum"] = checksum_of({"checked_keys": [key for key in manifest if key != "checksum"]} | manifest)
+    (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
 @pytest.fixture
@@ -52,7 +55,7 @@ def test_both_versions_and_every_format_are_kept():
 
 
 @pytest.mark.parametrize(("release", "job"), DATASETS)
-def test_it_verifies_and_is_reported_on_and_remixed_as_it_is(cli, tmp_path, release, job):
+def test_it_verifies_and_is_reported_on_and_read_as_it_is(cli, tmp_path, release, job):
     folder = STORED / release / job
     assert "verifies" in cli("verify", folder)
     assert open_dataset(folder).manifest == manifest_of(folder)
@@ -61,7 +64,12 @@ def test_it_verifies_and_is_reported_on_and_remixed_as_it_is(cli, tmp_path, rele
 
     cli("report", folder, "--output", tmp_path / "report.html", "--tokenizer", STORED / release / "tokenizer.json")
     assert f"{manifest_of(folder)['counts']['tokens']:,}" in (tmp_path / "report.html").read_text()
+    assert read(ReadDataset(folder)).column("input_ids") == [ids.tolist() for ids in open_dataset(folder)]
 
+
+@pytest.mark.parametrize("name", ["0.1.0/arranged", "0.1.0/archive", "0.2.0/mixed", "0.2.0/chats", "0.2.0/reread"])
+def test_it_is_remixed_with_its_splits_and_places(cli, tmp_path, name):
+    folder = STORED / name
     cli("tokenize", "--source", f"all={folder}", "--mix", "all=1", "--format", "trl", "--output", tmp_path / "out")
     assert documents_of(tmp_path / "out") == documents_of(folder)
 
@@ -104,12 +112,31 @@ def test_it_is_shown(cli, kept):
     assert "\n>>>S<<<tory " in cli("show", "arranged", "--split", "val", "--token", 0)
 
 
-@pytest.mark.parametrize(("release", "job"), DATASETS)
-def test_it_is_resampled_and_replaced(cli, kept, job):
-    assert "match their source" in cli("verify", job, "--resample", 100)
-    assert "It differs in the tokenbeam version" in cli(*arguments(job, job), status=2)
-    cli(*arguments(job, job), "--overwrite")
-    assert "verifies" in cli("verify", job)
+@pytest.mark.parametrize("job", ["plain", "arranged", "archive"])
+def test_upgrading_works_out_what_the_next_release_recorded(job):
+    first, next_one = (FinishedDataset(STORED / release / job).manifest for release in ("0.1.0", "0.2.0"))
+    for key in ("text_column", "splits", "split_rule", "pack_method", "pack_rows", "pack_waste", "exact_counts"):
+        assert getattr(first, key) == getattr(next_one, key), key
+    assert [(route.steps, route.files) for route in first.routes] == [([0, 1], 1)]
+    assert [source.train_tokens for source in first.sources] == [
+        sum(map(len, open_dataset(STORED / "0.1.0" / job, "train")))
+    ]
+    assert sum(filtered.records for filtered in first.filtered) == first.counts.filtered
+    assert first.launch == first.run
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_counts_that_are_only_the_net_change_say_so(cli, tmp_path, monkeypatch, is_exact):
+    monkeypatch.chdir(tmp_path)
+    manifest = manifest_of(shutil.copytree(STORED / "0.2.0/plain", tmp_path / "plain"))
+    if not is_exact:
+        manifest["filtered"][0]["step"] = "other transforms"
+    save(tmp_path / "plain", manifest)
+    cli("report", "plain")
+    shown = json.loads(cli("show", "plain", "--json"))
+    assert shown["exact_counts"] == is_exact
+    for text in (cli("show", "plain"), str(shown["warnings"]), (tmp_path / "plain-report.html").read_text()):
+        assert ("so filtered and added are only the net change." in text) != is_exact
 
 
 def comparable(name, content):
@@ -123,22 +150,25 @@ def comparable(name, content):
 
 
 @pytest.mark.parametrize(("release", "job"), DATASETS)
-def test_the_same_job_writes_the_same_files(cli, kept, release, job):
-    cli(*arguments(job, "again"))
+def test_it_is_resampled_and_the_same_job_replaces_it_with_the_same_files(cli, kept, release, job):
+    assert "match their source" in cli("verify", job, "--resample", 100)
+    assert "It differs in the tokenbeam version" in cli(*arguments(job, job), status=2)
+    cli(*arguments(job, job), "--overwrite")
+    assert "verifies" in cli("verify", job)
     naming_paths = ("rejects/", "duplicates/", "contaminated/")
     if job == "mixed":  # its rows have the column file_path
         naming_paths += ("train/data-", "val/data-")
     old, new = (
         {name: comparable(name, content) for name, content in files.items() if not name.startswith(naming_paths)}
-        for files in (data_files(kept / job), data_files(kept / "again"))
+        for files in (data_files(STORED / release / job), data_files(kept / job))
     )
     if release in ("0.1.0", "0.2.0"):
         new.pop(".huggingface.yaml", None)
     assert new == old
-    for before, now in zip(rejects_of(kept / job), rejects_of(kept / "again"), strict=True):
+    for before, now in zip(rejects_of(STORED / release / job), rejects_of(kept / job), strict=True):
         before["file"] = before["file"].replace(WRITTEN_IN, str(kept))
         assert {key: now[key] for key in before} == before
-    assert manifest_of(kept / job).keys() <= manifest_of(kept / "again").keys()
+    assert manifest_of(STORED / release / job).keys() <= manifest_of(kept / job).keys()
 
 
 @pytest.mark.parametrize("release", ["0.2.0"])

@@ -71,5 +71,5 @@ def lacking_a_key(batch: Batch, name: str, rows: np.ndarray) -> dict[int, Proble
 
 
 def on_error_for(batch: Batch, own: str) -> str:
-    """The record was bad when it was read, so its reader has a say as well as the step that finds out."""
+    """Rejects if either the step or the reader would, since the record was bad when it was read."""
     return "reject" if "reject" in (own, batch.files[0].on_error) else "fail"

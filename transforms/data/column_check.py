@@ -1,4 +1,4 @@
-"""A column that one batch lacks is null there. One that every batch lacks is a mistake."""
+"""Finds columns that every batch lacks, which are mistakes. One that only some batches lack is null there."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ def advice_for_chats(wanted: str, existing: Iterable[str]) -> Advice | None:
 
 
 class _Wanted(NamedTuple):
-    """By step as well as by name, since a column that one step saw may be gone by the next."""
+    """A column and the step that wants it. A column that one step saw may be gone by the next."""
 
     step: str
     column: str

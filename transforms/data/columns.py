@@ -19,18 +19,18 @@ _FLOAT_LIMITS = {16: 65520.0, 32: 2.0**128 - 2.0**103, 64: math.inf}
 
 
 def roots(name: str) -> list[str]:
-    """The columns that a name such as `a/b/c` may lie in, the exact name first."""
+    """Lists the columns that a name such as `a/b/c` may lie in, the exact name first."""
     parts = name.split("/")
     return ["/".join(parts[:count]) for count in range(len(parts), 0, -1)]
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:
-    """Unlike `combine_chunks`, does not copy a single chunk."""
+    """Joins the chunks. Unlike `combine_chunks`, it does not copy a single one."""
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def select(table: pa.Table, name: str) -> pa.Array | None:
-    """The column of that name, else the field that `column/field` reaches. None if there is neither."""
+    """Gives the column of that name, else the field that `column/field` reaches, else None."""
     for root in roots(name):
         if root in table.column_names:
             column = whole(table[root])
@@ -62,7 +62,7 @@ def with_column(table: pa.Table, name: str, column: pa.Array) -> pa.Table:
 
 
 def renamed(table: pa.Table, names: Mapping[str, str], found: Mapping[str, pa.Array]) -> tuple[pa.Table, Problems]:
-    """`found` has the column of each old name. A row that has a value under both names is a problem."""
+    """Renames columns, which `found` has by their old names. A row with a value under both names is a problem."""
     columns = {name: whole(table[name]) for name in table.column_names}
     result = {names.get(name, name): column for name, column in columns.items()}
     problems = Problems()
@@ -78,18 +78,19 @@ def renamed(table: pa.Table, names: Mapping[str, str], found: Mapping[str, pa.Ar
 
 def _first_present(first: pa.Array, second: pa.Array) -> pa.Array:
     tables = [pa.table({"_": plain(column)}) for column in (first, second)]
-    common = unify((it.schema for it in tables), [name for it in tables for name in inexact_as_floats(it)])
-    joined = pa.concat_tables([conform_table(it, common) for it in tables])["_"]
+    inexact = [name for table in tables for name in inexact_as_floats(table)]
+    common = unify((table.schema for table in tables), inexact)
+    joined = pa.concat_tables([conform_table(table, common) for table in tables])["_"]
     return whole(joined.take(np.arange(len(first)) + len(first) * first.is_null().to_numpy(zero_copy_only=False)))
 
 
 def make_table(columns: dict[str, pa.Array], rows: int) -> pa.Table:
-    """Keeps the number of rows even if there are no columns."""
+    """Makes a table that has its number of rows even if there are no columns."""
     return pa.table(columns) if columns else pa.table({"_": pa.nulls(rows)}).select([])
 
 
 def plain_type(data_type: pa.DataType) -> pa.DataType:
-    """One spelling for each of Arrow's several kinds of string and of bytes."""
+    """Gives one spelling for each of Arrow's several kinds of string and of bytes."""
     if pa.types.is_dictionary(data_type):
         return plain_type(data_type.value_type)
     if data_type in (pa.large_string(), pa.string_view()):
@@ -102,7 +103,7 @@ def plain(column: pa.Array) -> pa.Array:
 
 
 def as_strings(column: pa.Array) -> tuple[pa.Array, dict[int, str]]:
-    """Null where a row is no string, and what such a row is instead."""
+    """Converts to strings. A row that is none becomes null, and the dict says what it is instead."""
     column = plain(column)
     if pa.types.is_string(column.type):
         return column, {}
@@ -126,7 +127,7 @@ def _decoded(value: bytes | None) -> str | None:
 
 
 def convert(column: pa.Array, wanted: pa.DataType) -> tuple[pa.Array, Problems]:
-    """To a declared type. A value that does not fit becomes null and a problem: "7" is no integer, nor 7 a string."""
+    """Converts to a declared type. A misfit becomes null and a problem: "7" is no integer, nor 7 a string."""
     column = plain(column)
     if column.type == wanted or column.null_count == len(column):
         return conform(column if column.type == wanted else pa.nulls(len(column)), wanted), {}
@@ -149,7 +150,7 @@ def convert(column: pa.Array, wanted: pa.DataType) -> tuple[pa.Array, Problems]:
 
 
 def _casts_exactly(source: pa.DataType, target: pa.DataType) -> bool:
-    """Whether Arrow's safe cast either keeps every value or fails."""
+    """Tells whether Arrow's safe cast either keeps every value or fails."""
     if is_list(source) and is_list(target):
         return _casts_exactly(source.value_type, target.value_type)
     return pa.types.is_integer(source) and (pa.types.is_integer(target) or target == pa.float64())
@@ -161,8 +162,8 @@ def _coerce(value: Any, wanted: pa.DataType) -> Any:
     if pa.types.is_map(wanted) and isinstance(value, dict):
         keys = map(int, value) if pa.types.is_integer(wanted.key_type) else value  # JSON's keys are all strings
         return [
-            (_coerce(key, wanted.key_type), _coerce(it, wanted.item_type))
-            for key, it in zip(keys, value.values(), strict=True)
+            (_coerce(key, wanted.key_type), _coerce(item, wanted.item_type))
+            for key, item in zip(keys, value.values(), strict=True)
         ]
     if is_list(wanted) and isinstance(value, list):
         return [_coerce(item, wanted.value_type) for item in value]
@@ -183,7 +184,7 @@ def _coerce(value: Any, wanted: pa.DataType) -> Any:
 
 
 def from_python(values: Sequence[Any]) -> pa.Array:
-    """Values of one type get Arrow's; a mix, or objects, are carried as JSON so that 1 never turns into 1.0."""
+    """Makes a column of Python values. Mixed types and objects are carried as JSON, so 1 never turns into 1.0."""
     kinds = {type(value) for value in values} - {type(None)}
     if kinds == {str, bytes}:
         with contextlib.suppress(UnicodeEncodeError):
@@ -198,13 +199,13 @@ def from_python(values: Sequence[Any]) -> pa.Array:
 
 
 def inexact_as_floats(table: pa.Table) -> list[str]:
-    """The integer columns that a float column could not hold."""
+    """Names the integer columns that a float column could not hold."""
     integers = (name for name in table.column_names if pa.types.is_integer(table[name].type))
     return [name for name in integers if not json_columns.fits_a_float(table[name])]
 
 
 def unify(schemas: Iterable[pa.Schema], inexact: Collection[str] = ()) -> pa.Schema:
-    """One schema for all batches, with columns in the order first seen. Types that cannot meet become JSON."""
+    """Gives one schema for all batches, with columns in the order first seen. Types that cannot meet become JSON."""
     types: dict[str, pa.DataType] = {}
     for schema in schemas:
         for field in schema:
@@ -220,21 +221,21 @@ def _common(a: pa.DataType, b: pa.DataType, inexact: bool) -> pa.DataType:
     if is_list(a) and is_list(b):
         items = _common(a.value_type, b.value_type, inexact=True)
         return JSON if is_json(items) else pa.list_(items)
-    numbers = all(pa.types.is_integer(it) or pa.types.is_floating(it) for it in (a, b))
+    numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in (a, b))
     if numbers and pa.types.is_integer(a) != pa.types.is_integer(b):
         return JSON if inexact else pa.float64()
     if inexact and pa.uint64() in (a, b):
         return JSON
     try:
         # Arrow would also promote strings to bytes, and times and nested numbers to types that cannot hold them all.
-        schemas = [pa.schema([("_", it)]) for it in (a, b)]
+        schemas = [pa.schema([("_", kind)]) for kind in (a, b)]
         return pa.unify_schemas(schemas, promote_options="permissive" if numbers else "default")[0].type
     except pa.ArrowException:
         return JSON
 
 
 def conform(column: pa.Array, wanted: pa.DataType) -> pa.Array:
-    """To the type that `unify` chose."""
+    """Converts to the type that `unify` chose."""
     if column.type == wanted:
         return column
     if is_json(wanted):

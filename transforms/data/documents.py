@@ -32,5 +32,5 @@ def from_document(record_type: type[T], document: Any) -> T:
 
 
 def to_document(record: Any) -> Any:
-    """For `json.dumps(..., default=to_document)`."""
+    """Turns a record into a dict, for `json.dumps(..., default=to_document)`."""
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}

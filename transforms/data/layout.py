@@ -20,7 +20,7 @@ WRITTEN_BY = "tokenbeam"
 
 
 def read_json(path: str) -> Any:
-    """None if the file is missing or is no JSON."""
+    """Parses a file. Gives None if it is missing or is no JSON."""
     try:
         return json.loads(storage.read_bytes(path))
     except ConfigError:

@@ -1,4 +1,6 @@
-"""How many bytes each row adds to a shard. Only the values count, never how Arrow happens to hold them."""
+"""The sizes of rows: how many items their lists have, and how many bytes they add to a shard."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,22 @@ def list_lengths(lists: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
 
 
+def edges_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Gives where each of the lengths starts when they lie end to end, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    return edges_of(lengths)[:-1]
+
+
+def lists_of(values: np.ndarray | pa.Array, lengths: np.ndarray) -> pa.ListArray:
+    """Cuts values into lists of these lengths."""
+    return pa.ListArray.from_arrays(pa.array(edges_of(lengths), pa.int32()), values)
+
+
 def table_row_bytes(table: pa.Table) -> np.ndarray:
+    """Measures each row. Only the values count, never how Arrow happens to hold them."""
     return sum((row_bytes(whole(column)) for column in table.columns), np.zeros(table.num_rows, np.int64))
 
 
@@ -28,8 +45,7 @@ def row_bytes(column: pa.Array) -> np.ndarray:
         lengths = list_lengths(column)
         if pa.types.is_primitive(kind.value_type):
             return lengths * _width(kind.value_type) + 4
-        before = np.concatenate([[0], np.cumsum(row_bytes(column.flatten()))])
-        return np.diff(before[np.cumsum(lengths)], prepend=0) + 4
+        return np.diff(edges_of(row_bytes(column.flatten()))[edges_of(lengths)]) + 4
     if pa.types.is_struct(kind):
         return sum(map(row_bytes, column.flatten()), np.zeros(len(column), np.int64))
     return np.full(len(column), _width(kind), np.int64)

@@ -23,12 +23,12 @@ _STORED = "stored:"
 
 
 def kind_of(field: str) -> str:
-    """The part of a field's name that says how it is decoded."""
+    """Gives the part of a field's name that says how it is decoded."""
     return field.removesuffix(".gz").rpartition(".")[2]
 
 
 def plain_bytes(decoded: pa.Array) -> pa.Array:
-    """A column that the reader decoded, as the members that would give it back most directly."""
+    """Turns a column that the reader decoded into the members that would give it back most directly."""
     if is_json(decoded.type):
         decoded = decoded.storage
     elif pa.types.is_integer(decoded.type):
@@ -47,7 +47,7 @@ class TarOrigin:
     fields: dict[str, str]  # of each column that has stored members
 
     def as_provenance(self, stored: Mapping[str, pa.Array], rows: int) -> dict[str, pa.Array]:
-        """`stored` has a column's members, and null where `plain_bytes` gives the same."""
+        """Gives the provenance columns. `stored` has a column's members, or null where `plain_bytes` gives the same."""
         origin = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [json.dumps(dataclasses.asdict(self))])
         return {_ORIGIN: origin} | {_STORED + column: members for column, members in stored.items()}
 
@@ -58,12 +58,13 @@ class TarOrigin:
         return cls(**json.loads(provenance[_ORIGIN][0].as_py()))
 
     def stored(self, provenance: pa.Table, column: str) -> tuple[pa.Array, pa.Array]:
-        """The members as stored, and the `plain_bytes` of what the reader made of them.
+        """Gives the members as stored, and the `plain_bytes` of what the reader made of them.
 
         They are decoded a second time here, so that jobs which write no tars carry nothing to compare with.
         """
         field, stored = self.fields[column], provenance[_STORED + column].combine_chunks()
-        plain = pa.array([None if it is None else self._plain(field, it) for it in stored.to_pylist()], pa.binary())
+        decoded = [None if member is None else self._plain(field, member) for member in stored.to_pylist()]
+        plain = pa.array(decoded, pa.binary())
         return stored, plain_bytes(check_documents(plain)[0]) if kind_of(field) == "json" else plain
 
     def _plain(self, field: str, stored: bytes) -> bytes:

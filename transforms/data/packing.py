@@ -1,6 +1,7 @@
 """How a shard's documents are arranged in rows. The shard's index tells where each document went."""
 
 import abc
+import bisect
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import ClassVar, Literal, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .columns import whole
-from .measure import list_lengths
+from .measure import edges_of, list_lengths
 from .row_queue import RowQueue
 from .tokens import TokenColumns
 
@@ -34,28 +35,38 @@ class DocumentPlaces(NamedTuple):
     """Where a shard's documents are among its ids. Each is one or more stretches, which are listed in their order."""
 
     starts: np.ndarray
-    lengths: np.ndarray
-    firsts: np.ndarray  # where each document's begin in the other two, and where the last one's end
+    ends: np.ndarray
+    firsts: np.ndarray | range  # where each document's begin in the other two, and where the last one's end
 
-    def of(self, document: int) -> list[Stretch]:
+    def of(self, document: int, part: slice = slice(None)) -> list[range]:
+        """Gives the stretches that hold a document, or one part of its tokens."""
         own = slice(self.firsts[document], self.firsts[document + 1])
-        pairs = zip(self.starts[own].tolist(), self.lengths[own].tolist(), strict=True)
-        return [Stretch(document, start, start + length) for start, length in pairs]
+        stretches = list(map(range, self.starts[own].tolist(), self.ends[own].tolist()))
+        if part == slice(None):
+            return stretches
+        found, (first, end, _) = [], part.indices(sum(map(len, stretches)))
+        for stretch in stretches:
+            found.append(stretch[max(first, 0) : max(end, 0)])
+            first, end = first - len(stretch), end - len(stretch)
+        return list(filter(None, found))
 
     def take(self, values: np.ndarray, document: int) -> np.ndarray:
-        """The document's part of the shard's ids, or of its mask."""
-        parts = [values[start:end] for _, start, end in self.of(document)]
+        """Gives the document's part of the shard's ids, or of its mask."""
+        parts = [values[stretch.start : stretch.stop] for stretch in self.of(document)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def locate(self, token: int) -> tuple[int, int]:
-        """The document that has this token of the shard, and which of its tokens that is."""
-        stretch = int(np.argmax((self.starts <= token) & (token < self.starts + self.lengths)))
-        document = int(self.firsts.searchsorted(stretch, "right")) - 1
-        return document, int(self.lengths[self.firsts[document] : stretch].sum() + token - self.starts[stretch])
+        """Gives the document that has this token of the shard, and which of its tokens that is."""
+        stretch = int(np.argmax((self.starts <= token) & (token < self.ends)))
+        document = bisect.bisect_right(self.firsts, stretch) - 1
+        earlier = slice(self.firsts[document], stretch)
+        return document, int((self.ends[earlier] - self.starts[earlier]).sum() + token - self.starts[stretch])
 
 
 class Packing(abc.ABC):
     method: ClassVar[PackMethod | None] = None
+    #: Whether the documents lie among the shard's ids in their own order.
+    keeps_order: ClassVar[bool] = True
     #: Of a row, in tokens. None if each document is a row.
     length: int | None
 
@@ -71,34 +82,34 @@ class Packing(abc.ABC):
 
     @abc.abstractmethod
     def row_lengths(self, index: pa.Table) -> np.ndarray:
-        """In tokens."""
+        """Gives each row's number of tokens."""
 
     @abc.abstractmethod
     def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]: ...
 
     def places(self, index: pa.Table) -> DocumentPlaces:
-        lengths = index["tokens"].to_numpy()
-        return DocumentPlaces(np.cumsum(lengths) - lengths, lengths, np.arange(len(lengths) + 1))
+        edges = _document_starts(index)
+        return DocumentPlaces(edges[:-1], edges[1:], range(len(edges)))
 
     def sequence_starts(self, index: pa.Table) -> np.ndarray:
-        """Among the shard's ids. A sequence is as much of a document as lies in one row."""
-        starts, lengths, _ = self.places(index)
-        return starts[lengths > 0]
+        """Gives where each sequence starts among the ids. A sequence is as much of a document as lies in one row."""
+        starts, ends, _ = self.places(index)
+        return starts[ends > starts]
 
     def in_document_order(self, tokens: RowQueue, index_parts: Iterable[pa.Table]) -> RowQueue:
-        """`tokens` has a row for each of the shard's tokens, as they were written."""
+        """Undoes the packing of `tokens`, which has a row for each of the shard's tokens as they were written."""
         return tokens
 
 
 def token_values(documents: pa.Table, tokens: TokenColumns, id_type: np.dtype) -> dict[str, pa.Array]:
-    """The items of the ids and of each aligned column, end to end."""
+    """Gives the items of the ids and of each aligned column, end to end."""
     values = {name: whole(documents[name]).flatten() for name in tokens.names}
     return values | {tokens.ids: values[tokens.ids].cast(pa.from_numpy_dtype(id_type))}
 
 
 def _document_starts(index: pa.Table) -> np.ndarray:
-    """Of documents that lie in their order. Last comes the end of them all."""
-    return np.concatenate([[0], np.cumsum(index["tokens"].to_numpy())])
+    """Gives the starts of documents that lie in their order, and last the end of them all."""
+    return edges_of(index["tokens"].to_numpy())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -30,7 +30,7 @@ class Problem(NamedTuple):
         return Problem(f"{part}: {self.kind}", f"{part}: {self.reason}", self.advice)
 
     def __str__(self) -> str:
-        """As a file of rejects has it."""
+        """Words it as a file of rejects has it."""
         return f"{self.sentence} {self.advice.worded()}" if self.advice else self.reason
 
 
@@ -53,7 +53,7 @@ def in_columns(by_column: Mapping[str, Problems]) -> Problems:
 
 
 def together(several: Iterable[Problems]) -> Problems:
-    """One problem for each bad row, with all of its reasons. The first gives it its kind."""
+    """Gives one problem for each bad row, with all of its reasons. The first gives it its kind."""
     joined = Problems()
     for problems in several:
         for row, problem in problems.items():

@@ -9,10 +9,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?(?:e\d{1,2})?)\s*([kmgt]i?)?(b?)")
 
 
 def parse_size(size: int | float | str, option: str, counts_tokens: bool = False) -> int:
-    """Takes a number, or text such as "100M", "1GB" or "512MiB".
-
-    A count of tokens may also use B for a billion.
-    """
+    """Parses a number, or text such as "100M", "1GB" or "512MiB". In a count of tokens, B is a billion."""
     match = _SIZE.fullmatch(re.sub(r"_|,(?=\d{3}\b)", "", str(size).strip().lower()).replace("e+", "e"))
     if match:
         number, prefix, unit = match.groups()

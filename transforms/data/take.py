@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ._gathering import gather
 from .columns import whole
+from .measure import edges_of
 
 _LONG_CELL_BYTES = 1 << 10
 _MAX_ITEMS = 2**31 - 1
@@ -24,7 +25,7 @@ def take_sharing(table: pa.Table, rows: np.ndarray) -> pa.Table:
 
 
 def take_in_parts(table: pa.Table, parts: Iterable[np.ndarray]) -> Iterator[pa.Table]:
-    """A table for each part. The work that grows with the number of chunks is done only once."""
+    """Takes a table for each part. The work that grows with the number of chunks is done only once."""
     takers = [_taker(column, _take_long_cells) for column in table.columns]
     for rows in parts:
         yield pa.Table.from_arrays([take(rows) for take in takers], schema=table.schema)
@@ -46,7 +47,7 @@ def _taker(
 
 def _slices(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
     chunks = column.chunks
-    starts = np.cumsum([0, *map(len, chunks)])
+    starts = edges_of(list(map(len, chunks)))
     which = starts.searchsorted(rows, "right") - 1
     places = zip(which.tolist(), (rows - starts[which]).tolist(), strict=True)
     return pa.chunked_array([chunks[chunk].slice(row, 1) for chunk, row in places], column.type)
@@ -58,21 +59,21 @@ def _take_long_cells(column: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArr
 
 
 class _ListsOfIntegers:
-    """Without any null."""
+    """A column of lists of integers that has no null."""
 
     def __init__(self, column: pa.ChunkedArray, offsets_and_items: Sequence[tuple[np.ndarray, pa.Array]]) -> None:
         offsets, items = zip(*offsets_and_items, strict=True)
         self._column = column
-        self._buffers = [it.buffers()[1] or pa.py_buffer(b"") for it in items]
-        self._first_items = np.array([it.offset for it in items])
-        self._sources = np.repeat(np.arange(len(offsets)), [len(it) - 1 for it in offsets])
-        self._starts = np.concatenate([it[:-1] for it in offsets])
-        self._ends = np.concatenate([it[1:] for it in offsets])
+        self._buffers = [chunk.buffers()[1] or pa.py_buffer(b"") for chunk in items]
+        self._first_items = np.array([chunk.offset for chunk in items])
+        self._sources = np.repeat(np.arange(len(offsets)), [len(chunk) - 1 for chunk in offsets])
+        self._starts = np.concatenate([chunk[:-1] for chunk in offsets])
+        self._ends = np.concatenate([chunk[1:] for chunk in offsets])
 
     def take(self, rows: np.ndarray) -> pa.Array | pa.ChunkedArray:
         sources, starts, item_type = self._sources[rows], self._starts[rows], self._column.type.value_type
         lengths = (self._ends[rows] - starts).astype(np.int64)
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        offsets = edges_of(lengths)
         if offsets[-1] > _MAX_ITEMS:
             return _take_long_cells(self._column, rows)
         byte_starts = (starts + self._first_items[sources]) * item_type.byte_width

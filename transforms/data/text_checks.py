@@ -16,7 +16,7 @@ MILLION = 10**6
 
 
 class TextCounts(NamedTuple):
-    """Each can be added up over batches."""
+    """What an encoder found in some text. Each count can be added up over batches."""
 
     documents: int = 0
     empty: int = 0  # rows that have no text
@@ -29,7 +29,7 @@ class TextCounts(NamedTuple):
     tokens_with_markers: int = 0
 
     def as_notes(self, column: str, marker: str | None) -> dict[str, int]:
-        """`marker` is one of the special tokens that were found."""
+        """Gives the counts as a batch's notes. `marker` is one of the special tokens that were found."""
         counts = self._asdict() | ({marker: 1} if marker else {})
         return {f"{_NOTE}\0{name}\0{column}": count for name, count in counts.items()}
 
@@ -68,7 +68,7 @@ class TextChecks:
 
 
 def _require_few_markers(counts: TextCounts, marker: str, where: str, has_whole_files: bool) -> None:
-    """One file of parted documents may outweigh many others, so whole files also count by their tokens."""
+    """Fails if most documents hold markers. Whole files also count by their tokens, as one may outweigh the rest."""
     is_most = 2 * counts.documents_with_markers > counts.documents
     if counts.markers <= _A_FEW or not (
         is_most or (has_whole_files and 2 * counts.tokens_with_markers > counts.tokens)

@@ -10,7 +10,7 @@ TooLong = Literal["fail", "reject", "truncate"]
 
 @dataclasses.dataclass(frozen=True)
 class TokenizerInfo:
-    """As the manifest has it."""
+    """A tokenizer, as the manifest has it."""
 
     name: str
     location: str | list[str] | None  # where it can be found again, from any working directory
@@ -21,7 +21,6 @@ class TokenizerInfo:
     id_type: IdType
     bos: int | None
     eos: int | None
-    # Release 0.1.0 did not record these.
     file: str | None = None  # that the vocabulary came from
     bos_token: str | None = None
     eos_token: str | None = None
@@ -56,13 +55,12 @@ class ChatInfo:
     sha256: str
     train_on: str
     date: str | None  # None if the template does not ask for it
-    # Format version 3 has these two.
     stop_token: str | None = None  # that ends a turn, unless the tokenizer's EOS does
     has_questions: bool = False  # the index has the hash of each chat's first question
 
 
 def main_chat(chats: Sequence[ChatInfo]) -> ChatInfo | None:
-    """Gives the one that a trainer is set up for."""
+    """Gives the way of rendering that a trainer is set up for."""
     return max(chats, key=lambda chat: chat.stop_token is not None, default=None)
 
 
@@ -88,7 +86,7 @@ class TokenColumns:
 
     @property
     def staged_type(self) -> IdType:
-        """Without a tokenizer, the narrowest type is known only when all ids have been seen."""
+        """The type in which ids are staged. Without a tokenizer, the narrowest is known only once all are seen."""
         return self.tokenizer.id_type if self.tokenizer else "uint32"
 
     @property

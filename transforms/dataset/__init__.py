@@ -1,12 +1,10 @@
 """A dataset's folder: its manifest, and reading and verifying what it holds. Nothing here imports Beam."""
 
 from ..data.layout import MANIFEST
-from .excerpts import Excerpts
 from .finished import FinishedDataset, StoredReject
-from .leaks import count_leaks
 from .manifest import Counts, FilterCount, InputFile, Manifest, SourceCounts
-from .shard import Shard
-from .verify import find_faults
+from .shard import Excerpts, MissingColumn, Shard
+from .verify import count_leaks, find_faults
 
 __all__ = [
     "MANIFEST",
@@ -16,6 +14,7 @@ __all__ = [
     "FinishedDataset",
     "InputFile",
     "Manifest",
+    "MissingColumn",
     "Shard",
     "SourceCounts",
     "StoredReject",

@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Iterator
-from typing import get_args
 
 import numpy as np
 
@@ -14,18 +13,18 @@ from ..data.documents import Json
 from ..data.layout import DATASET_CARD, MANIFEST
 from ..errors import quoted
 from ..outputs import FORMAT_NAMES, format_named
-from ..outputs.shard_format import ShardInfo
-from .folder import TRAIN, ListKind, before_number, index_path, shard_stem
+from ..outputs.shard_format import ShardFormat, ShardInfo
+from .folder import TRAIN, before_number, index_path, shard_stem
 from .manifest import Counts, DataFile, HashedFile, IndexFile, Manifest, checksum_of
 from .split_files import split_file_contents, split_file_paths
 
 
 def manifest_faults(manifest: Manifest, document: Json) -> list[str]:
-    """The manifest against itself. One of 0.1.0 has no checksum, so this is all that guards it."""
+    """Checks the manifest against itself, and its checksum against the document as it is stored."""
     faults = [*_total_faults(manifest), *_order_faults(manifest), *_coverage_faults(manifest)]
     if manifest.tokenizer and manifest.tokenizer.id_type != manifest.id_type:
         faults.append(f"id_type is {manifest.id_type}, and the tokenizer's is {manifest.tokenizer.id_type}")
-    if (manifest.checksum or manifest.launch) and manifest.checksum != checksum_of(document):
+    if manifest.checksum != checksum_of({"checked_keys": manifest.checked_keys} | document):
         faults.append("it has been changed since it was written")
     return [f"{MANIFEST}: {fault}" for fault in faults]
 
@@ -33,23 +32,19 @@ def manifest_faults(manifest: Manifest, document: Json) -> list[str]:
 def _total_faults(manifest: Manifest) -> Iterator[str]:
     if not manifest.counts.is_balanced:
         yield "read is not written + filtered + rejected"
-    of_inputs = Counts.zero()
     for file in manifest.inputs:
-        of_inputs.add(file)
         if not file.is_balanced:
             yield f"read is not written + filtered + rejected for {file.path}"
     sums = {
-        "inputs": dataclasses.asdict(of_inputs),
+        "inputs": dataclasses.asdict(Counts.of_all(manifest.inputs)),
         "indexes": {
             "written": sum(index.rows for index in manifest.indexes),
             "tokens": sum(index.tokens for index in manifest.indexes),
         },
-        "rejects": {"rejected": sum(file.rows for file in manifest.rejects)},
+        "rejects": {"rejected": manifest.records_in("rejects")},
+        "reasons": {"filtered": sum(filtered.records for filtered in manifest.filtered)},
+        "sources": dataclasses.asdict(Counts.of_all(manifest.sources)),
     }
-    if manifest.filtered is not None:
-        sums["reasons"] = {"filtered": sum(it.records for it in manifest.filtered)}
-    if manifest.sources:
-        sums["sources"] = dataclasses.asdict(Counts.of_all(manifest.sources))
     trained = sum(index.trained_tokens or 0 for index in manifest.indexes)
     if manifest.mask and manifest.mask.trained_tokens != trained:
         yield f"mask.trained_tokens is {manifest.mask.trained_tokens:,}, and the indexes add up to {trained:,}"
@@ -61,7 +56,7 @@ def _total_faults(manifest: Manifest) -> Iterator[str]:
 
 
 def _order_faults(manifest: Manifest) -> Iterator[str]:
-    """The order of the indexes is the order of the documents."""
+    """Checks the order of the indexes, which is the order of the documents."""
     sizes = collections.Counter(index.split for index in manifest.indexes)
     expected = [(split, n) for split in (TRAIN, *sorted(manifest.held_out_splits)) for n in range(sizes[split])]
     if not expected or [(index.split, index.shard) for index in manifest.indexes] != expected:
@@ -72,7 +67,7 @@ def _order_faults(manifest: Manifest) -> Iterator[str]:
 
 
 def _coverage_faults(manifest: Manifest) -> Iterator[str]:
-    """Each shard has every file of every format that the job asked for, and there are no others."""
+    """Checks that each shard has every file of every format that the job asked for, and that there are no others."""
     names = manifest.format_names
     if unknown := [name for name in (*names, *(file.format for file in manifest.files)) if name not in FORMAT_NAMES]:
         yield f"this version of tokenbeam does not know the format {quoted(unknown[0])}. Upgrade it"
@@ -113,11 +108,11 @@ def _entry_faults(manifest: Manifest, file: DataFile, format_name: str, index: I
 
 
 def folder_faults(folder: str, manifest: Manifest, split: str | None = None, with_card: bool = True) -> list[str]:
-    """Files that are missing or have another size, and others that a trainer's glob would take for the dataset's."""
+    """Lists files that are missing or have another size, and strays that a trainer's glob would pick up."""
     shards: list[DataFile | IndexFile] = [*manifest.files, *manifest.indexes]
-    wanted: list[HashedFile] = [it for it in shards if it.split == split] if split else manifest.listed_files
+    wanted: list[HashedFile] = [file for file in shards if file.split == split] if split else manifest.listed_files
+    formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
     if split:
-        formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
         describing = split_file_paths(formats, [file.path for file in wanted])
         wanted += [file for file in manifest.split_files if file.path in describing]
     wanted = [file for file in wanted if with_card or file.path != DATASET_CARD]
@@ -128,17 +123,16 @@ def folder_faults(folder: str, manifest: Manifest, split: str | None = None, wit
             faults.append(f"{file.path}: missing")
         elif found.size != file.bytes:
             faults.append(f"{file.path}: has {found.size:,} bytes, and the manifest says {file.bytes:,}")
-    return faults + [f"{path}: is not in the manifest" for path in _unlisted(folder, manifest, split)]
+    return faults + [f"{path}: is not in the manifest" for path in _unlisted(folder, manifest, formats, split)]
 
 
-def _unlisted(folder: str, manifest: Manifest, split: str | None) -> list[str]:
-    formats = [format_named(name) for name in manifest.format_names if name in FORMAT_NAMES]
-    endings = {it: "|".join(map(re.escape, it.extensions_of(manifest.token_columns))) for it in formats}
-    names = [rf"{re.escape(before_number(it.prefix))}\d+({endings[it]})" for it in formats]
+def _unlisted(folder: str, manifest: Manifest, formats: list[ShardFormat], split: str | None) -> list[str]:
+    endings = {format: "|".join(map(re.escape, format.extensions_of(manifest.token_columns))) for format in formats}
+    names = [rf"{re.escape(before_number(format.prefix))}\d+({endings[format]})" for format in formats]
     splits = "|".join(map(re.escape, [split] if split else [TRAIN, *manifest.held_out_splits]))
     patterns = [rf"(({splits})/)?({'|'.join(names)})", rf"_index/({splits})-\d+\.arrow"]
     if not split:
-        patterns.append(rf"(?P<kind>{'|'.join(get_args(ListKind))})/(?P=kind)-\d+\.jsonl")
+        patterns.append(rf"(?P<kind>{'|'.join(manifest.lists)})/(?P=kind)-\d+\.jsonl")
     is_like_ours, listed = re.compile("|".join(patterns)).fullmatch, {file.path for file in manifest.listed_files}
     try:
         present = [file.path[len(folder) + 1 :] for file in storage.list_tree(folder, depth=2)]

@@ -17,10 +17,11 @@ from ..data.batch import Batch, HeldIn
 from ..data.columns import convert, roots, whole, with_column
 from ..data.layout import MANIFEST
 from ..data.masks import MASK_TYPE
+from ..data.measure import starts_of
 from ..data.provenance import ORIGINS, PROVENANCE, QUESTION, StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
-from ..errors import ConfigError, DataError, changed_input, listed, quoted
+from ..errors import ConfigError, DataError, changed_input, quoted
 from ..inputs.batch_builder import BatchBuilder
 from ..inputs.folders import Listing
 from ..inputs.opening import InputFiles
@@ -32,8 +33,7 @@ from .finished import FinishedDataset
 from .folder import TRAIN
 from .manifest import DataFile, Manifest, SplitRule
 from .shard import Shard
-from .shard_streams import COLUMN_READERS, damaged, ids_among, rows_of
-from .token_streams import DocumentTokens
+from .shard_streams import COLUMN_READERS, DocumentTokens, damaged, ids_among, rows_of
 
 
 class _Documents(NamedTuple):
@@ -47,44 +47,46 @@ class _Documents(NamedTuple):
 class _Opened:
     def __init__(self, folder: str) -> None:
         self.dataset = FinishedDataset(folder)
-        self.files = {f"{folder}/{it.path}": (shard, it) for shard in self.dataset.shards for it in shard.row_files()}
-        names = source_names_of(self.dataset.manifest)
-        self.source_of_input = np.array([names.index(it.source) if names else 0 for it in self.dataset.manifest.inputs])
+        shards, manifest = self.dataset.shards, self.dataset.manifest
+        self.files = {f"{folder}/{file.path}": (shard, file) for shard in shards for file in shard.row_files()}
+        numbers = {source.name: number for number, source in enumerate(manifest.sources)}
+        self.source_of_input = np.array([numbers[file.source] for file in manifest.inputs])
 
 
 @functools.lru_cache(maxsize=4)
 def _opened(manifest_file: FileInfo) -> _Opened:
-    """Every shard's task needs it, and a manifest can be large."""
+    """Opens a dataset once for all of its shards' tasks, since a manifest can be large."""
     return _Opened(manifest_file.path.removesuffix(f"/{MANIFEST}"))
 
 
 def source_names_of(manifest: Manifest) -> list[str]:
-    return [source.name for source in manifest.sources]
+    return [source.name for source in manifest.sources if source.name]
 
 
 def column_format_of(manifest: Manifest) -> str | None:
-    """The format in which the dataset has more of each document than its ids, if there is one."""
-    return None if manifest.pack_length else next((it for it in COLUMN_READERS if it in manifest.format_names), None)
+    """Names the format in which the dataset has more of each document than its ids, if there is one."""
+    names = (name for name in COLUMN_READERS if name in manifest.format_names)
+    return None if manifest.pack_length else next(names, None)
 
 
 def holds_column(manifest: Manifest, name: str) -> bool:
-    """Release 0.1.0 recorded no columns, so its datasets are taken to have any that the writer did not leave out."""
-    stored = manifest.columns or manifest.config[-1].config.get("columns")
-    return column_format_of(manifest) is not None and (not stored or any(it in stored for it in roots(name)))
+    """Tells whether the documents have a column. If their columns are not known, they are taken to."""
+    is_listed = not manifest.columns or any(root in manifest.columns for root in roots(name))
+    return column_format_of(manifest) is not None and is_listed
 
 
 def text_column_of(manifest: Manifest) -> str | None:
-    """That the ids were made from, if the dataset holds it for every document."""
-    name = manifest.tokenized_column
+    """Names the column that the ids were made from, if the dataset holds it for every document."""
+    name = manifest.text_column
     return name if name and name != manifest.token_column and holds_column(manifest, name) else None
 
 
 def _file_with_ids(manifest: Manifest, shard: Shard) -> DataFile | None:
-    """And with their mask, unless that trains every token."""
+    """Gives a file that has the shard's ids, and also their mask unless that trains every token."""
     is_everywhere = not column_format_of(manifest) or holds_column(manifest, manifest.token_column)
-    files = [it for it in shard.row_files() if is_everywhere or it.format not in COLUMN_READERS]
+    files = [file for file in shard.row_files() if is_everywhere or file.format not in COLUMN_READERS]
     if manifest.mask and not manifest.mask.trains_all:
-        files = [it for it in files if format_named(it.format).holds_mask]
+        files = [file for file in files if format_named(file.format).holds_mask]
     return next(iter(files), None)
 
 
@@ -130,21 +132,21 @@ class DatasetReader(Reader):
 
     @property
     def split_rule(self) -> SplitRule | None:
-        """By which its rows are split already."""
-        rule = None if self.split else self.manifest.applied_split
+        """The rule by which its rows are split already."""
+        rule = None if self.split else self.manifest.split_rule
         return dataclasses.replace(rule, by=self._new_name(rule.by)) if rule and rule.by else rule
 
     @property
     def split_salt(self) -> int:
-        """One split of a dataset has only some of its rule's points, so to split that again takes a new salt."""
-        return self.manifest.split_salt + bool(self.split and self.manifest.applied_split)
+        """The salt for splitting its rows again. One split has only some of its rule's points, so takes a new one."""
+        return self.manifest.split_salt + bool(self.split and self.manifest.split_rule)
 
     @property
     def sources_without_train(self) -> list[str]:
-        """Those that are known to have no documents for train."""
+        """The sources that are known to have no documents for train."""
         has_tokens = self.manifest.counts.tokens and self.split in (None, TRAIN)
-        empty = [it.name for it in self.manifest.sources if not (it.train_tokens if has_tokens else it.written)]
-        return [name for name in empty if name in self.kept_sources]
+        kept = (source for source in self.manifest.sources if source.name in self.kept_sources)
+        return [source.name for source in kept if not (source.train_tokens if has_tokens else source.written)]
 
     @property
     def inherited_splits(self) -> list[str]:
@@ -152,14 +154,14 @@ class DatasetReader(Reader):
 
     @property
     def gives_only_ids(self) -> bool:
-        """And what is aligned with them."""
+        """Whether its rows have nothing but the ids and what is aligned with them."""
         tokens = self.manifest.token_columns
         wanted = [name for name in self.columns or () if not tokens.mask or name != tokens.mask.column]
         return not column_format_of(self.manifest) or wanted == [tokens.ids]
 
     @property
     def _packed_columns(self) -> list[str]:
-        """Those that are wanted, besides the ids and their mask."""
+        """The aligned columns that are wanted, besides the ids and their mask."""
         return [name for name in self.manifest.token_columns.besides_mask if not self.columns or name in self.columns]
 
     def _new_name(self, name: str) -> str:
@@ -171,11 +173,7 @@ class DatasetReader(Reader):
             dataset.require_sound(self.split)
         except DataError as error:
             raise ConfigError(error.reason) from None
-        shards = [shard for shard in dataset.shards if self.split in (None, shard.split)]
-        if not shards:
-            splits = listed(dict.fromkeys(shard.split for shard in dataset.shards))
-            raise ConfigError(f"{self.folder} has no split {quoted(self.split or '')}. It has {splits}.")
-        chosen = [self._file_to_read(dataset.manifest, shard) for shard in shards]
+        chosen = [self._file_to_read(dataset.manifest, shard) for shard in dataset.shards_of(self.split)]
         found = storage.stat_all(f"{self.folder}/{file.path}" for file in chosen)
         return Listing([found[f"{self.folder}/{file.path}"] for file in chosen], [])
 
@@ -189,7 +187,7 @@ class DatasetReader(Reader):
         return file
 
     def declared_shares(self) -> dict[str, float]:
-        """Of its tokens, how much each source has for train. A sample of a shard's start would miss some sources."""
+        """Gives each source's share of the tokens for train. A sample of a shard's start would miss some sources."""
         manifest, shares = self.manifest, dict.fromkeys(self.source_names, 0.0)
         total = sum(index.tokens for index in manifest.indexes if self.split in (None, index.split))
         in_train = sum(index.tokens for index in manifest.indexes if index.split == TRAIN)
@@ -209,7 +207,7 @@ class DatasetReader(Reader):
         return Span(part.path, 0, 0)  # a shard is streamed by itself
 
     def pieces_then_damage(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
-        """A damaged shard is no reject: its documents are still in the original input."""
+        """Fails at damage. That is no reject, since the shard's documents are still in the original input."""
         return self.pieces(part, files, target_bytes)
 
     def pieces(self, part: FileRange, files: InputFiles, target_bytes: int) -> Iterator[Piece]:
@@ -233,7 +231,7 @@ class DatasetReader(Reader):
         manifest = self.manifest
         if shard.tokens and not holds_column(manifest, name) and (other_file := _file_with_ids(manifest, shard)):
             ids = DocumentTokens(shard, other_file)
-        for batch in rows_of(shard, file, manifest.columns or ()):
+        for batch in rows_of(shard, file, manifest.columns):
             if not batch.table.num_rows:
                 continue
             rows, places = batch.table, index.take(batch.table.num_rows)
@@ -250,7 +248,7 @@ class DatasetReader(Reader):
             ids.require_end()
 
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
-        """A shard is counted as one file for each of its sources, so that each source keeps its own counts."""
+        """Makes rows, and counts a shard as one file for each of its sources, so that each keeps its own counts."""
         ((shard_number, documents),) = builder.pieces
         rows, index, more_provenance, _, first_position = documents
         tally, first_file = builder.tallies[shard_number], shard_number * len(self.source_names)
@@ -278,7 +276,7 @@ class DatasetReader(Reader):
         rule, (shard, _) = self.split_rule, self._dataset.files[builder.parts[0].path]
         tokens, text = self.tokens, self.text_column
         # Another bucket may be slow or costly to read a second time.
-        stored_ids = None if storage.is_url(self.folder) else builder.pieces[0][1].stored_ids
+        stored_ids = builder.pieces[0][1].stored_ids if storage.traits(self.folder).has_cheap_reads else None
         for batch in super().batches_from(builder, lines_before):
             id_columns, names = {}, batch.table.column_names
             if tokens.tokenizer and tokens.ids in names:
@@ -290,7 +288,7 @@ class DatasetReader(Reader):
 def _tokens_alone(shard: Shard, tokens: DocumentTokens, target_bytes: int) -> Iterator[_Documents]:
     for index in shard.index_parts():
         sizes = index["tokens"].to_numpy() * shard.info.id_type.itemsize
-        batch_of_row = (np.cumsum(sizes) - sizes) // target_bytes + np.arange(len(sizes)) // batch_records(target_bytes)
+        batch_of_row = starts_of(sizes) // target_bytes + np.arange(len(sizes)) // batch_records(target_bytes)
         for start, end in itertools.pairwise([*np.flatnonzero(np.diff(batch_of_row, prepend=-1)).tolist(), len(sizes)]):
             some = index.slice(start, end - start)
             yield _Documents(pa.table(tokens.take(some)), some, stored_ids=tokens.latest_stored_ids)

@@ -1,29 +1,31 @@
-"""A finished dataset: its manifest, its shards and its rejects."""
+"""A finished dataset: its manifest, its shards and its lists of records."""
 
 import collections
 import functools
 import json
 import os
-from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from .. import storage
+from ..data.documents import Json
 from ..data.layout import TRAINER_ARGUMENTS, TRAINER_CACHE
-from ..data.masks import LOSS_MASK
-from ..errors import DataError, Place
+from ..errors import ConfigError, DataError, Place, listed, quoted
 from ..outputs import format_named
 from ..outputs.dataset_card import digest_of
 from ..outputs.shard_format import TrainerArguments, TrainerPaths, WrittenShard
 from .consistency import folder_faults, manifest_faults
 from .folder import blaming, read_manifest, require_present
-from .manifest import Manifest, RejectsFile
-from .shard import Shard, stem_of
+from .manifest import ListKind
+from .shard import Shard
+
+T = TypeVar("T")
 
 
 class StoredReject(NamedTuple):
     place: Place
     step: str
-    kind: str | None  # 0.1.0 recorded none
+    kind: str | None  # the rejects of release 0.1.0 have none
     reason: str
     content: Any
 
@@ -39,7 +41,7 @@ class Match(NamedTuple):
 
 class FinishedDataset:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        """Raises DataError unless the folder has a manifest that can be used."""
+        """Reads the manifest. Raises DataError unless the folder has one that can be used."""
         self.folder = storage.absolute(path)
         self.manifest, self.manifest_json = read_manifest(self.folder)
 
@@ -48,7 +50,22 @@ class FinishedDataset:
         files = collections.defaultdict(list)
         for file in self.manifest.files:
             files[file.split, file.shard].append(file)
-        return [Shard(self.folder, self.manifest, it, files[it.split, it.shard]) for it in self.manifest.indexes]
+        indexes = self.manifest.indexes
+        return [Shard(self.folder, self.manifest, index, files[index.split, index.shard]) for index in indexes]
+
+    @property
+    def splits(self) -> dict[str, list[Shard]]:
+        """The shards of each split that has any, train first."""
+        found = collections.defaultdict(list)
+        for shard in self.shards:
+            found[shard.split].append(shard)
+        return dict(found)
+
+    def shards_of(self, split: str | None) -> list[Shard]:
+        """Gives the shards of one split, or with None all of them."""
+        if split is not None and split not in self.splits:
+            raise ConfigError(f"{self.folder} has no split {quoted(split)}. It has {listed(self.splits)}.")
+        return self.shards if split is None else self.splits[split]
 
     def require_sound(self, split: str | None = None) -> None:
         """Raises DataError for any fault that shows without reading the shards: of all of them, or of one split's."""
@@ -59,16 +76,14 @@ class FinishedDataset:
 
     def warnings(self) -> list[str]:
         largest = max((shard.info for shard in self.shards), key=lambda info: info.token_count)
-        found = [warning for name in self.manifest.format_names for warning in format_named(name).warnings(largest)]
-        return found + list(_mask_warnings(self.manifest))
+        return [warning for name in self.manifest.format_names for warning in format_named(name).warnings(largest)]
 
     def trainer_arguments(self) -> Iterator[TrainerArguments]:
-        """For each format that has them, unless it has lost the loss mask. A file that they name is kept current."""
+        """Gives the arguments for each format that has not lost the loss mask, and updates a file that they name."""
         shards = collections.defaultdict(list)
         for shard in self.shards:
             for file in shard.row_files():
-                stem = f"{self.folder}/{stem_of(file)}"
-                shards[file.format].append(WrittenShard(stem, shard.split, shard.tokens, shard.info))
+                shards[file.format].append(WrittenShard(shard.stem_of(file), shard.split, shard.info))
         # One run can give other bytes the next time, if a user's function has changed and its version has not.
         version = f"{self.manifest.run}-{digest_of(file.sha256 for file in self.manifest.files):.8}"
         paths = TrainerPaths(f"{self.folder}/{TRAINER_ARGUMENTS}", f"{self.folder}/{TRAINER_CACHE}/{version}")
@@ -87,44 +102,34 @@ class FinishedDataset:
             code.append("model.generation_config.eos_token_id = tokenizer.eos_token_id")
             yield TrainerArguments("So that the trained model stops after its turn", [], [], code=code)
 
-    def rejects(self) -> Iterator[StoredReject]:
-        return self._records(self.manifest.rejects)
+    def bad_records(self, kind: Literal["rejects", "nulled"]) -> Iterator[StoredReject]:
+        """Reads the records that were rejected, or the rows that were kept with some cells made null."""
 
-    def nulled(self) -> Iterator[StoredReject]:
-        """The rows that were kept with some cells made null."""
-        return self._records(self.manifest.nulled)
+        def parse(record: Json) -> StoredReject:
+            place = self._place_of(record)
+            return StoredReject(place, record["step"], record.get("kind"), record["reason"], record["content"])
+
+        return self._read_list(kind, parse)
 
     def matches(self, kind: Literal["duplicates", "contaminated"]) -> Iterator[Match]:
-        units = {file.path: file.unit for file in self.manifest.every_file}
-        for file in getattr(self.manifest, kind):
+        def parse(record: Json) -> Match:
+            other = record["matched"]
+            return Match(self._place_of(record), self._place_of(other), other.get("column"), other.get("words"))
+
+        return self._read_list(kind, parse)
+
+    def _read_list(self, kind: ListKind, parse: Callable[[Json], T]) -> Iterator[T]:
+        for file in self.manifest.lists[kind]:
             require_present(self.folder, file)
             with storage.open_read(f"{self.folder}/{file.path}") as stream, blaming(self.folder, file):
-                for record in map(json.loads, stream):
-                    other = record["matched"]
-                    matched = Place(other["file"], other.get("unit") or units[other["file"]], other["position"])
-                    place = Place(record["file"], units[record["file"]], record["position"])
-                    yield Match(place, matched, other.get("column"), other.get("words"))
+                yield from map(parse, map(json.loads, stream))
 
-    def _records(self, files: list[RejectsFile]) -> Iterator[StoredReject]:
-        units = {file.path: file.unit for file in self.manifest.inputs}
-        for file in files:
-            require_present(self.folder, file)
-            with storage.open_read(f"{self.folder}/{file.path}") as stream, blaming(self.folder, file):
-                for record in map(json.loads, stream):
-                    place = Place(record["file"], units[record["file"]], record["position"])
-                    yield StoredReject(place, record["step"], record.get("kind"), record["reason"], record["content"])
+    @functools.cached_property
+    def _units(self) -> dict[str, str]:
+        return {file.path: file.unit for file in self.manifest.every_file}
 
-
-def _mask_warnings(manifest: Manifest) -> Iterator[str]:
-    """Names what a dataset of release 0.1.0 or 0.2.0 has lost of its mask. A later job never loses one."""
-    lacking = [name for name in manifest.format_names if not format_named(name).holds_mask]
-    if LOSS_MASK in manifest.columns_left_out and manifest.counts.tokens and not manifest.mask:
-        remedy = "choose a format that has a place for it" if lacking else "name it among the columns"
-        yield f"The column {LOSS_MASK} was left out, so every token will be trained. To keep it, {remedy}."
-    elif lacking and manifest.mask and not manifest.mask.trains_all:
-        yield f"The {lacking[0]} files have no loss mask, so a trainer that reads them will train every token."
-    elif LOSS_MASK in (manifest.columns or ()) and manifest.counts.tokens and not manifest.mask:
-        yield f"The column {LOSS_MASK} is no loss mask, which is a list of integers with a 0 or 1 for each id."
+    def _place_of(self, record: Json) -> Place:
+        return Place(record["file"], record.get("unit") or self._units[record["file"]], record["position"])
 
 
 def _keep_up_to_date(path: str, content: bytes | None) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Iterator
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -10,13 +10,12 @@ from .. import storage
 from ..data.documents import InvalidDocument, Json, from_document
 from ..data.layout import MANIFEST, STAGING, WRITTEN_BY, read_json
 from ..errors import ConfigError, DataError, UserError
-from .manifest import FORMAT_VERSIONS, Author, Manifest, StoredFile
+from .manifest import FORMAT_VERSIONS, Author, ListKind, Manifest, StoredFile
+from .upgrade import upgrade
 
 TRAIN = "train"
 
-T = TypeVar("T")
-#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
-ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
+A = TypeVar("A", bound=Author)
 
 
 def index_path(split: str, shard: int) -> str:
@@ -28,7 +27,7 @@ def before_number(prefix: str) -> str:
 
 
 def shard_stem(prefix: str, split: str | None, shard: int) -> str:
-    """`split` is None in a dataset that holds nothing out."""
+    """Gives a shard's path without an extension. `split` is None in a dataset that holds nothing out."""
     name = f"{before_number(prefix)}{shard:05d}"
     return f"{split}/{name}" if split else name
 
@@ -51,9 +50,10 @@ def _find_document(folder: str) -> Json | None:
     return document
 
 
-def _checked(record_type: type[T], document: Json, folder: str) -> T:
+def _checked(record_type: type[A], document: Json, folder: str) -> A | Manifest:
     try:
-        return from_document(record_type, document)
+        is_old = document["format_version"] != FORMAT_VERSIONS[-1]
+        return upgrade(document) if is_old else from_document(record_type, document)
     except InvalidDocument as fault:
         raise ConfigError(f"{folder}/{MANIFEST} is damaged: {fault}.") from None
 
@@ -69,19 +69,19 @@ def _find(folder: str) -> tuple[Manifest, Json] | None:
 
 
 def find_author(folder: str) -> Author | None:
-    """Checks no more of the manifest than that, which is quicker."""
+    """Reads who wrote the folder's manifest, which is quicker than checking all of it."""
     document = _find_document(folder)
     return None if document is None else _checked(Author, document, folder)
 
 
 def find_manifest(folder: str) -> Manifest | None:
-    """For a job that is to write there, so a manifest that cannot be used is a ConfigError."""
+    """Reads the manifest, if any, for a job that is to write there. One that cannot be used is a ConfigError."""
     found = _find(folder)
     return found[0] if found else None
 
 
 def read_manifest(folder: str) -> tuple[Manifest, Json]:
-    """Also gives the parsed JSON, which is what users get."""
+    """Reads the manifest. Also gives the JSON as it is stored, which is what users get."""
     try:
         found = _find(folder)
     except ConfigError as error:
@@ -111,7 +111,7 @@ def require_present(root: str, file: StoredFile) -> None:
 
 @contextlib.contextmanager
 def blaming(root: str, file: StoredFile) -> Iterator[None]:
-    """For reading a file of the dataset. Each format's parser has errors of its own."""
+    """Turns the errors of any format's parser into a DataError that names the file."""
     try:
         yield
     except (UserError, ConnectionError):

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self, get_args
 
 from ..data.best_fit import BestFit
 from ..data.documents import Count, Json, to_document
@@ -16,13 +16,8 @@ from .identity import Identity, SourceRecord, StepRecord, UnreadFile
 
 #: docs/dataset-folder.md says how they differ. The last is the one that is written.
 FORMAT_VERSIONS = (1, 2, 3)
-#: What the checksum covers in a manifest of version 1 or 2, which does not list that itself.
-_FIRST_CHECKED_KEYS = (
-    "written_by format_version run launch counts filtered notes ordered id_type token_column text_column "
-    "pack_length pack_method pack_rows pack_waste aligned_columns mask chats columns_left_out tokenizer config "
-    "columns split_rule sources routes splits identity versions files split_files indexes rejects nulled "
-    "duplicates contaminated inputs origins"
-)
+#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
+ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +107,7 @@ class InputFile(Counts):
     bytes: Count
     unit: str
     damaged: bool
-    source: str = ""  # 0.1.0 has none
+    source: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,12 +120,11 @@ class OriginFile:
 
 @dataclasses.dataclass(frozen=True)
 class SplitRule:
-    """Hashes each document to a point from 0 to 1. The held-out splits take the lowest points, and train the rest."""
+    """How documents are held out: each is hashed to a point from 0 to 1, and train takes the highest points."""
 
     fractions: dict[str, float]
     by: str | None  # None stands for the document itself: its text, or with `by_ids` its question or ids
     by_ids: bool = False
-    # Format version 3 has these three.
     salt: Count = 0
     ends: list[tuple[str, float]] | None = None  # of each split's ranges. None if they simply lie in order of name
     covers_all: bool = True  # no document was held out by another rule
@@ -171,91 +165,59 @@ class Author:
     written_by: str = WRITTEN_BY
     format_version: int = FORMAT_VERSIONS[-1]
     run: str
-    launch: str | None = None  # 0.1.0 has none
-
-    @property
-    def launch_id(self) -> str:
-        return self.launch or self.run
+    launch: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Manifest(Author):
+    """A manifest of any format version, with the fields of the newest. `upgrade` fills in what older ones lack."""
+
     counts: Counts
-    filtered: list[FilterCount] | None = None  # 0.1.0 has none
+    filtered: list[FilterCount]
     notes: dict[str, Count]
     ordered: bool
     id_type: IdType
     token_column: str
-    text_column: str | None = None  # that all ids were made from. 0.1.0 has none
+    text_column: str | None  # that all ids were made from
     pack_length: Count | None
-    # 0.1.0 has none of these six.
-    pack_method: PackMethod | None = None
-    pack_rows: Count | None = None
-    pack_waste: float | None = None  # the share of those rows' places that have no token
-    aligned_columns: list[str] = dataclasses.field(default_factory=list)
-    mask: MaskRecord | None = None
-    chats: list[ChatInfo] = dataclasses.field(default_factory=list)
-    columns_left_out: list[str] = dataclasses.field(default_factory=list)
+    pack_method: PackMethod | None
+    pack_rows: Count | None
+    pack_waste: float | None  # the share of those rows' places that have no token
+    aligned_columns: list[str]
+    mask: MaskRecord | None
+    chats: list[ChatInfo]
+    columns_left_out: list[str]
     tokenizer: TokenizerInfo | None
     config: list[StepRecord]
-    # 0.1.0 has none of these five.
-    columns: list[str] | None = None
-    split_rule: SplitRule | None = None
-    sources: list[SourceCounts] = dataclasses.field(default_factory=list)
-    routes: list[SourceRecord] | None = None
-    splits: list[str] | None = None
+    columns: list[str]  # of the unpacked formats that hold columns. Empty if there are none, or they are not known
+    split_rule: SplitRule | None
+    sources: list[SourceCounts]
+    routes: list[SourceRecord]  # empty unless every input is known to belong to one
+    splits: list[str]
     identity: Identity | None
     versions: dict[str, str]
     files: list[DataFile]
-    split_files: list[HashedFile] = dataclasses.field(default_factory=list)
+    split_files: list[HashedFile]
     indexes: list[IndexFile]
     rejects: list[RejectsFile]
-    nulled: list[RejectsFile] = dataclasses.field(default_factory=list)
-    duplicates: list[RejectsFile] = dataclasses.field(default_factory=list)
-    contaminated: list[RejectsFile] = dataclasses.field(default_factory=list)
+    nulled: list[RejectsFile]
+    duplicates: list[RejectsFile]
+    contaminated: list[RejectsFile]
     inputs: list[InputFile]
-    origins: list[OriginFile] = dataclasses.field(default_factory=list)
-    # Format version 3 has these six.
+    origins: list[OriginFile]
     exact_counts: bool = True  # false if transforms that keep no accounts stood between two of ours
-    short_items: list[Json] = dataclasses.field(default_factory=list)
-    split_salt: Count = 0  # for splitting these documents, whose points under any lower salt are no longer even
-    passed_over: list[UnreadFile] = dataclasses.field(default_factory=list)  # the largest, if there are many
-    passed_over_count: Count = 0
-    checked_keys: list[str] | None = None  # that the checksum covers
-    checksum: str | None = None  # 0.1.0 has none
-
-    @property
-    def source_records(self) -> list[SourceRecord]:
-        """Empty unless every input is known to belong to one. 0.1.0 could repeat only jobs with one reader."""
-        records = self.routes
-        if records is None:
-            records = [SourceRecord(list(range(len(self.config) - 1)), len(self.inputs))]
-        has_all_inputs = sum(record.files for record in records) == len(self.inputs)
-        has_known_steps = all(record.steps and max(record.steps) < len(self.config) for record in records)
-        return records if has_all_inputs and has_known_steps else []
+    short_items: list[Json]
+    split_salt: Count  # for splitting these documents, whose points under any lower salt are no longer even
+    passed_over: list[UnreadFile]  # the largest, if there are many
+    passed_over_count: Count
+    # `document` works these two out.
+    checked_keys: list[str] = dataclasses.field(default_factory=list)  # that the checksum covers
+    checksum: str = ""
 
     @property
     def held_out_splits(self) -> list[str]:
-        """Those that the job asked for, whether or not any document fell into them."""
-        if self.splits is None:
-            return list(rule.fractions) if (rule := self.applied_split) else []
+        """The splits but train that the job asked for, whether or not any document fell into them."""
         return self.splits[1:]
-
-    @property
-    def applied_split(self) -> SplitRule | None:
-        rule, split = self.split_rule, self.config[-1].config.get("split") if self.config else None
-        if self.splits is None and isinstance(split, dict):
-            by = split.get("by")
-            rule = SplitRule(dict(split.get("fractions", ())), None if by == self.tokenized_column else by)
-        if rule and rule.by and self.format_version < 3 and self.notes.get("rows_without_split_key"):
-            return dataclasses.replace(rule, covers_all=False)  # those rows all fell into one split
-        return rule
-
-    @property
-    def tokenized_column(self) -> str | None:
-        if self.splits is not None:
-            return self.text_column
-        return next((it.config.get("column", "text") for it in self.config if "tokenizer" in it.config), None)
 
     @property
     def framing(self) -> TokenizerInfo | None:
@@ -265,14 +227,13 @@ class Manifest(Author):
 
     @property
     def every_file(self) -> list[OriginFile]:
-        """That a document may have come from: the inputs, and then the origins."""
+        """The files that a document may have come from: the inputs, and then the origins."""
         return [*(OriginFile(file.path, file.unit) for file in self.inputs), *self.origins]
 
     @property
     def format_names(self) -> list[str]:
-        """Those that the job asked for."""
-        given = self.config[-1].config.get("format", "megatron") if self.config else []
-        return list(dict.fromkeys(map(str, given))) if isinstance(given, list) else [str(given)]
+        """The formats that the job asked for."""
+        return names_in(self.config[-1].config.get("format", "megatron")) if self.config else []
 
     @property
     def token_columns(self) -> TokenColumns:
@@ -287,14 +248,18 @@ class Manifest(Author):
 
     @property
     def listed_files(self) -> list[HashedFile]:
-        return [*self.files, *self.split_files, *self.indexes, *self.list_files]
+        return [*self.files, *self.split_files, *self.indexes, *itertools.chain(*self.lists.values())]
 
     @property
-    def list_files(self) -> list[RejectsFile]:
-        return [*self.rejects, *self.nulled, *self.duplicates, *self.contaminated]
+    def lists(self) -> dict[ListKind, list[RejectsFile]]:
+        """The files of each kind of list."""
+        return {kind: getattr(self, kind) for kind in get_args(ListKind)}
+
+    def records_in(self, kind: ListKind) -> int:
+        return sum(file.rows for file in self.lists[kind])
 
     def document(self) -> Json:
-        """As it is stored, with its checksum. Counts have the keys `added` and `repeated` only if the job has any."""
+        """Gives it as it is stored, with its checksum. Counts have `added` and `repeated` only if the job has any."""
         document = json.loads(json.dumps(self, default=to_document))
         for key in [key for key in ("added", "repeated") if not document["counts"][key]]:
             for counts in (document["counts"], *document["inputs"]):
@@ -303,8 +268,12 @@ class Manifest(Author):
         return document | {"checksum": checksum_of(document)}
 
 
+def names_in(option: object) -> list[str]:
+    """Gives the names in an option that takes one or a list."""
+    return list(dict.fromkeys(map(str, option))) if isinstance(option, list) else [str(option)]
+
+
 def checksum_of(document: Json) -> str:
     """Hashes the keys that the manifest was written with, however the JSON is laid out. Users may add others."""
-    keys = document.get("checked_keys") or _FIRST_CHECKED_KEYS.split()
-    own = {key: document[key] for key in keys if key in document}
+    own = {key: document[key] for key in document["checked_keys"] if key in document}
     return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .. import storage
-from ..data.aligned import as_lists
 from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
+from ..data.masks import as_lists
 from ..data.provenance import StoredIds
 from ..data.row_queue import RowQueue
 from ..data.tokens import LossMask, TokenColumns
@@ -25,12 +25,12 @@ from ..inputs.webdataset.reader import WebDatasetReader
 from ..inputs.work_units import WorkUnit
 from ..outputs import format_named
 from ..outputs.ids_format import IdsFormat
-from ..outputs.tars.cells import JSON, TEXT
-from ..outputs.tars.fields import field_for
-from ..outputs.webdataset import ids_field, ids_from_members
+from ..outputs.tars.members import JSON, TEXT, field_for
+from ..outputs.tars.npy import from_npy
+from ..outputs.webdataset import ids_field
 from .folder import blaming
 from .manifest import DataFile
-from .shard import Shard, stem_of
+from .shard import Shard
 
 #: Of the formats that hold columns, the quickest first.
 COLUMN_READERS: dict[str, Callable[..., Reader]] = {
@@ -49,7 +49,7 @@ def damaged(shard: Shard, file: DataFile, how: str) -> DataError:
 def _checked_blocks(
     shard: Shard, file: DataFile, header_bytes: int = 0, next_size: Callable[[], int] = lambda: _READ_BYTES
 ) -> Iterator[pa.Buffer]:
-    """Or else the next dataset would give the damage a hash of its own."""
+    """Reads a file and checks its hash, or else the next dataset would give the damage a hash of its own."""
     with storage.open_read(f"{shard.folder}/{file.path}") as stream:
         digest = hashlib.sha256(stream.read(header_bytes))
         # Arrow's allocator uses its pages again, and fresh ones cost as much as the reading.
@@ -66,7 +66,7 @@ def _require_hash(shard: Shard, file: DataFile) -> None:
 
 
 def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool = False) -> Iterator[Batch]:
-    """Of a file in one of the formats that hold columns."""
+    """Reads a file in one of the formats that hold columns."""
     ids = shard.info.tokens.ids
     arrays = shard.info.tokens.names if file.format == "webdataset" and shard.tokens else ()
     # A member's name has an ending, which ids, text and JSON must lose again.
@@ -94,26 +94,25 @@ def rows_of(shard: Shard, file: DataFile, columns: Sequence[str], only_ids: bool
 
 
 def _with_array(samples: pa.Table, name: str, tokens: TokenColumns) -> pa.Table:
-    """An aligned list that has a null is no array, so its column may have members of JSON too."""
+    """Decodes a column of .npy members. An aligned list that has a null is no array, so some may be JSON."""
     if name not in tokens.besides_mask:
-        return with_column(samples, name, ids_from_members(whole(samples[name])))
+        return with_column(samples, name, from_npy(whole(samples[name])))
     members = [name] if name in samples.column_names else [ids_field(name), field_for(name, JSON).lower()]
-    contents = samples[members[0]].to_pylist()
-    lists = pa.array([None if it is None else np.load(io.BytesIO(it)) for it in contents])
+    lists = pa.array([None if npy is None else np.load(io.BytesIO(npy)) for npy in samples[members[0]].to_pylist()])
     for other in members[1:]:
         lists = pc.coalesce(lists, convert(whole(samples[other]), lists.type)[0])
     return samples.drop_columns(members).append_column(name, lists)
 
 
 def ids_among(rows: pa.Table, shard: Shard) -> pa.Array:
-    """Ids that no step of ours made, and that no format had to check, may not fit the dataset's type."""
+    """Gives the ids in the dataset's type if they fit. Those that no step made and no format checked may not."""
     stored = whole(rows[shard.info.tokens.ids])
     ids, problems = convert(stored, pa.list_(pa.from_numpy_dtype(shard.info.id_type)))
     return stored if problems else ids
 
 
-class IdsInFile(RowQueue):
-    """Reads as many as are asked for, so that no parts need joining."""
+class _IdsInFile(RowQueue):
+    """The ids of a format that holds nothing else. It reads as many as are asked for, so no parts need joining."""
 
     def __init__(self, shard: Shard, file: DataFile, format: IdsFormat, if_uneven: DataError) -> None:
         self._wanted = 0
@@ -135,21 +134,21 @@ def _as_table(ids: np.ndarray, shard: Shard) -> pa.Table:
     return pa.table({shard.info.tokens.ids: ids.astype(shard.info.id_type, copy=False)})
 
 
-def ids_of(shard: Shard, file: DataFile, if_uneven: DataError) -> RowQueue:
-    """All ids as they were written, with a row for each."""
+def _ids_of(shard: Shard, file: DataFile, if_uneven: DataError) -> RowQueue:
+    """Reads all ids as they were written, with a row for each."""
     format, name = format_named(file.format), shard.info.tokens.ids
     if isinstance(format, IdsFormat):
-        return IdsInFile(shard, file, format, if_uneven)
+        return _IdsInFile(shard, file, format, if_uneven)
     if file.format in COLUMN_READERS:
         batches = rows_of(shard, file, (), only_ids=True)
         return RowQueue((pa.table({name: ids_among(batch.table, shard).flatten()}) for batch in batches), if_uneven)
     _require_hash(shard, file)
-    parts = format.ids_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info)
+    parts = format.parts(shard.stem_of(file), shard.info, "ids")
     return RowQueue((_as_table(ids, shard) for ids in parts), if_uneven)
 
 
-def mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
-    """A row for each id. It may lie in another file of the format. `ids_of` checks the hash of `file` itself."""
+def _mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
+    """Reads the mask, with a row for each id. It checks the hashes of the format's files but `file` itself."""
     if not (format := format_named(file.format)).holds_mask:
         for first in range(0, shard.tokens, _READ_BYTES):
             yield pa.table({mask.column: np.ones(min(_READ_BYTES, shard.tokens - first), np.int8)})
@@ -158,12 +157,39 @@ def mask_of(shard: Shard, file: DataFile, mask: LossMask) -> Iterator[pa.Table]:
         if other.format == file.format and other != file:
             _require_hash(shard, other)
     with blaming(shard.folder, file):
-        for part in format.mask_in_parts(f"{shard.folder}/{stem_of(file)}", shard.info):
+        for part in format.parts(shard.stem_of(file), shard.info, "mask"):
             yield pa.table({mask.column: part})
 
 
-def aligned_of(shard: Shard, file: DataFile, names: Sequence[str]) -> Iterator[pa.Table]:
-    """As `mask_of`, for other aligned columns in one of the formats that hold columns."""
+def _aligned_of(shard: Shard, file: DataFile, names: Sequence[str]) -> Iterator[pa.Table]:
+    """Reads other aligned columns, with a row for each id, from one of the formats that hold columns."""
     for batch in rows_of(shard, file, names):
         if batch.table.num_rows:
             yield pa.table({name: as_lists(whole(batch.table[name]))[0].flatten() for name in names})
+
+
+class DocumentTokens:
+    """A shard's ids, their mask and some other aligned columns, document by document however they were packed."""
+
+    def __init__(self, shard: Shard, file: DataFile, others: Sequence[str] = ()) -> None:
+        uneven = damaged(shard, file, "its tokens are not those of its index")
+        queues = [_ids_of(shard, file, uneven)]
+        if mask := shard.info.tokens.mask:
+            queues.append(RowQueue(_mask_of(shard, file, mask), uneven))
+        if others:
+            queues.append(RowQueue(_aligned_of(shard, file, others), uneven))
+        self._queues = [shard.info.packing.in_document_order(queue, shard.index_parts()) for queue in queues]
+
+    def take(self, index: pa.Table) -> dict[str, pa.ChunkedArray]:
+        """Gives the columns of the next documents, which have these rows of the index."""
+        tables = [queue.take_lists(index["tokens"].to_numpy()) for queue in self._queues]
+        return {name: table[name] for table in tables for name in table.column_names}
+
+    @property
+    def latest_stored_ids(self) -> StoredIds | None:
+        ids = self._queues[0]
+        return ids.latest if isinstance(ids, _IdsInFile) else None
+
+    def require_end(self) -> None:
+        for queue in self._queues:
+            queue.require_end()

@@ -25,7 +25,7 @@ def split_file_paths(formats: Collection[ShardFormat], shard_paths: list[str]) -
 
 
 def split_file_contents(files: Sequence[DataFile], tokens: TokenColumns) -> dict[str, bytes]:
-    """By their paths. `files` are in the order of their shards."""
+    """Gives the content of each, by its path. `files` are in the order of their shards."""
     described = collections.defaultdict(list)
     for file in files:
         if path := _describing(format_named(file.format), file.path):
@@ -37,7 +37,7 @@ def split_file_contents(files: Sequence[DataFile], tokens: TokenColumns) -> dict
 
 
 def _patterns(format_name: str, files: Iterable[DataFile]) -> dict[str, str]:
-    """For each split that has shards, one that matches those of this format."""
+    """Gives a pattern for each split that has shards, which matches those of this format."""
     format = format_named(format_name)
     name = f"{before_number(format.prefix)}[0-9]*{format.extensions[0]}"
     return {file.split: posixpath.join(posixpath.dirname(file.path), name) for file in files}

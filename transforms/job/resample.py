@@ -19,6 +19,7 @@ from ..data.tokens import TokenizerInfo
 from ..dataset.dataset_source import DatasetReader
 from ..dataset.finished import FinishedDataset
 from ..dataset.manifest import InputFile, Manifest
+from ..dataset.shard import Excerpts
 from ..errors import Place
 from ..inputs.work_units import WorkUnit
 from ..operations.chat import EncodeChats
@@ -32,7 +33,10 @@ class _Document(NamedTuple):
     mask: np.ndarray | None
 
     def matches(self, again: "_Document", markers: list[int]) -> bool:
-        """Not every format holds the mask of the first token. Before format version 3, empty text got its markers."""
+        """Compares with a document that was tokenized again.
+
+        Not every format holds the mask of the first token. Before format version 3, empty text got its markers.
+        """
         if not len(again.ids) and self.ids.tolist() == markers:
             return True
         if self.mask is not None and again.mask is not None and not np.array_equal(self.mask[1:], again.mask[1:]):
@@ -45,7 +49,7 @@ _Sampled = dict[int | str | None, list[_Document]]
 
 
 def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[str]:
-    """`job` is the one that the manifest records."""
+    """Lists what differs when `job`, which the manifest records, is run again on `count` documents."""
     manifest = dataset.manifest
     if manifest.tokenizer and not _is_unchanged(manifest.tokenizer, job):
         return [f"{manifest.tokenizer.name}: the tokenizer's files have changed"]
@@ -55,13 +59,10 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
             faults.append(f"{file.path}: the source is missing")
         elif now.size != file.bytes:
             faults.append(f"{file.path}: the source has {now.size:,} bytes, not {file.bytes:,}")
-    source_ends = np.cumsum([record.files for record in manifest.source_records])
+    source_ends = np.cumsum([record.files for record in manifest.routes])
     for number, sampled in _sample_documents(dataset, count).items():
         source = job.sources[source_ends.searchsorted(number, "right")]
-        if framing := manifest.framing:  # the release that wrote it may have had other defaults
-            source = dataclasses.replace(source, operations=tuple(framed_like(it, framing) for it in source.operations))
-        lenient = tuple(_as_lenient(operation, manifest) for operation in source.operations)
-        source = dataclasses.replace(source, operations=lenient)
+        source = dataclasses.replace(source, operations=tuple(_as_it_ran(step, manifest) for step in source.operations))
         faults += _file_faults(source, manifest.inputs[number], sampled, manifest)
     return faults
 
@@ -70,8 +71,13 @@ def _has_older_chats(manifest: Manifest) -> bool:
     return bool(manifest.chats) and manifest.format_version < 3
 
 
-def _as_lenient(operation: Operation, manifest: Manifest) -> Operation:
-    """Lets a template drop what an earlier release let it. A chat that is bad by now gives no ids."""
+def _as_it_ran(operation: Operation, manifest: Manifest) -> Operation:
+    """Gives an encoder the BOS and EOS that it had, and lets a template drop what an earlier release let it.
+
+    A chat that is bad by now gives no ids.
+    """
+    if manifest.framing:
+        operation = framed_like(operation, manifest.framing)
     if not isinstance(operation, EncodeChats) or not _has_older_chats(manifest):
         return operation
     dropped = {kind for kind in get_args(Droppable) if f"dropped_{kind}" in manifest.notes}
@@ -81,25 +87,25 @@ def _as_lenient(operation: Operation, manifest: Manifest) -> Operation:
 
 
 def _is_unchanged(used: TokenizerInfo, job: JobSpec) -> bool:
-    from_datasets = [it.tokens.tokenizer for it in readers(job.steps) if isinstance(it, DatasetReader)]
+    from_datasets = [reader.tokens.tokenizer for reader in readers(job.steps) if isinstance(reader, DatasetReader)]
     return any(now and is_same_tokenizer(used, now) for now in (*tokenizers(job.steps), *from_datasets))
 
 
 def _sample_documents(dataset: FinishedDataset, count: int) -> dict[int, _Sampled]:
-    """By the number of their input file."""
+    """Reads documents at random, and groups them by the number of their input file."""
     chosen = np.sort(random.sample(range(dataset.manifest.counts.written), count))
     sampled: dict[int, _Sampled] = collections.defaultdict(lambda: collections.defaultdict(list))
     before = 0
     for shard in dataset.shards:
         first, end = chosen.searchsorted([before, before + shard.documents])
         if first < end:
-            index, ids = shard.index(), shard.ids()
-            places, known = dataset.manifest.packing.places(index), dataset.manifest.mask
-            masks = shard.mask() if known and not known.trains_all else None
-            for document in (chosen[first:end] - before).tolist():
+            index, known, documents = shard.index(), dataset.manifest.mask, (chosen[first:end] - before).tolist()
+            stretches = list(map(shard.info.packing.places(index).of, documents))
+            ids = Excerpts(shard, index, "ids").joined(stretches)
+            masks = Excerpts(shard, index, "mask").joined(stretches) if known and not known.trains_all else None
+            for number, document in enumerate(documents):
                 file, place = shard.provenance(index, document)
-                mask = None if masks is None else np.array(places.take(masks, document))
-                sampled[file][place.position].append(_Document(np.array(places.take(ids, document)), mask))
+                sampled[file][place.position].append(_Document(ids[number], masks[number] if masks else None))
         before += shard.documents
     return sampled
 
@@ -114,7 +120,7 @@ def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, manifest
         is_wanted = [position in unmatched for position in _positions(batch)]
         batch = source.apply(batch.keeping(np.flatnonzero(is_wanted), Filter("verify", "not sampled")))
         for position, again in zip(_positions(batch), _documents(batch, manifest), strict=True):
-            unmatched[position] = [it for it in unmatched[position] if not it.matches(again, markers)]
+            unmatched[position] = [old for old in unmatched[position] if not old.matches(again, markers)]
         if not any(unmatched.values()):
             return
     for where, documents in unmatched.items():
@@ -125,17 +131,16 @@ def _file_faults(source: Source, input: InputFile, unmatched: _Sampled, manifest
 
 
 def _documents(batch: Batch, manifest: Manifest) -> Iterator[_Document]:
-    """With a mask, best-fit packing has written a longer document only by truncating it."""
+    """Gives a batch's documents as they would be written: with a mask, best-fit packing truncates long ones."""
     length = manifest.pack_length if manifest.mask and manifest.pack_method == "best_fit" else None
 
     def cells(name: str | None) -> list[np.ndarray | None]:
         column = select(batch.table, name) if name else None
         values = [None] * batch.table.num_rows if column is None else to_python(column)
-        return [None if it is None else np.array(it[:length]) for it in values]
+        return [None if cell is None else np.array(cell[:length]) for cell in values]
 
-    for ids, mask in zip(
-        cells(manifest.token_column), cells(manifest.mask.column if manifest.mask else None), strict=True
-    ):
+    masks = cells(manifest.mask.column if manifest.mask else None)
+    for ids, mask in zip(cells(manifest.token_column), masks, strict=True):
         yield _Document(np.zeros(0) if ids is None else ids, mask)
 
 

@@ -11,7 +11,7 @@ LOADABLE = [name for names in _FORMATS_BY_LOADER for name in names]
 
 
 def offered(format_names: Iterable[str]) -> list[str]:
-    """Those of the formats that the card offers, each as a config of its name. The first is the default."""
+    """Chooses the formats that the card offers, each as a config of its name. The first is the default."""
     given = set(format_names)
     return next((found for names in _FORMATS_BY_LOADER if (found := [name for name in names if name in given])), [])
 
@@ -32,7 +32,7 @@ def digest_of(file_hashes: Iterable[str]) -> str:
 
 
 def card(patterns: Mapping[str, Mapping[str, str]], digest: str) -> bytes:
-    """`patterns` are by format and then by split.
+    """Gives the card for these patterns, which are by format and then by split.
 
     The library keys its cache by the card and by the folder's last name. So without a digest of the shards in the
     card, it would give the rows of an earlier dataset, or of another folder's.

@@ -9,33 +9,33 @@ from .. import storage
 from ..data.tokens import TokenizerInfo
 from ..errors import quoted
 from ..storage import is_url
-from .ids_format import IdsFormat, cuts_its_own_rows
+from .ids_format import IdsFormat
 from .row_lengths import RowLengths
-from .shard_format import ShardInfo, leaves_room
+from .shard_format import ShardInfo
 
 
 class Datatrove(IdsFormat):
     prefix = "datatrove"
     extensions = (".ds", ".ds.index", ".ds.metadata")
+    trainer = "nanotron"
     holds_tokenizer_name = True
 
     def side_files(self, shard: ShardInfo, rows: RowLengths) -> dict[str, Iterable[bytes]]:
+        name = _loadable_name(shard.tokens.tokenizer).encode(errors="surrogateescape")
         return {
             ".ds.index": (ends.astype("<u8").tobytes() for _, ends in rows.lengths_and_ends()),
-            ".ds.metadata": [
-                _loadable_name(shard.tokens.tokenizer).encode(errors="surrogateescape"),
-                _after_name(shard),
-            ],
+            ".ds.metadata": [name, _after_name(shard)],
         }
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
-        """0.1.0 wrote the name as it was given, so any name passes."""
+        """Lets any tokenizer's name pass in the metadata, since stored datasets of 0.1.0 have it as it was given."""
         has_counts = storage.read_bytes(f"{stem}.ds.metadata").endswith(_after_name(shard))
-        return (it for it in super().faults(stem, shard, row_lengths) if it[0] != ".ds.metadata" or not has_counts)
+        for extension, fault in super().faults(stem, shard, row_lengths):
+            if extension != ".ds.metadata" or not has_counts:
+                yield extension, fault
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        found = _name_warnings(largest.tokens.tokenizer)
-        return [*found, cuts_its_own_rows("nanotron")] if leaves_room(largest.packing) else found
+        return _name_warnings(largest.tokens.tokenizer) + super().warnings(largest)
 
 
 def _name_warnings(tokenizer: TokenizerInfo | None) -> list[str]:
@@ -62,7 +62,7 @@ def _after_name(shard: ShardInfo) -> bytes:
 
 
 def si_spelling(count: int) -> str:
-    """Three significant digits and a prefix: "5.00 ", "12.3 k"."""
+    """Spells a count with three significant digits and a prefix: "5.00 ", "12.3 k"."""
     digits = len(str(count))
     if round(count / 1000 ** ((digits - 1) // 3), 2 - (digits - 1) % 3) >= 10 ** ((digits - 1) % 3 + 1):
         digits += 1  # rounding carries into the next digit

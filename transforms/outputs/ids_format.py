@@ -3,7 +3,7 @@
 import contextlib
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -15,15 +15,20 @@ from ..data.measure import list_lengths
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
 from .row_lengths import RowLengths
-from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
+from .shard_format import AddRows, CreateFile, Pieces, RowFile, Series, ShardFormat, ShardInfo, leaves_room
+
+_READ_BYTES = 1 << 20
 
 
 class IdsFormat(ShardFormat):
     holds_columns = False
     holds_mask = False
+    piece = "token"
+    #: The name of its usual trainer, if that ignores where the rows end.
+    trainer: str | None = None
 
     def header(self, shard: ShardInfo) -> bytes:
-        """It has `header_bytes` bytes."""
+        """Gives the `header_bytes` bytes before the ids."""
         return b""
 
     def stored_type(self, shard: ShardInfo) -> np.dtype:
@@ -33,7 +38,7 @@ class IdsFormat(ShardFormat):
         return not self.header_bytes and self.stored_type(shard) == shard.id_type
 
     def side_files(self, shard: ShardInfo, rows: RowLengths) -> dict[str, Iterable[bytes]]:
-        """The content for each extension but the first, a part at a time."""
+        """Gives the content for each extension but the first, a part at a time."""
         return {}
 
     def row_bytes(
@@ -59,14 +64,33 @@ class IdsFormat(ShardFormat):
     def file_bytes(self, shard: ShardInfo) -> int:
         return self.header_bytes + shard.token_count * self.stored_type(shard).itemsize
 
-    def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray:
-        """A local file is mapped, not read."""
-        path = stem + self.extensions[0]
-        if storage.is_url(path):
-            ids = np.frombuffer(storage.read_bytes(path), self.stored_type(shard), offset=self.header_bytes)
-        else:
-            ids = np.asarray(np.memmap(path, self.stored_type(shard), "r", self.header_bytes))
-        return ids.astype(shard.id_type, copy=False)
+    def place_of(self, stem: str, shard: ShardInfo, series: Series) -> tuple[str, int, np.dtype]:
+        """Gives the file that has the series, the offset of its first item, and the type of the items there."""
+        return stem + self.extensions[0], self.header_bytes, self.stored_type(shard)
+
+    def parts(self, stem: str, shard: ShardInfo, series: Series) -> Iterator[np.ndarray]:
+        path, offset, stored_type = self.place_of(stem, shard, series)
+        with storage.open_read(path) as stream:
+            stream.seek(offset)
+            while content := stream.read(_READ_BYTES):
+                yield shard.typed(np.frombuffer(content, stored_type), series)
+
+    def pieces(self, stem: str, shard: ShardInfo, series: Series, file: RowFile) -> Pieces:
+        path, offset, stored_type = self.place_of(stem, shard, series)
+        size = stored_type.itemsize
+
+        def read(wanted: Sequence[range]) -> Iterator[np.ndarray]:
+            spans = [storage.Span(path, offset + tokens.start * size, offset + tokens.stop * size) for tokens in wanted]
+            return (shard.typed(np.frombuffer(content, stored_type), series) for content in storage.read_spans(spans))
+
+        return Pieces(read)
+
+    def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
+        """Maps a local file in place of reading it."""
+        path, offset, stored_type = self.place_of(stem, shard, "ids")
+        if not storage.traits(path).has_cheap_reads:
+            return super().read_ids(stem, shard)
+        return shard.typed(np.asarray(np.memmap(path, stored_type, "r", offset)), "ids")
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         path = stem + self.extensions[0]
@@ -79,12 +103,13 @@ class IdsFormat(ShardFormat):
                     if not holds(stream, parts):
                         yield extension, f"does not describe {os.path.basename(path)}"
 
-
-def cuts_its_own_rows(trainer: str) -> str:
-    return (
-        f"{trainer} cuts the ids into sequences of one length, wherever the rows end. Best-fit rows are not padded to "
-        "that length, so it will still cut documents."
-    )
+    def warnings(self, largest: ShardInfo) -> list[str]:
+        if not self.trainer or not leaves_room(largest.packing):
+            return []
+        return [
+            f"{self.trainer} cuts the ids into sequences of one length, wherever the rows end. Best-fit rows are not "
+            "padded to that length, so it will still cut documents."
+        ]
 
 
 def holds(stream: BinaryIO | io.BufferedIOBase, parts: Iterable[bytes]) -> bool:

@@ -1,27 +1,26 @@
 """A JSON object on each line, with every column."""
 
 import contextlib
-import io
 import itertools
 import json
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .. import storage
 from ..data.json.columns import to_json_lines
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
-from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo
+from .scanned_format import Cell, ScannedFormat
+from .shard_format import AddRows, CreateFile, ShardInfo
 
 _PACKED_ROW_BYTES = 40  # of JSON around a packed row's ids, their column's name aside
 _ALIGNED_BYTES = len(",:[]")  # and around each list beside them
-_READ_BYTES = 1 << 20
 
 
-class Jsonl(ShardFormat):
+class Jsonl(ScannedFormat):
     prefix = "data"
     extensions = (".jsonl",)
 
@@ -45,21 +44,17 @@ class Jsonl(ShardFormat):
 
         yield add
 
-    def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        rows = (json.loads(line)[shard.tokens.ids] or () for line in io.BytesIO(storage.read_bytes(f"{stem}.jsonl")))
+    def cells(self, stream: BinaryIO, column: str) -> Iterator[tuple[Cell, int]]:
+        end = stream.tell()
+        for line in stream:
+            yield line, (end := end + len(line))
+
+    def items_in(self, cells: list[Cell], column: str) -> np.ndarray | None:
+        rows = (json.loads(line)[column] or () for line in cells if line)
         try:
             return np.fromiter(itertools.chain.from_iterable(rows), np.int64)
         except KeyError:
             return None
-
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        if (mask := shard.tokens.mask) is None:
-            return
-        with storage.open_read(f"{stem}.jsonl") as stream:
-            while rows := [json.loads(line) for line in stream.readlines(_READ_BYTES)]:
-                if mask.column not in rows[0]:
-                    return
-                yield np.fromiter(itertools.chain.from_iterable(row[mask.column] or () for row in rows), np.int8)
 
 
 FORMAT = Jsonl()

@@ -2,13 +2,14 @@
 
 import struct
 
-from .ids_format import IdsFormat, cuts_its_own_rows
-from .shard_format import ShardInfo, leaves_room
+from .ids_format import IdsFormat
+from .shard_format import ShardInfo
 
 
 class Llmc(IdsFormat):
     prefix = "llmc"
     extensions = (".bin",)
+    trainer = "llm.c"
     header_bytes = 256 * 4
     max_bytes = 2**31  # its loader holds an offset in an int
 
@@ -17,12 +18,8 @@ class Llmc(IdsFormat):
         return struct.pack("<3i", magic, version, shard.token_count).ljust(self.header_bytes, b"\0")
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        found = []
-        if largest.id_type.itemsize != 2:
-            found.append("The C loader of llm.c and modded-nanogpt read only 16-bit ids, and these have 32 bits.")
-        if leaves_room(largest.packing):
-            found.append(cuts_its_own_rows("llm.c"))
-        return found
+        too_wide = ["The C loader of llm.c and modded-nanogpt read only 16-bit ids, and these have 32 bits."]
+        return (too_wide if largest.id_type.itemsize != 2 else []) + super().warnings(largest)
 
 
 FORMAT = Llmc()

@@ -5,28 +5,23 @@ trained, the row `a b C D` `E f G` has the `loss_mask` `0 1 1 0` `0 1 0` and the
 each sequence's first value. `first_token_mask` keeps those, here `0 1`, so that the mask can be read back whole.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.measure import list_lengths
+from ..data.measure import list_lengths, lists_of, starts_of
 from ..errors import listed
-from .megatron_arguments import VALIDATION_SPLITS
-from .parquet_parts import items, row_groups
-from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard
-from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet, as_lists
+from .megatron import VALIDATION_SPLITS
+from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard, items
+from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet
 
 _STARTS, _SHIFTED_MASK, _FIRST_TOKEN_MASK = "seq_start_id", "loss_mask", "first_token_mask"
 
 
-def _starts_of(lengths: np.ndarray) -> np.ndarray:
-    return np.cumsum(lengths, dtype=np.int64) - lengths
-
-
 def _sequence_starts(table: pa.Table) -> np.ndarray:
-    """Among the tokens of all of the rows."""
-    row_starts = _starts_of(list_lengths(table[_SHIFTED_MASK]))
+    """Gives where each sequence starts among the tokens of all of the rows."""
+    row_starts = starts_of(list_lengths(table[_SHIFTED_MASK]))
     return items(table[_STARTS]) + np.repeat(row_starts, list_lengths(table[_STARTS]))
 
 
@@ -34,36 +29,35 @@ class MegatronBridge(TrainerParquet):
     prefix = "bridge"
     extensions = (".idx.parquet",)
     token_bytes, sequence_bytes = 4 + 1, 4 + 1
+    mask_columns = _STARTS, _SHIFTED_MASK, _FIRST_TOKEN_MASK
 
     def column_names(self, shard: ShardInfo) -> list[str]:
         names = [INPUT_IDS, _STARTS, _SHIFTED_MASK]
         return [*names, _FIRST_TOKEN_MASK] if shard.tokens.mask else names
 
     def columns(self, rows: Rows) -> dict[str, pa.Array]:
-        starts = _starts_of(rows.sequence_lengths)
-        starts_in_row = starts - np.repeat(_starts_of(rows.lengths), rows.sequence_counts)
+        starts = starts_of(rows.sequence_lengths)
+        starts_in_row = starts - np.repeat(starts_of(rows.lengths), rows.sequence_counts)
         shifted = np.roll(rows.mask, -1)
         shifted[starts + rows.sequence_lengths - 1] = 0
         return {
-            INPUT_IDS: as_lists(rows.ids, rows.lengths),
-            _STARTS: as_lists(starts_in_row.astype(np.int32), rows.sequence_counts),
-            _SHIFTED_MASK: as_lists(shifted, rows.lengths),
-            _FIRST_TOKEN_MASK: as_lists(rows.mask[starts], rows.sequence_counts),
+            INPUT_IDS: lists_of(rows.ids, rows.lengths),
+            _STARTS: lists_of(starts_in_row.astype(np.int32), rows.sequence_counts),
+            _SHIFTED_MASK: lists_of(shifted, rows.lengths),
+            _FIRST_TOKEN_MASK: lists_of(rows.mask[starts], rows.sequence_counts),
         }
 
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        if shard.tokens.mask:
-            for table in row_groups(f"{stem}.idx.parquet", [_STARTS, _SHIFTED_MASK, _FIRST_TOKEN_MASK]):
-                mask = np.roll(items(table[_SHIFTED_MASK]), 1)
-                mask[_sequence_starts(table)] = items(table[_FIRST_TOKEN_MASK])
-                yield mask
+    def mask_in(self, table: pa.Table) -> np.ndarray:
+        mask = np.roll(items(table[_SHIFTED_MASK]), 1)
+        mask[_sequence_starts(table)] = items(table[_FIRST_TOKEN_MASK])
+        return mask
 
     def fault_in(self, table: pa.Table, shard: ShardInfo) -> str | None:
         lengths, counts = list_lengths(table[INPUT_IDS]), list_lengths(table[_STARTS])
         if not np.array_equal(list_lengths(table[_SHIFTED_MASK]), lengths):
             return f"a row's {_SHIFTED_MASK} and {INPUT_IDS} differ in length"
         edges = np.append(_sequence_starts(table), lengths.sum())
-        if not counts.all() or items(table[_STARTS])[_starts_of(counts)].any() or (np.diff(edges) <= 0).any():
+        if not counts.all() or items(table[_STARTS])[starts_of(counts)].any() or (np.diff(edges) <= 0).any():
             return f"a row's {_STARTS} does not rise from 0 to below its length"
         shifted = items(table[_SHIFTED_MASK])
         if shifted.min() < 0 or shifted.max() > 1 or shifted[edges[1:] - 1].any():
@@ -79,9 +73,9 @@ class MegatronBridge(TrainerParquet):
         patterns, warnings = self.patterns(shards), []
         if "train" not in patterns:
             return [TrainerArguments("Megatron Bridge", [], ["There is no train split for Megatron Bridge."])]
-        length = shards[0].info.packing.length if shards[0].info else None
+        length = shards[0].info.packing.length
         settings = [f"packed_sequence_size={length or 'seq_length'}", f"packed_train_data_path={patterns['train']!r}"]
-        validation = next((it for name in VALIDATION_SPLITS for it in patterns if it.lower() == name), None)
+        validation = next((split for name in VALIDATION_SPLITS for split in patterns if split.lower() == name), None)
         if validation:
             settings.append(f"packed_val_data_path={patterns[validation]!r}")
         if others := [split for split in patterns if split not in ("train", validation)]:

@@ -12,14 +12,22 @@ import pyarrow as pa
 from .. import storage
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
-from .gzip_stream import gzipped
 from .ids_format import IdsFormat, holds
-from .parquet_parts import items
 from .row_lengths import RowLengths
-from .shard_format import AddRows, CreateFile, ShardInfo, TrainerArguments, TrainerPaths, WrittenShard, leaves_room
+from .shard_format import (
+    AddRows,
+    CreateFile,
+    Series,
+    ShardInfo,
+    TrainerArguments,
+    TrainerPaths,
+    WrittenShard,
+    gzipped,
+    items,
+    leaves_room,
+)
 
 _MASK = ".mask"  # not .npy, or the pattern for the ids would match it
-_READ_BYTES = 1 << 20
 
 
 def _fits_a_byte(tokens: TokenColumns) -> bool:
@@ -40,7 +48,7 @@ class Olmo(IdsFormat):
         return (*self.extensions, _MASK) if tokens.mask else self.extensions
 
     def stored_type(self, shard: ShardInfo) -> np.dtype:
-        """OLMo-core takes the narrowest type for the vocabulary unless it is told another."""
+        """Gives the narrowest type for the vocabulary, which OLMo-core takes unless it is told another."""
         return np.dtype(np.uint8) if _fits_a_byte(shard.tokens) else shard.id_type
 
     def row_bytes(
@@ -65,14 +73,11 @@ class Olmo(IdsFormat):
 
             yield add
 
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        if shard.tokens.mask:
-            with storage.open_read(stem + _MASK) as stream:
-                while part := stream.read(_READ_BYTES):
-                    yield np.frombuffer(part, np.int8)
+    def place_of(self, stem: str, shard: ShardInfo, series: Series) -> tuple[str, int, np.dtype]:
+        return (stem + _MASK, 0, np.dtype(np.int8)) if series == "mask" else super().place_of(stem, shard, series)
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
-        """Another version of zlib may compress the same lines differently."""
+        """Compares the spans decompressed, since another version of zlib may compress them differently."""
         with RowLengths.collecting() as lengths, storage.open_read(f"{stem}.csv.gz") as stream:
             lengths.add(row_lengths)
             try:
@@ -81,7 +86,7 @@ class Olmo(IdsFormat):
             except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 yield ".csv.gz", f"cannot be decompressed ({error})"
         if shard.tokens.mask:
-            parts = [(len(part), part.view(np.uint8).max()) for part in self.mask_in_parts(stem, shard)]
+            parts = [(len(part), part.view(np.uint8).max()) for part in self.parts(stem, shard, "mask")]
             if sum(size for size, _ in parts) != shard.token_count or any(highest > 1 for _, highest in parts):
                 yield _MASK, f"does not have a 0 or 1 for each of {shard.token_count:,} tokens"
 
@@ -97,7 +102,7 @@ class Olmo(IdsFormat):
 
     def trainer_arguments(self, shards: Sequence[WrittenShard], paths: TrainerPaths) -> list[TrainerArguments]:
         first = next((shard for shard in shards if shard.split == "train"), None)
-        if first is None or first.info is None:
+        if first is None:
             return []
         pattern = f"{first.stem.rpartition('/')[0]}/{self.prefix}-*"
         settings = {
@@ -112,7 +117,7 @@ class Olmo(IdsFormat):
             # A chat may have an EOS after each turn. Only this dataset can be told to go by the .csv.gz instead.
             settings["use_array_if_local"] = "false"
             trainer += ", with a NumpyPackedFSLDatasetConfig"
-        return [TrainerArguments(trainer, [f"--dataset.{name}={it}" for name, it in settings.items()], [])]
+        return [TrainerArguments(trainer, [f"--dataset.{name}={value}" for name, value in settings.items()], [])]
 
 
 FORMAT = Olmo()

@@ -16,7 +16,7 @@ _STORED_TYPE = np.dtype(np.int32)
 
 
 def groups_of(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
-    """Neighbouring rows, of about that many tokens together."""
+    """Divides rows into groups of about that many tokens."""
     edges = np.flatnonzero(np.diff(np.cumsum(lengths, dtype=np.int64) // tokens, prepend=-1))
     return itertools.starmap(slice, itertools.pairwise([*edges.tolist(), len(lengths)]))
 
@@ -24,7 +24,7 @@ def groups_of(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
 class RowLengths:
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
-        self.rows = self.tokens = 0
+        self.rows = 0
 
     @classmethod
     @contextlib.contextmanager
@@ -35,10 +35,10 @@ class RowLengths:
     def add(self, lengths: np.ndarray) -> None:
         with naming_full_disk(tempfile.gettempdir()):
             self._spool.write(lengths.astype(_STORED_TYPE).tobytes())
-        self.rows, self.tokens = self.rows + len(lengths), self.tokens + int(lengths.sum())
+        self.rows += len(lengths)
 
     def lengths_and_ends(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """In tokens, for some rows at a time. One pass must end before the next begins."""
+        """Gives the lengths and ends in tokens, for some rows at a time. One pass must end before the next begins."""
         self._spool.seek(0)
         before = 0
         while stored := self._spool.read(_ROWS_AT_ONCE * _STORED_TYPE.itemsize):

@@ -4,17 +4,22 @@ import abc
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from .. import storage
 from ..data.packing import EndToEnd, Packing, Unpacked
 from ..data.tokens import TokenColumns
 
 #: Opens the shard's file with the given extension.
 CreateFile = Callable[[str], BinaryIO]
 AddRows = Callable[[pa.Table], None]
+#: What a shard has for each token. The mask is read unshifted, as int8, and only from a shard that has one.
+Series = Literal["ids", "mask"]
+
+_GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name, no time, and an unknown system
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,26 +30,28 @@ class ShardInfo:
     number: int = 0  # in its split
     packing: Packing = dataclasses.field(default_factory=Unpacked)
 
+    def column_of(self, series: Series) -> str:
+        return self.tokens.mask.column if series == "mask" and self.tokens.mask else self.tokens.ids
 
-def leaves_room(packing: Packing) -> bool:
-    """Whether any packed row may be short, and not only a shard's last. All but one are then over half full."""
-    return bool(packing.length) and not isinstance(packing, EndToEnd)
+    def typed(self, stored: np.ndarray, series: Series) -> np.ndarray:
+        """Converts stored items to the type in which the series is read."""
+        return stored.astype(self.id_type if series == "ids" else np.int8, copy=False)
 
 
-def joined(parts: Iterable[np.ndarray]) -> np.ndarray | None:
-    """None if there are no parts."""
-    found, item_type = bytearray(), None
-    for part in parts:
-        found += part.data
-        item_type = part.dtype
-    return None if item_type is None else np.frombuffer(found, item_type)
+class Pieces(NamedTuple):
+    """The ids or the mask of a shard, divided into the least amounts that can be read alone. No file is kept open."""
+
+    #: Takes ascending ranges of pieces. Gives the items of each range, or None if the file lacks the column.
+    read: Callable[[Sequence[range]], Iterable[np.ndarray | None]]
+    #: The row with which each piece begins, and last the number of rows. Only groups have these.
+    first_rows: np.ndarray | None = None
+    bytes_held: int = 0
 
 
 class WrittenShard(NamedTuple):
     stem: str
     split: str
-    tokens: int
-    info: ShardInfo | None = None
+    info: ShardInfo
 
 
 class RowFile(NamedTuple):
@@ -80,6 +87,8 @@ class ShardFormat(abc.ABC):
     #: False if it has no place for a loss mask.
     holds_mask = True
     holds_tokenizer_name = False
+    #: The least that can be read alone: a token, a row or a group of rows.
+    piece: Literal["token", "row", "group"]
     max_tokens = 2**63 - 1
     max_bytes = 2**63 - 1
     #: The most that a shard has besides what `row_bytes` counts.
@@ -88,66 +97,99 @@ class ShardFormat(abc.ABC):
     side_column: pa.Field | None = None
 
     def extensions_of(self, tokens: TokenColumns) -> tuple[str, ...]:
-        """Those of a shard with these columns."""
+        """Gives the extensions of a shard with these columns."""
         return self.extensions
 
     def side_values(self, documents: pa.Table, provenance: pa.Table) -> pa.Array:
         raise NotImplementedError
 
     def header_bytes_of(self, tokens: TokenColumns) -> int:
-        """Those of a shard with these columns."""
         return self.header_bytes
 
     def has_plain_ids(self, shard: ShardInfo) -> bool:
-        """Whether its first file is the rows' ids end to end, in the shard's type, and nothing else."""
+        """Tells whether its first file is the rows' ids end to end, in the shard's type, and nothing else."""
         return False
 
     def describe_split(self, files: Sequence[RowFile], tokens: TokenColumns) -> bytes:
-        """The content of `split_file`."""
+        """Gives the content of `split_file`."""
         raise NotImplementedError
 
     @abc.abstractmethod
     def row_bytes(
         self, documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing
     ) -> np.ndarray:
-        """How much each document adds to the shard's largest file. Shards are cut by this.
+        """Gives the bytes that each document adds to the shard's largest file. Shards are cut by this.
 
         `documents` end with the side column, if the format has one and they are not packed.
         """
 
     @abc.abstractmethod
     def writing(self, create: CreateFile, shard: ShardInfo) -> contextlib.AbstractContextManager[AddRows]:
-        """The block adds all of the shard's rows, in tables that are never empty. The files are closed for it."""
+        """Writes the rows that the block adds, in tables that are never empty. The caller closes the files."""
 
     @abc.abstractmethod
+    def parts(self, stem: str, shard: ShardInfo, series: Series) -> Iterator[np.ndarray]:
+        """Reads the series from start to end, some MB at a time. Gives nothing if the file lacks the column."""
+
+    @abc.abstractmethod
+    def pieces(self, stem: str, shard: ShardInfo, series: Series, file: RowFile) -> Pieces:
+        """Prepares to read the series in any order."""
+
     def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        """All ids end to end, or None if the rows have no ids."""
+        """Reads all ids. Gives None if the rows have none."""
+        return joined(self.parts(stem, shard, "ids"))
 
     def read_mask(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        """The loss mask of all ids end to end, unshifted and as int8. None if the rows have none."""
-        return joined(self.mask_in_parts(stem, shard))
-
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        """As `read_mask`, without holding it all at once."""
-        return iter(())
-
-    def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        """As `read_ids`, for a format that need not hold them all at once."""
-        if (ids := self.read_ids(stem, shard)) is not None:
-            yield ids
+        """Reads the loss mask of all ids. Gives None if the rows have none."""
+        return joined(self.parts(stem, shard, "mask")) if self.holds_mask and shard.tokens.mask else None
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
-        """An extension and what is wrong with that file. Its hash and its ids are checked elsewhere."""
+        """Gives each fault with the extension of its file. Hashes and ids are checked elsewhere."""
         return iter(())
 
     def file_bytes(self, shard: ShardInfo) -> int | None:
-        """The size of the file that has the rows, if it follows from the number of tokens."""
+        """Gives the size of the file that has the rows, if it follows from the number of tokens."""
         return None
 
     def warnings(self, largest: ShardInfo) -> list[str]:
-        """What the format's usual trainers cannot do with shards like this."""
+        """Says what the format's usual trainers cannot do with shards like this."""
         return []
 
     def trainer_arguments(self, shards: Sequence[WrittenShard], paths: TrainerPaths) -> list[TrainerArguments]:
-        """How each of the format's trainers reads these shards."""
+        """Says how each of the format's trainers reads these shards."""
         return []
+
+
+def leaves_room(packing: Packing) -> bool:
+    """Tells whether any packed row may be short, and not only a shard's last. All but one are then over half full."""
+    return bool(packing.length) and not isinstance(packing, EndToEnd)
+
+
+def joined(parts: Iterable[np.ndarray]) -> np.ndarray | None:
+    """Joins arrays without holding them all twice. Gives None if there are none."""
+    found, item_type = bytearray(), None
+    for part in parts:
+        found += part.data
+        item_type = part.dtype
+    return None if item_type is None else np.frombuffer(found, item_type)
+
+
+def items(lists: pa.ChunkedArray) -> np.ndarray:
+    """Gives the items of all lists, end to end. Raises ValueError if one is null."""
+    flat = lists.combine_chunks().flatten()
+    if flat.null_count:
+        raise ValueError("a list has a null in it")
+    return flat.to_numpy()
+
+
+def open_for_a_little(path: str) -> BinaryIO:
+    """Opens a file so that, in a bucket, nothing is fetched ahead of what is read."""
+    return storage.open_read(path, end=1)
+
+
+def gzipped(content: bytes) -> bytes:
+    """Compresses to the same bytes at any time and on any machine.
+
+    Arrow brings its own zlib, and the manifest has Arrow's version. Python's zlib is whichever the system has.
+    """
+    return _GZIP_HEADER + pa.Codec("gzip", 6).compress(content, asbytes=True)[len(_GZIP_HEADER) :]

@@ -1,10 +1,9 @@
 """What the Parquet formats that are made for one trainer share. Each has columns of its own around `input_ids`."""
 
 import abc
-import contextlib
 import glob
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,9 +15,9 @@ from ..data.measure import list_lengths
 from ..data.packing import SEQ_LENGTHS, Packing
 from ..data.tokens import TokenColumns
 from ..errors import DataError, listed, quoted
-from .parquet_parts import items, row_groups
+from .parquet import Parquet, row_groups
 from .row_lengths import groups_of
-from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo, WrittenShard, joined
+from .shard_format import Series, ShardInfo, WrittenShard, items
 
 INPUT_IDS = "input_ids"
 
@@ -37,10 +36,6 @@ class Rows(NamedTuple):
     sequence_counts: np.ndarray  # in each row
 
 
-def as_lists(values: np.ndarray, lengths: np.ndarray) -> pa.Array:
-    return pa.ListArray.from_arrays(pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32()), values)
-
-
 def _rows_of(table: pa.Table, shard: ShardInfo) -> Rows:
     tokens = shard.tokens
     ids, lengths = items(table[tokens.ids]).astype(np.int32), list_lengths(table[tokens.ids])
@@ -50,75 +45,69 @@ def _rows_of(table: pa.Table, shard: ShardInfo) -> Rows:
     return Rows(ids, mask, lengths, items(table[SEQ_LENGTHS]), list_lengths(table[SEQ_LENGTHS]))
 
 
-def _carried(tokens: TokenColumns) -> list[str]:
-    """The aligned columns that are written as they are."""
-    return [name for name in tokens.aligned if not tokens.mask or name != tokens.mask.column]
-
-
-class TrainerParquet(ShardFormat):
+class TrainerParquet(Parquet):
     holds_columns = False
     #: What its own columns take before compression.
     token_bytes: int
     sequence_bytes: int
+    #: Those of its own columns from which `mask_in` makes the mask.
+    mask_columns: tuple[str, ...]
 
     @abc.abstractmethod
     def column_names(self, shard: ShardInfo) -> list[str]:
-        """Its own. The first is `input_ids`."""
+        """Names its own columns. The first is `input_ids`."""
 
     @abc.abstractmethod
     def columns(self, rows: Rows) -> dict[str, pa.Array]:
-        """At least those that `column_names` lists."""
+        """Makes at least the columns that `column_names` lists."""
+
+    @abc.abstractmethod
+    def mask_in(self, table: pa.Table) -> np.ndarray: ...
 
     @abc.abstractmethod
     def fault_in(self, table: pa.Table, shard: ShardInfo) -> str | None:
-        """What is wrong with some rows that have all of its columns."""
+        """Says what is wrong with some rows that have all of its columns."""
 
     def row_bytes(
         self, documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing
     ) -> np.ndarray:
         pieces = -(-token_counts // packing.length) if packing.length else 1
-        carried = measure.table_row_bytes(documents.select(_carried(tokens)))
+        carried = measure.table_row_bytes(documents.select(list(tokens.besides_mask)))
         return token_counts * self.token_bytes + pieces * (self.sequence_bytes + 4 * _LIST_BYTES) + carried
 
-    @contextlib.contextmanager
-    def writing(self, create: CreateFile, shard: ShardInfo) -> Iterator[AddRows]:
-        own, carried = self.column_names(shard), _carried(shard.tokens)
+    def groups_for(self, rows: pa.Table, shard: ShardInfo) -> Iterator[pa.Table]:
+        own, carried = self.column_names(shard), shard.tokens.besides_mask
         if taken := [name for name in carried if name in own]:
             raise DataError(
                 f"The column {quoted(taken[0])} cannot be carried along with the ids: the files "
                 f"{self.prefix}-N{self.extensions[0]} make their own {listed(own)}. Rename it, or choose parquet."
             )
-        with contextlib.ExitStack() as stack:
-            file, writer = create(self.extensions[0]), None
+        for group in groups_of(list_lengths(rows[shard.tokens.ids]), _GROUP_TOKENS):
+            some = rows[group]
+            made = self.columns(_rows_of(some, shard))
+            yield pa.table({name: made[name] for name in own} | {name: whole(some[name]) for name in carried})
 
-            def add(rows: pa.Table) -> None:
-                nonlocal writer
-                for group in groups_of(list_lengths(rows[shard.tokens.ids]), _GROUP_TOKENS):
-                    some = rows[group]
-                    made = self.columns(_rows_of(some, shard))
-                    table = pa.table({it: made[it] for it in own} | {it: whole(some[it]) for it in carried})
-                    writer = writer or stack.enter_context(_writer(file, table.schema))
-                    writer.write_table(table)
+    def new_writer(self, file: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
+        """Gives masks a dictionary, which brings them down to their runs. For ids it would only cost time."""
+        masks = [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.int8())]
+        return pq.ParquetWriter(file, schema, use_dictionary=masks, write_statistics=False, write_page_checksum=True)
 
-            yield add
+    def columns_with(self, shard: ShardInfo, series: Series) -> list[str]:
+        return [INPUT_IDS] if series == "ids" else list(self.mask_columns)
 
-    def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        return joined(self.ids_in_parts(stem, shard))
-
-    def ids_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        for table in row_groups(stem + self.extensions[0], [INPUT_IDS]):
-            ids = items(table[INPUT_IDS])
-            if ids.min(initial=0) < 0 or ids.max(initial=0) > np.iinfo(shard.id_type).max:
-                raise ValueError(f"its ids are not of type {shard.id_type}")
-            yield ids.astype(shard.id_type)
+    def items_in(self, table: pa.Table, shard: ShardInfo, series: Series) -> np.ndarray:
+        if series == "mask":
+            return self.mask_in(table)
+        ids = items(table[INPUT_IDS])
+        if ids.min(initial=0) < 0 or ids.max(initial=0) > np.iinfo(shard.id_type).max:
+            raise ValueError(f"its ids are not of type {shard.id_type}")
+        return ids.astype(shard.id_type)
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
         try:
             fault = self._first_fault(stem + self.extensions[0], shard, row_lengths)
-        except (ValueError, pa.ArrowException) as error:
-            fault = f"cannot be read ({error})"
-        except OSError as error:  # Arrow's word for a damaged page has no errno
-            if error.errno or isinstance(error, ConnectionError | FileNotFoundError):
+        except (ValueError, OSError, pa.ArrowException) as error:  # Arrow's OSError for a damaged page has no errno
+            if getattr(error, "errno", None) or isinstance(error, ConnectionError | FileNotFoundError):
                 raise
             fault = f"cannot be read ({error})"
         if fault:
@@ -137,12 +126,6 @@ class TrainerParquet(ShardFormat):
         return None if count == len(row_lengths) else f"has {count:,} rows, and the index {len(row_lengths):,}"
 
     def patterns(self, shards: Sequence[WrittenShard]) -> dict[str, str]:
-        """For each split, one that matches its files of this format and no others."""
+        """Gives a pattern for each split, which matches its files of this format and no others."""
         folders = {shard.split: shard.stem.rpartition("/")[0] for shard in shards}
-        return {split: f"{glob.escape(it)}/{self.prefix}-*{self.extensions[0]}" for split, it in folders.items()}
-
-
-def _writer(file: object, schema: pa.Schema) -> pq.ParquetWriter:
-    """A dictionary brings a mask down to its runs. For ids it would only cost time."""
-    masks = [f"{field.name}.list.element" for field in schema if field.type == pa.list_(pa.int8())]
-    return pq.ParquetWriter(file, schema, use_dictionary=masks, write_statistics=False, write_page_checksum=True)
+        return {split: f"{glob.escape(path)}/{self.prefix}-*{self.extensions[0]}" for split, path in folders.items()}

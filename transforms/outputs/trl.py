@@ -4,17 +4,16 @@
 hold the mask exactly.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.measure import list_lengths
+from ..data.measure import edges_of, list_lengths, lists_of
 from ..data.packing import SEQ_LENGTHS
 from .dataset_card import by_their_names
-from .parquet_parts import items, row_groups
-from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard
-from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet, as_lists
+from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard, items
+from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet
 
 _LABELS, _ATTENTION_MASK = "labels", "attention_mask"
 _NOT_TRAINED = -100
@@ -24,24 +23,23 @@ class Trl(TrainerParquet):
     prefix = "trl"
     extensions = (".parquet",)
     token_bytes, sequence_bytes = 4 + 4 + 1, 4
+    mask_columns = (_LABELS,)
 
     def column_names(self, shard: ShardInfo) -> list[str]:
-        """Axolotl takes a dataset for tokenized only if it has an attention mask."""
+        """Includes an attention mask, without which Axolotl does not take a dataset for tokenized."""
         names = [INPUT_IDS, _LABELS, _ATTENTION_MASK]
         return [*names, SEQ_LENGTHS] if shard.packing.length else names
 
     def columns(self, rows: Rows) -> dict[str, pa.Array]:
         return {
-            INPUT_IDS: as_lists(rows.ids, rows.lengths),
-            _LABELS: as_lists(np.where(rows.mask, rows.ids, np.int32(_NOT_TRAINED)), rows.lengths),
-            _ATTENTION_MASK: as_lists(np.ones_like(rows.mask), rows.lengths),
-            SEQ_LENGTHS: as_lists(rows.sequence_lengths.astype(np.int32), rows.sequence_counts),
+            INPUT_IDS: lists_of(rows.ids, rows.lengths),
+            _LABELS: lists_of(np.where(rows.mask, rows.ids, np.int32(_NOT_TRAINED)), rows.lengths),
+            _ATTENTION_MASK: lists_of(np.ones_like(rows.mask), rows.lengths),
+            SEQ_LENGTHS: lists_of(rows.sequence_lengths.astype(np.int32), rows.sequence_counts),
         }
 
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        if shard.tokens.mask:
-            for table in row_groups(f"{stem}.parquet", [_LABELS]):
-                yield (items(table[_LABELS]) != _NOT_TRAINED).view(np.int8)
+    def mask_in(self, table: pa.Table) -> np.ndarray:
+        return (items(table[_LABELS]) != _NOT_TRAINED).view(np.int8)
 
     def fault_in(self, table: pa.Table, shard: ShardInfo) -> str | None:
         lengths = list_lengths(table[INPUT_IDS])
@@ -63,21 +61,20 @@ class Trl(TrainerParquet):
         files = by_their_names(self.patterns(shards))
         code = [f"dataset = datasets.load_dataset('parquet', data_files={files!r})"]
         info, settings = shards[0].info, ["max_length=None", "packing=False"]
-        if is_packed := bool(info and info.packing.length):
+        if info.packing.length:
             # Without it, recurrent and convolutional layers are not told where a row's sequences end.
             settings.append("padding_free=True")
-        if info and info.tokens.chat and info.tokens.chat.stop_token:
+        if info.tokens.chat and info.tokens.chat.stop_token:
             settings.append(f"eos_token={info.tokens.chat.stop_token!r}")
         code.append(f"config = trl.SFTConfig({', '.join(settings)})")
-        if is_packed:
+        if info.packing.length:
             code.append(f"# For Axolotl, write the dataset without packing: it ignores {SEQ_LENGTHS}.")
         return [TrainerArguments("TRL", [], [], code=code)]
 
 
 def _add_up(seq_lengths: pa.ChunkedArray, row_lengths: np.ndarray) -> bool:
     lengths = items(seq_lengths)
-    before = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-    row_ends = before[np.cumsum(list_lengths(seq_lengths))]
+    row_ends = edges_of(lengths)[np.cumsum(list_lengths(seq_lengths))]
     return bool((lengths > 0).all()) and np.array_equal(row_ends, np.cumsum(row_lengths))
 
 

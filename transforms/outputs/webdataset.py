@@ -2,8 +2,6 @@
 
 import contextlib
 import io
-import itertools
-import operator
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -14,13 +12,14 @@ import pyarrow.compute as pc
 from .. import storage
 from ..data.columns import whole
 from ..data.json.columns import to_json_texts
+from ..data.measure import list_lengths
 from ..data.packing import SEQ_LENGTHS, Packing
 from ..data.tokens import TokenColumns
-from .shard_format import AddRows, CreateFile, ShardFormat, ShardInfo, joined, leaves_room
+from .scanned_format import Cell, ScannedFormat, in_groups
+from .shard_format import AddRows, CreateFile, ShardInfo, leaves_room
 from .tars import blocks, npy, samples
-from .tars.cells import NPY
-from .tars.fields import field_for
-from .tars.keys import MADE_KEY_BYTES, SUFFIX_BYTES, ShardKeys
+from .tars.members import NPY, field_for
+from .tars.samples import MADE_KEY_BYTES, SUFFIX_BYTES, ShardKeys
 
 _ROWS_AT_ONCE = 1 << 12
 _BYTES_AT_ONCE = 1 << 20
@@ -32,13 +31,8 @@ _SHORT_LAST_MEMBER_BYTES = 5 * blocks.BLOCK  # for each aligned column
 
 
 def ids_field(token_column: str) -> str:
-    """The column in which ReadWebDataset gives the members that hold the ids: `input_ids.npy` for `input_ids`."""
+    """Names the column in which ReadWebDataset gives the members that hold the ids: `input_ids.npy` for `input_ids`."""
     return field_for(token_column, NPY).lower()
-
-
-def ids_from_members(column: pa.Array) -> pa.ListArray:
-    """A null stays null. Raises ValueError if a member is not such as this format writes."""
-    return npy.from_npy(column)
 
 
 def _write_samples(file: BinaryIO, rows: samples.Samples, keys: ShardKeys) -> None:
@@ -58,40 +52,8 @@ def _write_samples(file: BinaryIO, rows: samples.Samples, keys: ShardKeys) -> No
     file.write(pending.getvalue())
 
 
-def _ids_members(path: str, token_column: str) -> Iterator[bytes | None]:
-    """That of each sample. Other members are not read."""
-    wanted, file = field_for(token_column, NPY).encode(), storage.stat(path)
-
-    def members(stream: BinaryIO) -> Iterator[tuple[bytes, bytes | None]]:
-        for name, size in blocks.walk(stream, file.size if file else 0):
-            dot = name.index(b".", name.rfind(b"/") + 1)
-            yield name[:dot], stream.read(size) if name[dot + 1 :] == wanted else None
-
-    with storage.open_read(path) as stream:
-        for _, sample in itertools.groupby(members(stream), operator.itemgetter(0)):
-            yield next((content for _, content in sample if content is not None), None)
-
-
-def _ids_of_samples(path: str, token_column: str) -> Iterator[pa.ListArray]:
-    some: list[bytes | None] = []
-    size = 0
-    for content in _ids_members(path, token_column):
-        some.append(content)
-        size += len(content or b"") + npy.HEADER_BYTES
-        if size > _BYTES_AT_ONCE:
-            yield ids_from_members(pa.array(some, pa.large_binary()))
-            some, size = [], 0
-    yield ids_from_members(pa.array(some, pa.large_binary()))
-
-
-def _items_in_parts(path: str, column: str) -> Iterator[np.ndarray]:
-    for lists in _ids_of_samples(path, column):
-        if lists.null_count < len(lists):
-            yield lists.flatten().to_numpy()
-
-
 def _packed_row_bytes(array_bytes: dict[str, int]) -> int:
-    """Of a row with few documents, and with arrays of these sizes."""
+    """Gives the size of a row with few documents, and with arrays of these sizes."""
     sizes = array_bytes | {SEQ_LENGTHS: 0}
     fields = [field_for(name, NPY) for name in sizes]
     name_bytes = np.array([MADE_KEY_BYTES + 1 + len(field.encode()) for field in fields])
@@ -100,7 +62,7 @@ def _packed_row_bytes(array_bytes: dict[str, int]) -> int:
 
 
 def _content_bytes(lists: pa.Array, token_counts: np.ndarray) -> np.ndarray:
-    """Only numbers without nulls become an array. Other lists are written as JSON."""
+    """Measures each list. Only numbers without nulls become an array, and other lists are written as JSON."""
     kind = lists.type.value_type
     as_array = token_counts * (kind.byte_width if pa.types.is_integer(kind) or pa.types.is_floating(kind) else 0)
     if as_array.any() and not lists.flatten().null_count:
@@ -109,7 +71,7 @@ def _content_bytes(lists: pa.Array, token_counts: np.ndarray) -> np.ndarray:
 
 
 def _packed_shares(documents: pa.Table, token_counts: np.ndarray, tokens: TokenColumns, packing: Packing) -> np.ndarray:
-    """What each document takes of the rows that it is packed into."""
+    """Gives the bytes that each document takes of the rows that it is packed into."""
     length = packing.length or 1
     if not tokens.aligned and not leaves_room(packing):
         whole_row = _packed_row_bytes({tokens.ids: length * documents[tokens.ids].type.value_type.byte_width})
@@ -120,7 +82,7 @@ def _packed_shares(documents: pa.Table, token_counts: np.ndarray, tokens: TokenC
     return np.ceil(rows * around_contents) + contents
 
 
-class WebDataset(ShardFormat):
+class WebDataset(ScannedFormat):
     prefix = "data"
     extensions = (".tar",)
     header_bytes = len(blocks.END_MARKER) + _SHORT_LAST_ROW_BYTES
@@ -160,20 +122,31 @@ class WebDataset(ShardFormat):
             yield add
         file.write(blocks.END_MARKER)
 
-    def read_ids(self, stem: str, shard: ShardInfo) -> np.ndarray | None:
-        return joined(_items_in_parts(f"{stem}.tar", shard.tokens.ids))
+    def cells(self, stream: BinaryIO, column: str) -> Iterator[tuple[Cell, int]]:
+        """Reads the column's member of each sample, and no other."""
+        wanted, key, cell, end = field_for(column, NPY).encode(), None, None, 0
+        for name, size, member_end in blocks.walk(stream):
+            dot = name.index(b".", name.rfind(b"/") + 1)
+            if key not in (None, name[:dot]):
+                yield cell, end
+                cell = None
+            key, end = name[:dot], member_end
+            if name[dot + 1 :] == wanted:
+                cell = stream.read(size)
+        if end:
+            yield cell, end
 
-    def mask_in_parts(self, stem: str, shard: ShardInfo) -> Iterator[np.ndarray]:
-        if mask := shard.tokens.mask:
-            yield from (part.astype(np.int8, copy=False) for part in _items_in_parts(f"{stem}.tar", mask.column))
+    def items_in(self, cells: list[Cell], column: str) -> np.ndarray | None:
+        lists = npy.from_npy(pa.array(cells, pa.large_binary()))
+        return lists.flatten().to_numpy() if lists.null_count < len(lists) else None
 
     def faults(self, stem: str, shard: ShardInfo, row_lengths: np.ndarray) -> Iterator[tuple[str, str]]:
-        path, column = f"{stem}.tar", shard.tokens.ids
+        found = [np.zeros(0, np.int64)]
         try:
-            if shard.token_count:
-                found = [pc.list_value_length(it).fill_null(0).to_numpy() for it in _ids_of_samples(path, column)]
-            else:  # a member of that name is the input's own
-                found = [np.zeros(sum(1 for _ in _ids_members(path, column)))]
+            with storage.open_read(f"{stem}.tar") as stream:
+                # Without tokens, a member of that name is the input's own.
+                cells = (cell if shard.token_count else None for cell, _ in self.cells(stream, shard.tokens.ids))
+                found += [list_lengths(npy.from_npy(pa.array(some, pa.large_binary()))) for some in in_groups(cells)]
         except ValueError as error:
             yield ".tar", str(error)
             return

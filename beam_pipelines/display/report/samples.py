@@ -1,17 +1,42 @@
-"""The documents that the report shows, as runs of text that are trained or not."""
+"""Draws a few hundred documents from a dataset of any size, and shows a few. Nothing is random, so reports repeat."""
 
 import collections
+import functools
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from transforms.errors import ConfigError
+import numpy as np
+
+from transforms.dataset import Excerpts, FinishedDataset, MissingColumn, Shard
 from transforms.tokenization import Tokenizer
 
-from ..masks import agreement
-from .sampling import Document, Passage, spread
+from ..masks import text_between
+from ..tokenizer import decoded
 
+_MOST_SHARDS = 8
+_DOCUMENTS = 256
+# Of a format in which a few tokens cannot be read alone.
+_TOKENS_WITHIN_REACH = 1 << 20
+# A long document is cut in the middle, since a chat's trained part is often its end.
+_FIRST_TOKENS, _LAST_TOKENS = 300, 200
 _PART_OF_A_CHARACTER = "\ufffd"
+
+
+class Passage(NamedTuple):
+    ids: list[int]
+    mask: list[int] | None
+
+
+class Document(NamedTuple):
+    source: int  # its row in the tables of sources, which have the largest first
+    origin: str
+    split: str
+    shard: int
+    number: int  # in its shard
+    tokens: int
+    passages: list[Passage]  # the whole document, or its start and its end
 
 
 class Run(NamedTuple):
@@ -25,13 +50,72 @@ class Sample(NamedTuple):
     tokens_left_out: int
 
 
-def decoded(ids: list[int], decoder: Tokenizer | None) -> str:
-    if decoder is None:
-        return "".join(f"{it} " for it in ids)
+def main_shards(dataset: FinishedDataset) -> list[Shard]:
+    """Gives train's shards that have tokens, or else those of the first split that has any."""
+    shards = [shard for shard in dataset.shards if shard.tokens]
+    return [shard for shard in shards if shard.split == shards[0].split]
+
+
+def _spread(total: int, wanted: int) -> list[int]:
+    """Gives places that lie evenly among `total`, or all of them."""
+    wanted = min(wanted, total)
+    return [(2 * n + 1) * total // (2 * wanted) for n in range(wanted)]
+
+
+def draw_documents(dataset: FinishedDataset, row_of_source: Mapping[str, int], samples: int) -> list[Document]:
+    """Draws as many from each source in a shard as from any other, so that a small source is seen too."""
+    sources_of_files = np.array([row_of_source[file.source] for file in dataset.manifest.inputs])
+    shards = main_shards(dataset)
+    chosen = [shards[place] for place in _spread(len(shards), _MOST_SHARDS)]
+    wanted = max(_DOCUMENTS, 2 * samples)  # some may be copies of one another
+    return [drawn for shard in chosen for drawn in _draw(shard, sources_of_files, wanted / len(chosen))]
+
+
+def _draw(shard: Shard, sources_of_files: np.ndarray, wanted: float) -> Iterator[Document]:
+    index, mask = shard.index(), shard.info.tokens.mask
+    ids = Excerpts(shard, index, "ids")
+    masks = Excerpts(shard, index, "mask") if mask and not mask.trains_all else None
+    places, lengths = shard.info.packing.places(index), index["tokens"].to_numpy()
+    candidates = np.flatnonzero(lengths)
+    if ids.piece != "token" or (masks and masks.piece != "token"):
+        ends = np.maximum.reduceat(places.ends, places.firsts[:-1])[candidates]
+        candidates = candidates[ends <= max(_TOKENS_WITHIN_REACH, ends.min())]
+    sources = sources_of_files[index["file"].to_numpy()]
+    numbers = _spread_over_sources(candidates, sources[candidates], wanted)
+
+    parts = [(number, part) for number in numbers for part in _shown_parts(int(lengths[number]))]
+    stretches = [places.of(number, part) for number, part in parts]
+    if (found_ids := _read(ids, stretches)) is None:
+        return
+    found_masks = _read(masks, stretches) if masks else mask and [[1] * len(passage) for passage in found_ids]
+    passages = collections.defaultdict(list)
+    for place, (number, _) in enumerate(parts):
+        passages[number].append(Passage(found_ids[place], found_masks[place] if found_masks else None))
+    for number, own in passages.items():
+        origin = str(shard.origin(index, number))
+        yield Document(int(sources[number]), origin, shard.split, shard.number, number, int(lengths[number]), own)
+
+
+def _read(excerpts: Excerpts, stretches: Sequence[Sequence[range]]) -> list[list[int]] | None:
     try:
-        return decoder.decode(ids)
-    except ValueError as error:
-        raise ConfigError(f"The dataset cannot be decoded: {error}. Name its tokenizer with --tokenizer.") from None
+        return [passage.tolist() for passage in excerpts.joined(stretches)]
+    except MissingColumn:
+        return None
+
+
+def _spread_over_sources(documents: np.ndarray, their_sources: np.ndarray, wanted: float) -> list[int]:
+    """Chooses documents evenly. The small sources go first, and leave to the large ones what they cannot give."""
+    groups = sorted((documents[their_sources == source] for source in np.unique(their_sources)), key=len)
+    chosen: list[int] = []
+    for done, group in enumerate(groups):
+        quota = max(math.ceil((wanted - len(chosen)) / (len(groups) - done)), 1)
+        chosen += group[_spread(len(group), quota)].tolist()
+    return sorted(chosen)
+
+
+def _shown_parts(length: int) -> list[slice]:
+    is_short = length <= _FIRST_TOKENS + _LAST_TOKENS
+    return [slice(None)] if is_short else [slice(_FIRST_TOKENS), slice(-_LAST_TOKENS, None)]
 
 
 def samples_of(documents: Sequence[Document], wanted: int, decoder: Tokenizer | None) -> list[Sample]:
@@ -39,15 +123,15 @@ def samples_of(documents: Sequence[Document], wanted: int, decoder: Tokenizer | 
 
 
 def _chosen(documents: Sequence[Document], wanted: int) -> list[Document]:
-    """The sources take turns, the largest first. The copies that a mix made count as one."""
-    distinct = {(it.origin, *it.passages[0].ids): it for it in documents}.values()
+    """Chooses from the sources in turn, the largest first. The copies that a mix made count as one."""
+    distinct = {(document.origin, *document.passages[0].ids): document for document in documents}.values()
     by_source = collections.defaultdict(list)
-    for document in sorted(distinct, key=lambda it: -it.source.counts.tokens):
-        by_source[document.source.name].append(document)
+    for document in sorted(distinct, key=lambda document: document.source):
+        by_source[document.source].append(document)
     rounds = itertools.zip_longest(*by_source.values())
-    turns = [document.source.name for in_round in rounds for document in in_round if document]
+    turns = [document.source for in_round in rounds for document in in_round if document]
     quotas = collections.Counter(turns[:wanted])
-    return [own[place] for name, own in by_source.items() for place in spread(len(own), quotas[name])]
+    return [own[place] for source, own in by_source.items() for place in _spread(len(own), quotas[source])]
 
 
 def _sample(document: Document, decoder: Tokenizer | None) -> Sample:
@@ -60,15 +144,8 @@ def _sample(document: Document, decoder: Tokenizer | None) -> Sample:
 
 
 def _runs(passage: Passage, decoder: Tokenizer | None) -> list[Run]:
-    """A character whose bytes lie on both sides of a boundary goes to the later run."""
-    text = decoded(passage.ids, decoder)
     if passage.mask is None:
-        return [Run(text, None)]
-    runs, tokens, shown = [], 0, 0
-    for is_trained, alike in itertools.groupby(passage.mask, bool):
-        tokens += len(list(alike))
-        # A run of ids may decode differently by itself: it can begin within a character, or lose a leading space.
-        end = max(shown, agreement(decoded(passage.ids[:tokens], decoder), text))
-        runs.append(Run(text[shown:end], is_trained))
-        shown = end
-    return runs
+        return [Run(decoded(decoder, passage.ids), None)]
+    starts = np.flatnonzero(np.diff(passage.mask, prepend=-1)).tolist()
+    texts = text_between(functools.partial(decoded, decoder), passage.ids, starts[1:])
+    return [Run(text, bool(passage.mask[start])) for text, start in zip(texts, starts, strict=True)]

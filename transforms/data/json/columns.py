@@ -44,7 +44,7 @@ _per_thread = threading.local()
 
 
 class TooManyCells(Exception):
-    """Each row has a cell for every field that any row has, so fewer lines must be parsed at once."""
+    """A sign that fewer lines must be parsed at once, since each row has a cell for every field that any row has."""
 
 
 class BadLine(NamedTuple):
@@ -129,7 +129,8 @@ def scan_lines(
         for line, fault, begin, end, at in scanner.problems()[: 1 if only_first_bad else None]
     ]
     found = scanner.columns()
-    columns, absent = {it[0]: _typed(*_raw(it)) for it in found}, {it[0]: _is_absent(it) for it in found}
+    columns = {column[0]: _typed(*_raw(column)) for column in found}
+    absent = {column[0]: _is_absent(column) for column in found}
     return ScannedLines(columns, np.frombuffer(lines, np.int64), line_count, bad, scanner.replaced_surrogates(), absent)
 
 
@@ -140,33 +141,33 @@ def _scan_whole(texts: pa.Array) -> tuple[np.ndarray, pa.Array]:
 
 
 def check_documents(documents: pa.Array) -> tuple[pa.Array, Problems]:
-    """Bytes to a JSON column, with the problem of each row that is not JSON. `null` and bad rows become null."""
+    """Makes a JSON column of bytes, and gives each bad row's problem. `null` and bad rows become null."""
     kinds, texts = _scan_whole(documents)
     bad = {row: _problem(fault, at) for row, fault, _, _, at in _scanner().problems()}
     return as_json(pc.if_else(kinds == _STRING, _quote(texts), texts) if _STRING in kinds else texts), bad
 
 
 def field_of(column: pa.Array, name: str) -> pa.Array | None:
-    """A field of the objects in a JSON column. None if no row has it."""
+    """Gives a field of the objects in a JSON column, or None if no row has it."""
     _scanner().scan_texts(column.storage, name.encode())
     columns = _scanner().columns()
     return _typed(*_raw(columns[0])) if columns else None
 
 
 def lacks_field(column: pa.Array, name: str) -> np.ndarray:
-    """Whether each row of a JSON column lacks the field. A field that is null is not lacking."""
+    """Tells whether each row of a JSON column lacks the field. A field that is null is not lacking."""
     _scanner().scan_texts(column.storage, name.encode())
     columns = _scanner().columns()
     return _is_absent(columns[0]) if columns else np.ones(len(column), bool)
 
 
 def narrowed(column: pa.Array) -> pa.Array:
-    """A JSON column as the type that these of its rows would have had by themselves."""
+    """Converts a JSON column to the type that these of its rows would have had by themselves."""
     return _typed(*_scan_whole(column.storage))
 
 
 def strings_in(column: pa.Array) -> tuple[pa.Array, dict[int, str]]:
-    """The rows of a JSON column that are strings, and what each other row is."""
+    """Gives the rows of a JSON column that are strings, and says what each other row is."""
     kinds, texts = _scan_whole(column.storage)
     others = {row: _KIND_NAMES[kinds[row]] for row in np.flatnonzero(kinds > _STRING).tolist()}
     return (pc.if_else(kinds == _STRING, texts, None) if others else texts), others
@@ -187,7 +188,7 @@ def _fallback(value: Any) -> Any:
 
 
 def dumps(value: Any) -> str:
-    """JSON has no bytes or dates: they become base64 and ISO 8601."""
+    """Gives a value as JSON, in which bytes become base64 and dates ISO 8601."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_fallback)
     if text.isascii():
         return text
@@ -204,7 +205,7 @@ def loads(text: str) -> Any:
 
 
 def to_python(column: pa.Array) -> list[Any]:
-    """JSON becomes Python objects, and a map a dict unless it repeats a key."""
+    """Gives the cells as Python objects. JSON is parsed, and a map becomes a dict unless it repeats a key."""
     if is_json(column.type):
         return [None if text is None else loads(text) for text in column.storage.to_pylist()]
     if pa.types.is_map(column.type) and not pa.types.is_binary(column.type.key_type):
@@ -234,7 +235,7 @@ def _with_odd_times_as_text(value: pa.Scalar) -> Any:
 
 
 def _time_as_text(value: pa.Scalar) -> str:
-    """Nanoseconds are spelled as pandas spells them, so that no output depends on whether that is installed."""
+    """Spells a time. Nanoseconds are as pandas has them, so that no output depends on whether that is installed."""
     if isinstance(value, pa.Date32Scalar | pa.Date64Scalar):
         return str(np.datetime64(value.value, "D" if isinstance(value, pa.Date32Scalar) else "ms"))
     if not isinstance(value, pa.TimestampScalar):
@@ -247,7 +248,7 @@ def _time_as_text(value: pa.Scalar) -> str:
 
 
 def to_json_texts(column: pa.Array) -> pa.Array:
-    """Each value as JSON on one line; null stays null."""
+    """Gives each value as JSON on one line. A null stays null."""
     kind = column.type
     if is_json(kind):
         return pc.replace_substring_regex(column.storage, r"[\r\n]\s*", "")
@@ -261,7 +262,7 @@ def to_json_texts(column: pa.Array) -> pa.Array:
 
 
 def to_json_lines(table: pa.Table) -> pa.Array:
-    """An object and a line feed for each row, with every column."""
+    """Gives an object and a line feed for each row, with every column."""
     parts: list[Any] = []
     for name in table.column_names:
         texts = to_json_texts(table[name].combine_chunks()).cast(pa.large_string()).fill_null("null")

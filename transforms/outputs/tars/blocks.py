@@ -1,5 +1,6 @@
 """The blocks of a POSIX tar of plain files, without times or owners. `tarfile` would take ten times as long."""
 
+import os
 from collections.abc import Iterator
 from typing import IO
 
@@ -25,7 +26,7 @@ def _block(name: bytes, size: int, type: bytes) -> bytes:
 
 
 def header(name: bytes, size: int) -> bytes:
-    """A name that is long or not ASCII goes in a PAX record."""
+    """Gives a member's header. A name that is long or not ASCII goes in a PAX record."""
     if len(name) <= _NAME_BYTES and name.isascii():
         return _block(name, size, _FILE)
     record = b" path=%b\n" % name
@@ -43,14 +44,15 @@ def _padded(sizes: np.ndarray) -> np.ndarray:
 
 
 def member_bytes(name_bytes: np.ndarray, is_ascii: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The most that members take with their headers."""
+    """Gives the most that members take with their headers."""
     is_extended = (name_bytes > _NAME_BYTES) | ~is_ascii
     return BLOCK + _padded(sizes) + is_extended * (BLOCK + _padded(name_bytes + _MOST_AROUND_A_PATH))
 
 
-def walk(stream: IO[bytes], file_bytes: int) -> Iterator[tuple[bytes, int]]:
-    """The name and size of each member of a tar that we wrote, with the stream at its content. Raises ValueError."""
-    at, long_name = 0, b""
+def walk(stream: IO[bytes]) -> Iterator[tuple[bytes, int, int]]:
+    """Gives the name, size and end of each further member of our own tar, with the stream at its content."""
+    at, file_bytes, long_name = stream.tell(), stream.seek(0, os.SEEK_END), b""
+    stream.seek(at)
     while (block := stream.read(BLOCK)).strip(b"\0"):
         size = int(block[_SIZE], 8)
         at += BLOCK + size + -size % BLOCK
@@ -59,7 +61,7 @@ def walk(stream: IO[bytes], file_bytes: int) -> Iterator[tuple[bytes, int]]:
         if block[_TYPE] == _PAX:
             long_name = stream.read(size).partition(b"=")[2][:-1]
         else:
-            yield long_name or block[:_NAME_BYTES].rstrip(b"\0"), size
+            yield long_name or block[:_NAME_BYTES].rstrip(b"\0"), size, at
             long_name = b""
         stream.seek(at)
     if at + len(END_MARKER) != file_bytes:

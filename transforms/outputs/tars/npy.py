@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...data.measure import list_lengths
+from ...data.measure import edges_of, list_lengths
 
 HEADER_BYTES = 128
 
@@ -16,27 +16,27 @@ _INTEGERS = re.compile(re.escape(_START) + rb"(\|[iu]1|<[iu][248])'")
 
 def _headers(item_type: np.dtype, lengths: np.ndarray) -> pa.Array:
     distinct, places = np.unique(lengths, return_inverse=True)
-    texts = (f"{item_type.str}', 'fortran_order': False, 'shape': ({it},), }}" for it in distinct.tolist())
+    texts = (f"{item_type.str}', 'fortran_order': False, 'shape': ({length},), }}" for length in distinct.tolist())
     headers = [(_START + text.encode()).ljust(HEADER_BYTES - 1) + b"\n" for text in texts]
     return pa.array(headers, pa.large_binary()).take(places)
 
 
 def to_npy(lists: pa.Array) -> pa.Array:
-    """Null where the list is null or has a null in it."""
+    """Gives each list as a file, or null where the list is null or has a null in it."""
     items, lengths = lists.flatten(), list_lengths(lists)
     is_whole = lists.is_valid().to_numpy(zero_copy_only=False).copy()
     if items.null_count:
         is_whole[np.repeat(np.arange(len(lists)), lengths)[items.is_null().to_numpy(zero_copy_only=False)]] = False
         items = items.fill_null(pa.scalar(0).cast(items.type))
     values = items.to_numpy(zero_copy_only=False)
-    offsets = np.concatenate([[0], np.cumsum(lengths)]) * values.itemsize
+    offsets = edges_of(lengths) * values.itemsize
     buffers = [np.packbits(is_whole, bitorder="little"), offsets, values]
     bodies = pa.Array.from_buffers(pa.large_binary(), len(lists), list(map(pa.py_buffer, buffers)))
     return pc.binary_join_element_wise(_headers(values.dtype, lengths), bodies, pa.scalar(b"", pa.large_binary()))
 
 
 def from_npy(members: pa.Array) -> pa.ListArray:
-    """Raises ValueError unless all are arrays of one integer type, as `to_npy` makes them."""
+    """Reverses `to_npy`. Raises ValueError unless all files are such arrays, of one integer type."""
     present = members.drop_null().cast(pa.large_binary())
     if not len(present):
         return pa.nulls(len(members), pa.list_(pa.uint16()))

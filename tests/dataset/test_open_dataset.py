@@ -1,0 +1,182 @@
+"""`open_dataset` reads what is asked for, keeps no file open, and pickles as a path."""
+
+import concurrent.futures
+import json
+import os
+import pickle
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.dataset.without_beam import write_directly
+from tests.support.corpora import parquet, write
+from tests.support.pipelines import manifest_of
+from transforms import ConfigError, DataError, ReadParquet, WriteDataset, open_dataset
+from transforms.dataset import reader
+from transforms.dataset.manifest import checksum_of
+from transforms.outputs import FORMAT_NAMES, format_named, trainer_parquet
+from transforms.writer import assemble
+
+PACKINGS = {"whole": None, "end to end": {"length": 50}, "best fit": {"length": 50, "method": "best_fit"}}
+
+
+def random_lists(lengths, below):
+    rng = np.random.default_rng(0)
+    return [rng.integers(0, below, length).tolist() for length in lengths]
+
+
+@pytest.fixture
+def written(tmp_path, monkeypatch):
+    """Writes columns as a dataset with small row groups."""
+    monkeypatch.setattr(trainer_parquet, "_GROUP_TOKENS", 2000)
+    monkeypatch.setattr(assemble, "_CHUNK_BYTES", 8000)
+
+    def call(table, **options):
+        source = write(tmp_path / "in.parquet", parquet(**table))
+        write_directly(ReadParquet(source), WriteDataset(tmp_path / "out", **options))
+        return tmp_path / "out"
+
+    return call
+
+
+def bytes_read_by(function):
+    def so_far():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    before = so_far()
+    function()
+    return so_far() - before
+
+
+def shard_bytes(folder):
+    manifest = manifest_of(folder)
+    ending = format_named(manifest["files"][0]["format"]).extensions[0]
+    return sum(file["bytes"] for file in manifest["files"] if file["path"].endswith(ending))
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+def test_any_order_gives_the_same_documents_and_leaves_no_file_open(written, tmp_path, format, packing):
+    has_mask = format_named(format).holds_mask and packing != "end to end"
+    lengths = [1 + n * 7 % (50 if has_mask else 130) for n in range(200)]  # no document with a mask is cut
+    ids, masks = random_lists(lengths, 60_000), random_lists(lengths, 2) if has_mask else [[1] * n for n in lengths]
+    columns = {"input_ids": ids} | ({"loss_mask": masks} if has_mask else {})
+    folder = written(columns, format=format, pack=PACKINGS[packing], shard_tokens=4500)
+    assert len(manifest_of(folder)["indexes"]) > 1
+    files_open, documents = len(os.listdir("/proc/self/fd")), open_dataset(folder)
+    rows = [*random.Random(0).sample(range(-200, 200), 50), *range(200)]
+    kept = [(documents[row], documents.loss_mask(row)) for row in rows]
+    assert [(found.tolist(), mask.tolist()) for found, mask in kept] == [(ids[row], masks[row]) for row in rows]
+    assert all(found.flags.owndata and found.flags.writeable and mask.dtype == np.int8 for found, mask in kept)
+    assert len(os.listdir("/proc/self/fd")) <= files_open
+    assert documents.source(-1) == {"file": str(tmp_path / "in.parquet"), "position": 200}
+
+
+@pytest.mark.parametrize("format", FORMAT_NAMES)
+def test_it_reads_little_more_than_is_asked_for(written, format):
+    folder = written({"input_ids": random_lists([1000] * 200, 60_000)}, format=format, shard_tokens=50_000)
+    size, rows = shard_bytes(folder), random.Random(0).sample(range(200), 200)
+    open_dataset(folder)[0]  # which imports all that it needs
+
+    documents = open_dataset(folder)
+    assert bytes_read_by(lambda: [documents[row] for row in (3, 0, 1)]) < size / 10
+    documents = open_dataset(folder)
+    is_scanned = format in ("jsonl", "webdataset")
+    assert bytes_read_by(lambda: documents[199]) < size / (3 if is_scanned else 10)
+    assert bytes_read_by(lambda: documents[197]) < size / 30
+
+    documents = open_dataset(folder)
+    assert bytes_read_by(lambda: list(documents)) < 1.5 * size
+    documents = open_dataset(folder)
+    assert bytes_read_by(lambda: [documents[row] for row in rows]) < (5 if is_scanned else 2) * size
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_reading_in_order_takes_few_reads(written, monkeypatch, packing):
+    folder = written({"input_ids": random_lists([30] * 2000, 60_000)}, pack=PACKINGS[packing])
+    reads, read = [], reader.Excerpts.read
+    monkeypatch.setattr(reader.Excerpts, "read", lambda self, wanted: reads.append(wanted) or read(self, wanted))
+    assert len(list(open_dataset(folder))) == 2000
+    assert len(reads) < 20
+
+
+def test_threads_share_a_dataset_that_keeps_only_so_much(written, monkeypatch):
+    monkeypatch.setattr(reader, "_BYTES_KEPT", 100_000)
+    ids = random_lists([500] * 200, 60_000)
+    documents = open_dataset(written({"input_ids": ids}, format="trl", shard_tokens=30_000))
+    rows = random.Random(0).sample(range(200), 200)
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert [found.tolist() for found in pool.map(documents.__getitem__, rows)] == [ids[row] for row in rows]
+    assert 50_000 < documents._reader._kept_bytes <= 100_000
+
+
+@pytest.mark.parametrize("format", ["parquet", "webdataset", "jsonl"])
+def test_documents_without_ids_are_empty_unless_the_column_is_missing(written, format):
+    ids = [None, [1, 2], [], None, [3], None]
+    documents = open_dataset(written({"input_ids": ids, "n": list(range(6))}, format=format))
+    assert [documents[row].tolist() for row in (5, 0, 3, 2, 4, 1)] == [[], [], [], [], [3], [1, 2]]
+    documents = open_dataset(
+        written({"input_ids": ids, "n": list(range(6))}, format=format, columns=["n"], overwrite=True)
+    )
+    with pytest.raises(DataError, match=r"data-00000\.\w+ has no column input_ids"):
+        documents[0]
+
+
+def test_rows_and_splits_that_it_lacks(written):
+    folder = written({"input_ids": [[1], [2]]})
+    assert open_dataset(folder)[np.int64(-1)].tolist() == [2]
+    with pytest.raises(IndexError, match="row 2 is not among the dataset's 2"):
+        open_dataset(folder)[2]
+    with pytest.raises(TypeError, match="not a slice"):
+        open_dataset(folder)[:1]
+    with pytest.raises(ConfigError, match=r'has no split "val"\. It has "train"'):
+        open_dataset(folder, "val")
+
+
+def test_it_pickles_as_its_path(written):
+    ids = random_lists([100] * 100, 60_000)
+    folder = written({"input_ids": ids}, format="parquet", split={"fractions": {"val": 0.5}, "by": "input_ids"})
+    documents = open_dataset(folder, "val")
+    unused, expected = pickle.dumps(documents), [found.tolist() for found in documents]
+    assert pickle.dumps(documents) == unused and len(unused) < 250 + len(str(folder))
+    copy = pickle.loads(unused)
+    assert [found.tolist() for found in copy] == expected and len(expected) < 100
+    assert (copy.manifest, copy.source(0)) == (manifest_of(folder), documents.source(0))
+
+
+def test_it_notices_that_the_dataset_was_replaced(written):
+    folder = written({"input_ids": [[1], [2], [3]]})
+    documents = open_dataset(folder)
+    pickled = pickle.dumps(documents)
+    write(folder / "manifest.json", json.dumps(manifest_of(folder) | {"owner": "us"}))
+    assert documents[2].tolist() == pickle.loads(pickled)[2].tolist() == [3]
+
+    written({"input_ids": [[4], [5], [6]]}, overwrite=True)  # with the same sizes, and the same index
+    for stale in (documents, pickle.loads(pickled)):
+        with pytest.raises(DataError, match="now holds another dataset than the one that was opened"):
+            stale[0]
+    shutil.rmtree(folder)
+    with pytest.raises(DataError, match=r"has no manifest\.json"):
+        documents[1]
+
+
+def test_a_thousand_shards_under_a_limit_of_256_files(written):
+    folder = written({"input_ids": [[1]]}, format="bin")
+    manifest = manifest_of(folder)
+    for entries in (manifest["files"], manifest["indexes"]):  # linking shards is much quicker than writing them
+        for shard in range(1, 1000):
+            entries.append(entries[0] | {"shard": shard, "path": entries[0]["path"].replace("00000", f"{shard:05}")})
+            os.link(folder / entries[0]["path"], folder / entries[-1]["path"])
+    for counts in (manifest["counts"], *manifest["inputs"], *manifest["sources"]):
+        counts.update(read=1000, written=1000, tokens=1000)
+    write(folder / "manifest.json", json.dumps(manifest | {"checksum": checksum_of(manifest)}))
+    code = (
+        "import resource, sys, transforms; resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256));"
+        "kept = list(transforms.open_dataset(sys.argv[1])); print(sum(kept))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, folder], cwd=Path(__file__).parents[2]) == b"[1000]\n"
