@@ -221,12 +221,12 @@ class TokenizeFlags:
     @property
     def _split_by(self) -> str | None:
         """The column that new documents are split by, which may be that of a dataset's rule."""
-        return self.split_by or next((rule.by for it in self._datasets if (rule := it.applied_split)), None)
+        return self.split_by or next((rule.by for it in self._datasets if (rule := it.split_rule)), None)
 
     @property
     def _may_split(self) -> bool:
         return bool(self.splits) or (
-            len(self.inputs) + len(self.sources) > 1 and any(it.applied_split for it in self._datasets)
+            len(self.inputs) + len(self.sources) > 1 and any(it.split_rule for it in self._datasets)
         )
 
     @functools.cached_property

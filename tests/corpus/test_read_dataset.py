@@ -39,6 +39,7 @@ def with_only(format, dataset, folder):
             (folder / file["path"]).unlink()
     manifest["files"] = [file for file in manifest["files"] if file["format"] == format]
     manifest["config"][-1]["config"]["format"] = format
+    manifest["format_version"] = 1
     for key in ("checksum", "launch"):
         del manifest[key]
     write(folder / "manifest.json", json.dumps(manifest))

@@ -15,8 +15,7 @@ from tests.support.corpora import jsonl, read, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, rejects_of
 from transforms import ConfigError, Encode, ReadDataset, ReadJsonl, WriteDataset, open_dataset
 from transforms.data import reorder
-from transforms.data.best_fit import BestFit
-from transforms.data.bin_packing import best_fit_decreasing, fill_exactly, rows_for
+from transforms.data.best_fit import BestFit, best_fit_decreasing, fill_exactly, rows_for
 from transforms.data.row_queue import RowQueue
 from transforms.data.tokens import TokenColumns
 from transforms.errors import DataError

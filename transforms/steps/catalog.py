@@ -33,7 +33,7 @@ def encoder_for(tokenizer: str, pattern: str | None) -> type[EncodeStep]:
 def job_from_manifest(manifest: Manifest) -> JobSpec:
     """Raises ConfigError unless the job that wrote the dataset can be run again."""
     needed = "--resample needs a job that went from its readers through column steps to a tokenizer's ids"
-    if not manifest.ordered or not manifest.tokenizer or not manifest.source_records:
+    if not manifest.ordered or not manifest.tokenizer or not manifest.routes:
         raise ConfigError(f"{needed}.")
     try:
         steps = [_step_from(record).describe() for record in manifest.config]
@@ -41,7 +41,7 @@ def job_from_manifest(manifest: Manifest) -> JobSpec:
         if error.option == "path":  # the Hub does not give an input
             raise
         raise ConfigError(f"{needed}, with functions that can be imported. {error.reason}") from error
-    job = JobSpec.as_declared(steps, [source.steps for source in manifest.source_records])
+    job = JobSpec.as_declared(steps, [source.steps for source in manifest.routes])
     if not job.sources:
         raise ConfigError(f"{needed}.")
     return job

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..data.aligned import count_trained, training_all
 from ..data.columns import whole, with_column
+from ..data.masks import count_trained, training_all
 from ..data.measure import list_lengths
 from ..data.overlap import ahead
 from ..data.packing import SEQ_LENGTHS, Packing

@@ -64,7 +64,7 @@ class Launch:
         """Whether the folder holds the job's own dataset. Raises if it holds one that the job may not replace."""
         file = storage.stat(f"{self.path}/{MANIFEST}")
         author = _author(file) if file else None
-        if author is None or author.launch_id == self.replaces:
+        if author is None or author.launch == self.replaces:
             return False
         if author.run != self.run:
             raise DataError(
@@ -84,9 +84,9 @@ class Launch:
 def _holder_of(folder: str) -> str | None:
     """The id of the launch whose dataset the folder holds, or will once a swap has been finished."""
     swap, manifest = pending_swap(folder), find_manifest(folder)
-    if swap and (manifest is None or manifest.launch_id == swap.replaces):
+    if swap and (manifest is None or manifest.launch == swap.replaces):
         return swap.launch
-    return manifest.launch_id if manifest else None
+    return manifest.launch if manifest else None
 
 
 @functools.lru_cache(maxsize=16)

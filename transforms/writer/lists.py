@@ -16,8 +16,8 @@ from ..data.documents import Json
 from ..data.json.columns import dumps, to_json_texts
 from ..data.provenance import FileTally
 from ..data.rejects import Reject
-from ..dataset.folder import ListKind, list_path
-from ..dataset.manifest import RejectsFile
+from ..dataset.folder import list_path
+from ..dataset.manifest import ListKind, RejectsFile
 from .dedup import KEPT
 from .output import OutputSpec
 from .published import Published

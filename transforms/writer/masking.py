@@ -8,10 +8,9 @@ import dataclasses
 
 import pyarrow.compute as pc
 
-from ..data.aligned import as_aligned, as_mask, training_all
 from ..data.batch import Batch
 from ..data.columns import select, with_column
-from ..data.masks import LOSS_MASK, fit, trained_counts
+from ..data.masks import LOSS_MASK, as_aligned, as_mask, fit, trained_counts, training_all
 from ..data.measure import list_lengths
 from ..data.problems import in_columns
 from ..data.provenance import NO_READER

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import get_args
 
 from ..data.provenance import LOST_QUESTIONS, ROWS_PATH
-from ..dataset.folder import ListKind
 from ..dataset.identity import JobRecord
-from ..dataset.manifest import DataFile, IndexFile, Manifest, MaskRecord
+from ..dataset.manifest import DataFile, IndexFile, ListKind, Manifest, MaskRecord
 from ..errors import DataError
 from ..version import VERSION
 from .describing_splits import write_split_files

@@ -5,8 +5,8 @@ import hashlib
 import itertools
 
 from .. import storage
-from ..dataset.folder import ListKind, all_present
-from ..dataset.manifest import DataFile, HashedFile, IndexFile, RejectsFile
+from ..dataset.folder import all_present
+from ..dataset.manifest import DataFile, HashedFile, IndexFile, ListKind, RejectsFile
 from .launch import Launch
 from .workspace import Workspace
 

@@ -137,7 +137,7 @@ def recorded_submission(folder: str) -> Json | None:
     if not claim or not claim.submission:
         return None
     author = find_author(folder)
-    return None if author and author.launch_id == claim.launch else claim.submission
+    return None if author and author.launch == claim.launch else claim.submission
 
 
 def _amend_claim(launch: Launch, **changes: Any) -> None:

@@ -42,7 +42,7 @@ def finish_swap(folder: str) -> Swap | None:
     if (swap := pending_swap(folder)) is None:
         return None
     author = find_author(folder)
-    if author is None or author.launch_id == swap.replaces:
+    if author is None or author.launch == swap.replaces:
         # Without a manifest, nobody takes the mixture for a dataset.
         storage.delete([f"{folder}/{MANIFEST}"] if author else [])
         durable.sync_names([f"{folder}/{MANIFEST}"])
