@@ -66,7 +66,7 @@ def megatron_documents(prefix):
     """megatron-core's own reader, with its imports of PyTorch and of the rest of Megatron stood in for."""
     path = importlib.metadata.distribution("megatron-core").locate_file("megatron/core/datasets/indexed_dataset.py")
     names = ("core", "core.datasets", "core.datasets.object_storage_utils", "core.msc_utils", "core.utils")
-    stand_ins = {name: mock.MagicMock() for name in ("torch", "megatron", *(f"megatron.{it}" for it in names))}
+    stand_ins = {name: mock.MagicMock() for name in ("torch", "megatron", *(f"megatron.{module}" for module in names))}
     stand_ins["megatron.core.datasets.object_storage_utils"].is_object_storage_path.return_value = False
     stand_ins["torch"].utils.data.Dataset = object
     stand_ins["megatron.core.msc_utils"].MultiStorageClientFeature.is_enabled.return_value = False
@@ -111,7 +111,7 @@ def test_counts_are_spelled_as_datatrove_spells_them():
 
 
 def test_wide_llmc_and_bin(wide):
-    ids = [it for document in wide[1] for it in document]
+    ids = [token for document in wide[1] for token in document]
     assert np.fromfile(wide[0] / "llmc-00000.bin", "<i4").tolist() == [20240801, 7, len(ids), *[0] * 253, *ids]
     assert np.fromfile(wide[0] / "tokens-00000.bin", "<u4").tolist() == ids
 
@@ -133,7 +133,7 @@ def test_one_schema_for_all_shards_that_others_open(tmp_path, small_work_units, 
     ]
     if format == "jsonl":
         written = [json.loads(line) for file in files for line in open(file)]  # noqa: SIM115
-        assert [{name: it[name] for name in rows[-1]} for it in written] == [{"late": None} | row for row in rows]
+        assert [{name: line[name] for name in rows[-1]} for line in written] == [{"late": None} | row for row in rows]
         assert sum(len(polars.read_ndjson(file, schema={"text": polars.String})) for file in files) == 200
         return
     assert len({pq.read_schema(file) for file in files}) == 1

@@ -40,11 +40,13 @@ class HalfFull(Packing):
         table = pa.concat_tables(documents)
         rows = [[]]
         for document in table.to_pylist():
-            if sum(len(it[tokens.ids]) for it in rows[-1]) > self.length // 2:
+            if sum(len(document[tokens.ids]) for document in rows[-1]) > self.length // 2:
                 rows.append([])
             rows[-1].append(document)
-        columns = {name: [[it for document in row for it in document[name]] for row in rows] for name in tokens.names}
-        lengths = pa.array([[len(it[tokens.ids]) for it in row] for row in rows], pa.list_(pa.int32()))
+        columns = {
+            name: [[item for document in row for item in document[name]] for row in rows] for name in tokens.names
+        }
+        lengths = pa.array([[len(document[tokens.ids]) for document in row] for row in rows], pa.list_(pa.int32()))
         yield pa.table(columns, table.select(tokens.names).schema).append_column("seq_lengths", lengths)
 
 
@@ -56,7 +58,7 @@ def table_of(chats):
 def random_chats(count, longest):
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, longest + 1, count)
-    return [(rng.integers(0, 70_000, it).tolist(), rng.integers(0, 2, it).tolist()) for it in lengths]
+    return [(rng.integers(0, 70_000, length).tolist(), rng.integers(0, 2, length).tolist()) for length in lengths]
 
 
 @dataclasses.dataclass
@@ -71,7 +73,7 @@ class Written:
         return Path(self.stem + self.format.extensions[0])
 
     def faults(self, lengths=None):
-        lengths = lengths or [len(it) for it in self.rows["input_ids"].to_pylist()]
+        lengths = lengths or [len(ids) for ids in self.rows["input_ids"].to_pylist()]
         return [fault for _, fault in self.format.faults(self.stem, self.shard, np.array(lengths))]
 
     def arguments(self, splits=("train",)):
@@ -83,12 +85,12 @@ def written(folder, name, documents, packing=None, tokens=MASKED):
     """Checks on the way that the shard has the files that it should, and is no larger than planned."""
     format, packing = format_named(name), packing or Unpacked()
     documents = documents if isinstance(documents, pa.Table) else table_of(documents).select(tokens.names)
-    counts = np.array([len(it) for it in documents["input_ids"].to_pylist()])
+    counts = np.array([len(ids) for ids in documents["input_ids"].to_pylist()])
     shard = ShardInfo(tokens, np.dtype("uint32"), int(counts.sum()), 0, packing)
     if format.side_column and not packing.length:
         sides = format.side_values(documents, batch_of([{}] * len(counts)).provenance)
         documents = documents.append_column(format.side_column, sides)
-    tables = [it for it in packing.rows([documents[:1], documents[1:]], tokens, shard.id_type) if it.num_rows]
+    tables = [rows for rows in packing.rows([documents[:1], documents[1:]], tokens, shard.id_type) if rows.num_rows]
     stem, extensions = f"{folder}/{format.prefix}-00000", []
     with contextlib.ExitStack() as files:
 
@@ -110,7 +112,7 @@ def written(folder, name, documents, packing=None, tokens=MASKED):
 def test_which_formats_hold_a_mask():
     assert [name for name in FORMAT_NAMES if format_named(name).holds_mask] == WITH_A_MASK
     formats = map(format_named, FORMAT_NAMES)
-    files = [it.prefix + extension for it in formats for extension in it.extensions_of(MASKED)]
+    files = [format.prefix + extension for format in formats for extension in format.extensions_of(MASKED)]
     assert len(set(files)) == len(files)
 
 
@@ -120,7 +122,7 @@ def test_ids_and_mask_come_back(tmp_path, monkeypatch, name, packing):
     monkeypatch.setattr(trainer_parquet, "_GROUP_TOKENS", 100)
     chats = random_chats(80, 1 if packing.length in (1, 2) else 60)
     shard = written(tmp_path, name, chats, packing)
-    ids, mask = ([it for chat in column for it in chat] for column in zip(*chats, strict=True))
+    ids, mask = ([item for chat in column for item in chat] for column in zip(*chats, strict=True))
     assert shard.format.read_ids(shard.stem, shard.shard).tolist() == ids
     found = shard.format.read_mask(shard.stem, shard.shard)
     assert (found.dtype, found.tolist()) == (np.int8, mask)
@@ -131,7 +133,7 @@ def test_ids_and_mask_come_back(tmp_path, monkeypatch, name, packing):
 def test_uneven_rows_without_a_mask(tmp_path, name):
     chats = random_chats(400, 3)
     shard = written(tmp_path, name, chats, HalfFull(6), PLAIN)
-    assert shard.format.read_ids(shard.stem, shard.shard).tolist() == [it for ids, _ in chats for it in ids]
+    assert shard.format.read_ids(shard.stem, shard.shard).tolist() == [token for ids, _ in chats for token in ids]
     assert shard.format.read_mask(shard.stem, shard.shard) is None
     assert shard.faults() == []
     even = dataclasses.replace(shard.shard, packing=EndToEnd(6))
@@ -172,7 +174,7 @@ def test_trl_s_columns(tmp_path):
 
 def test_megatron_bridge_s_columns(tmp_path):
     table = pq.read_table(written(tmp_path, "megatron_bridge", CHATS, HalfFull(8)).path)
-    assert [str(it.value_type) for it in table.schema.types] == ["int32", "int32", "int8", "int8"]
+    assert [str(kind.value_type) for kind in table.schema.types] == ["int32", "int32", "int8", "int8"]
     assert table.to_pydict() == {
         "input_ids": [[1, 2, 3, 4, 5, 6, 7], [69_999, 8, 9, 10, 11, 12]],
         "seq_start_id": [[0, 4], [0, 1]],
@@ -211,7 +213,7 @@ def test_faults(tmp_path, name, column, first_row, fault):
     columns = pq.read_table(shard.path).to_pydict()
     columns[column][0] = first_row
     pq.write_table(pa.table({name: rows for name, rows in columns.items() if rows[0] is not None}), shard.path)
-    assert [it[: len(fault)] for it in shard.faults()] == [fault]
+    assert [found[: len(fault)] for found in shard.faults()] == [fault]
 
 
 @pytest.mark.parametrize("name", ["trl", "megatron_bridge"])
@@ -228,8 +230,8 @@ def test_missing_rows_a_mask_from_nowhere_and_damage_are_faults(tmp_path, name):
 
 def with_more_columns(chats):
     table, tokens = table_of(chats), dataclasses.replace(MASKED, aligned=("trained", "weights", "tags"))
-    table = table.append_column("weights", [[[it / 2 for it in ids] for ids, _ in chats]])
-    return table.append_column("tags", [[[f"tag {it}" for it in ids] for ids, _ in chats]]), tokens
+    table = table.append_column("weights", [[[token / 2 for token in ids] for ids, _ in chats]])
+    return table.append_column("tags", [[[f"tag {token}" for token in ids] for ids, _ in chats]]), tokens
 
 
 @pytest.mark.parametrize("packing", [Unpacked(), EndToEnd(5), HalfFull(8)], ids=repr)
@@ -243,7 +245,9 @@ def test_other_aligned_columns_are_carried(tmp_path, name, packing):
     wanted = tokens.names if shard.format.holds_columns else ("input_ids", "weights", "tags")
     if name == "webdataset":
         samples = webdataset.WebDataset(str(shard.path), shardshuffle=False).decode()
-        rows = [{key.partition(".")[0]: np.array(it).tolist() for key, it in sample.items()} for sample in samples]
+        rows = [
+            {key.partition(".")[0]: np.array(member).tolist() for key, member in sample.items()} for sample in samples
+        ]
     else:
         builder = datasets.Dataset.from_json if name == "jsonl" else datasets.Dataset.from_parquet
         rows = builder(str(shard.path), cache_dir=tmp_path).to_list()
@@ -259,14 +263,14 @@ def test_a_carried_column_cannot_replace_one_of_the_format_s(tmp_path):
 def test_the_mask_keeps_its_name_in_a_tar(tmp_path):
     documents = table_of(CHATS).add_column(0, "trained.npy", [[b"other"] * 4])
     shard = written(tmp_path, "webdataset", documents)
-    assert shard.format.read_mask(shard.stem, shard.shard).tolist() == [it for _, mask in CHATS for it in mask]
+    assert shard.format.read_mask(shard.stem, shard.shard).tolist() == [bit for _, mask in CHATS for bit in mask]
     with tarfile.open(shard.path) as archive:
         assert "00000-000000000.2.trained.npy" in archive.getnames()
 
 
 @pytest.mark.parametrize("packing", [Unpacked(), EndToEnd(256), HalfFull(140_000)], ids=repr)
 def test_mosaic_s_writer_gives_the_same_bytes(tmp_path, mosaic, packing):  # noqa: F811
-    chats = [(list(range(length)), [it % 3 % 2 for it in range(length)]) for length in (1, 255, 256, 65_536, 3)]
+    chats = [(list(range(length)), [n % 3 % 2 for n in range(length)]) for length in (1, 255, 256, 65_536, 3)]
     shard = written(tmp_path, "mds", chats, packing)
     ours, rows = shard.path.read_bytes(), shard.rows.to_pydict()
     index = shard.format.describe_split([RowFile("shard.00000.mds", len(ours), shard.rows.num_rows)], MASKED)
@@ -278,11 +282,12 @@ def test_mosaic_s_writer_gives_the_same_bytes(tmp_path, mosaic, packing):  # noq
 def test_olmo_core_reads_the_mask(tmp_path, olmo_core):  # noqa: F811
     shard = written(tmp_path, "olmo", CHATS)
     settings = dict(word.removeprefix("--dataset.").split("=") for word in shard.arguments().words)
-    (ids,), (mask,) = (tmp_path.glob(Path(*json.loads(settings[it])).name) for it in ("paths", "label_mask_paths"))
+    (ids,), (mask,) = (tmp_path.glob(Path(*json.loads(settings[key])).name) for key in ("paths", "label_mask_paths"))
     assert settings["use_array_if_local"] == "false"
     spans = list(olmo_core.iter_document_indices(ids, use_array_if_local=False, dtype=np.uint32))
     for path, dtype, column in [(ids, np.uint32, 0), (mask, np.bool_, 1)]:
-        assert [olmo_core.load_array_slice(path, *it, dtype).tolist() for it in spans] == [it[column] for it in CHATS]
+        found = [olmo_core.load_array_slice(path, *span, dtype).tolist() for span in spans]
+        assert found == [chat[column] for chat in CHATS]
     assert shard.format.warnings(shard.shard) == []
     assert "without packing" in shard.format.warnings(dataclasses.replace(shard.shard, packing=EndToEnd(4)))[0]
     for content in (bytes(12), bytes(12) + b"\2"):

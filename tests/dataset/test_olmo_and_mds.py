@@ -41,7 +41,7 @@ def random_documents(vocab_size, lengths):
 
 
 def rows_of(documents, pack):
-    ids = [it for document in documents for it in document]
+    ids = [token for document in documents for token in document]
     return [ids[start : start + pack] for start in range(0, len(ids), pack)] if pack else documents
 
 
@@ -49,7 +49,7 @@ def rows_of(documents, pack):
 def mosaic():
     """Writes rows into a folder with Mosaic's own writer."""
     packages = ["streaming", "streaming.base", "streaming.base.format", "streaming.base.format.mds"]
-    stood_in = [f"streaming.base.{it}" for it in ("compression", "storage", "storage.upload", "util")]
+    stood_in = [f"streaming.base.{name}" for name in ("compression", "storage", "storage.upload", "util")]
     stood_in += ["streaming.base.format.base.reader", "PIL", "PIL.JpegImagePlugin"]
     modules = ["streaming.base.format.mds.writer", "streaming.base.format.base.writer"]
     mds, base = imported_alone("mosaicml-streaming", modules, packages, stood_in)
@@ -180,7 +180,7 @@ def together(tmp_path_factory):
 def test_each_format_has_the_same_documents(together, mosaic, tmp_path):
     dataset, documents = FinishedDataset(together), open_dataset(together)
     expected = loaded(SMALL_TOKENIZER).encode_batch(sentences(80), eos=True).to_pylist()
-    assert [it.tolist() for it in documents] == [expected[documents.source(n)["position"] - 1] for n in range(80)]
+    assert [ids.tolist() for ids in documents] == [expected[documents.source(n)["position"] - 1] for n in range(80)]
     assert find_faults(dataset) == []
     assert SHARD_BYTES * 0.7 < max(file.bytes for file in dataset.manifest.files) <= SHARD_BYTES
     for shard in dataset.shards:
@@ -188,7 +188,7 @@ def test_each_format_has_the_same_documents(together, mosaic, tmp_path):
         assert olmo == mds == tar
     for split in ("train", "val"):
         shards = [shard for shard in dataset.shards if shard.split == split]
-        rows = [np.split(it.ids_in(it.row_files()[0]), np.cumsum(it.index()["tokens"])[:-1]) for it in shards]
+        rows = [np.split(own.ids_in(own.row_files()[0]), np.cumsum(own.index()["tokens"])[:-1]) for own in shards]
         theirs = mosaic(tmp_path / split, rows)
         assert len(theirs) == len(shards) + 1
         assert {name: (together / split / name).read_bytes() for name in theirs} == theirs

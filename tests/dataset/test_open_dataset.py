@@ -20,6 +20,8 @@ from transforms import ConfigError, DataError, ReadParquet, WriteDataset, open_d
 from transforms.dataset import reader
 from transforms.dataset.manifest import checksum_of
 from transforms.outputs import FORMAT_NAMES, format_named, trainer_parquet
+from transforms.storage import local, remote
+from transforms.storage.store import Download
 from transforms.writer import assemble
 
 PACKINGS = {"whole": None, "end to end": {"length": 50}, "best fit": {"length": 50, "method": "best_fit"}}
@@ -94,6 +96,29 @@ def test_it_reads_little_more_than_is_asked_for(written, format):
     assert bytes_read_by(lambda: list(documents)) < 1.5 * size
     documents = open_dataset(folder)
     assert bytes_read_by(lambda: [documents[row] for row in rows]) < (5 if is_scanned else 2) * size
+
+
+@pytest.mark.parametrize("format", ["megatron", "mds", "trl", "parquet", "webdataset", "jsonl"])
+def test_it_downloads_little_more_than_is_asked_for(written, monkeypatch, format):
+    ids, sizes = random_lists([1000] * 400, 60_000), []
+    folder = written({"input_ids": ids}, format=format)
+
+    def download(path, start=0, end=None):
+        content = Path(path.removeprefix("bucket://")).read_bytes()[start:end]
+        sizes.append(len(content))
+        return Download(content)
+
+    def stat(path):
+        return (file := local.stat(path.removeprefix("bucket://"))) and file._replace(path=path)
+
+    monkeypatch.setattr(remote, "download", download)
+    monkeypatch.setattr(remote, "stat", stat)
+    monkeypatch.setattr(remote, "list_prefix", lambda prefix: iter(()))
+    documents = open_dataset(f"bucket://{folder}")
+    assert [found.tolist() for found in documents] == ids
+    sizes.clear()
+    assert documents[200].tolist() == ids[200]
+    assert len(sizes) <= 1 and sum(sizes) <= 1 << 16
 
 
 @pytest.mark.parametrize("packing", PACKINGS)

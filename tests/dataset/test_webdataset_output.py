@@ -52,8 +52,8 @@ def sample(key, fields):
 def members_of(path):
     """As Python, GNU tar, the webdataset library and ReadWebDataset all find them."""
     with tarfile.open(path) as archive:
-        assert {(it.mtime, it.uid, it.gid, it.uname, it.gname, it.mode) for it in archive} == {(0, 0, 0, "", "", 0o644)}
-        members = {it.name: archive.extractfile(it).read() for it in archive}
+        assert {(m.mtime, m.uid, m.gid, m.uname, m.gname, m.mode) for m in archive} == {(0, 0, 0, "", "", 0o644)}
+        members = {member.name: archive.extractfile(member).read() for member in archive}
         assert len(members) == len(archive.getmembers())
     listing = subprocess.run(["tar", "--quoting-style=literal", "-tf", path], capture_output=True, check=True)
     assert (listing.stdout.decode().splitlines(), listing.stderr) == (list(members), b"")
@@ -61,8 +61,8 @@ def members_of(path):
         files = webdataset.tariterators.tar_file_expander([{"url": "", "stream": stream}])
         theirs = list(webdataset.tariterators.group_by_keys(files))
     ours = read(ReadWebDataset(path, decode=False, key_column="__key__", path_column=None)).rows
-    assert [{name: it for name, it in row.items() if name != "__url__"} for row in theirs] == [
-        {name: it for name, it in row.items() if it is not None} for row in ours
+    assert [{name: cell for name, cell in row.items() if name != "__url__"} for row in theirs] == [
+        {name: cell for name, cell in row.items() if cell is not None} for row in ours
     ]
     assert sum(len(row) - 2 for row in theirs) == len(members)
     return members
@@ -84,7 +84,9 @@ def from_jsonl(tmp_path):
 @pytest.fixture
 def written(tmp_path):
     def members(batches, **options):
-        write_shard(tmp_path / "out", "webdataset", [Batch.from_bytes(it.to_bytes()) for it in batches], **options)
+        write_shard(
+            tmp_path / "out", "webdataset", [Batch.from_bytes(batch.to_bytes()) for batch in batches], **options
+        )
         return members_of(tmp_path / "out.tar")
 
     return members
@@ -135,7 +137,7 @@ def test_only_what_a_step_changed_is_written_anew(from_tar, written):
     members = written(mapped(from_tar(sample("a", AWKWARD) | sample("b", AWKWARD) | sample("c", AWKWARD)), edit))
     assert [gzip.decompress(members.pop(name)) for name in ("c.txt.gz", "c.npy.gz")] == [b"new", b"new"]
     kept = {field: content for field, content in AWKWARD.items() if field != "bom.json"}
-    changed = {field: it for field, it in kept.items() if field not in ("txt.gz", "npy.gz", "plain.txt")}
+    changed = {field: content for field, content in kept.items() if field not in ("txt.gz", "npy.gz", "plain.txt")}
     assert members == sample("c", changed | {"txt": b"new", "cls": b"8"}) | sample("a", kept)
     assert next(iter(members)).startswith("c.")
 
@@ -216,7 +218,7 @@ def test_a_member_for_each_column(written, columns, expected):
 def test_ids_are_saved_as_numpy_saves_them(written, tmp_path, vocab_size, dtype):
     documents = [None, [vocab_size - 1], [], None, list(range(12_345))]
     members = written(from_table(input_ids=documents), vocab_size=vocab_size)
-    assert list(members.values()) == [b"" if it is None else saved(it, dtype) for it in documents]
+    assert list(members.values()) == [b"" if ids is None else saved(ids, dtype) for ids in documents]
     column = read(ReadWebDataset(tmp_path / "out.tar")).batches[0].table[ids_field("input_ids")].chunk(0)
     for first in (0, 1, 2, 3, 5):
         assert from_npy(column[first:]).to_pylist() == documents[first:]
@@ -260,7 +262,9 @@ def without_every_third(table):
 
 def test_images_pass_through_a_whole_job(tmp_path):
     for name in "ab":  # with the same keys
-        members = [it for n in range(12) for it in sample(f"{n:03d}", AWKWARD | {"jpg": f"{name}{n}".encode()}).items()]
+        members = [
+            pair for n in range(12) for pair in sample(f"{n:03d}", AWKWARD | {"jpg": f"{name}{n}".encode()}).items()
+        ]
         write(tmp_path / f"in/{name}.tar", tar(*members))
     run(
         ReadWebDataset(tmp_path / "in"),
@@ -272,7 +276,7 @@ def test_images_pass_through_a_whole_job(tmp_path):
         loaded(SMALL_TOKENIZER).encode_batch(["naïve\r\n"], eos=True)[0].as_py(),
         open_dataset(tmp_path / "out"),
     )
-    assert [it.tolist() for it in documents] == [ids] * 16
+    assert [found.tolist() for found in documents] == [ids] * 16
     assert find_faults(FinishedDataset(tmp_path / "out")) == []
     assert b"_tokenbeam" not in (tmp_path / "out/data-00000.jsonl").read_bytes()
     shards = sorted((tmp_path / "out").glob("*.tar"))
@@ -283,7 +287,7 @@ def test_images_pass_through_a_whole_job(tmp_path):
             source, row = documents.source(row), row + 1
             assert key.partition("~")[0] == source["position"]
             own = {"jpg": f"{source['file'][-5]}{int(key[:3])}".encode(), "input_ids.npy": saved(ids, "u2")}
-            assert {name: it for name, it in members.items() if name.startswith(f"{key}.")} == sample(
+            assert {name: content for name, content in members.items() if name.startswith(f"{key}.")} == sample(
                 key, AWKWARD | own
             )
     assert row == 16

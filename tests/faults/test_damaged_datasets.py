@@ -56,26 +56,20 @@ def flip(path):
 
 
 HARMS = {
-    "an extra shard": (lambda folder: write(folder / "megatron-00007.bin", "ab"), "megatron-00007.bin"),
-    "an extra index": (lambda folder: write(folder / "_index/train-00007.arrow", "ab"), "train-00007.arrow"),
+    "an extra shard": (lambda out: write(out / "megatron-00007.bin", "ab"), "megatron-00007.bin"),
+    "an extra index": (lambda out: write(out / "_index/train-00007.arrow", "ab"), "train-00007.arrow"),
     "a file removed": (
-        lambda folder: remove_from_both(folder, lambda file: file["path"].endswith("1.idx")),
+        lambda out: remove_from_both(out, lambda file: file["path"].endswith("1.idx")),
         "megatron-00001.idx",
     ),
-    "a format removed": (
-        lambda folder: remove_from_both(folder, lambda file: file["format"] == "jsonl"),
-        "data-00000.jsonl",
-    ),
-    "all removed": (lambda folder: remove_from_both(folder, lambda file: True), "megatron-00000.bin"),
-    "another id_type": (
-        lambda folder: edit(folder, lambda manifest: manifest.update(id_type="uint32")),
-        "manifest.json",
-    ),
-    "reordered indexes": (lambda folder: edit(folder, lambda manifest: manifest["indexes"].reverse()), "manifest.json"),
-    "no indexes": (lambda folder: edit(folder, lambda manifest: manifest["indexes"].clear()), "manifest.json"),
-    "a missing file": (lambda folder: os.remove(folder / "data-00001.jsonl"), "data-00001.jsonl"),
-    "a cut file": (lambda folder: os.truncate(folder / "megatron-00001.bin", 10), "megatron-00001.bin"),
-    "a changed index": (lambda folder: flip(folder / "_index/train-00001.arrow"), "train-00001.arrow"),
+    "a format removed": (lambda out: remove_from_both(out, lambda file: file["format"] == "jsonl"), "data-00000.jsonl"),
+    "all removed": (lambda out: remove_from_both(out, lambda file: True), "megatron-00000.bin"),
+    "another id_type": (lambda out: edit(out, lambda manifest: manifest.update(id_type="uint32")), "manifest.json"),
+    "reordered indexes": (lambda out: edit(out, lambda manifest: manifest["indexes"].reverse()), "manifest.json"),
+    "no indexes": (lambda out: edit(out, lambda manifest: manifest["indexes"].clear()), "manifest.json"),
+    "a missing file": (lambda out: os.remove(out / "data-00001.jsonl"), "data-00001.jsonl"),
+    "a cut file": (lambda out: os.truncate(out / "megatron-00001.bin", 10), "megatron-00001.bin"),
+    "a changed index": (lambda out: flip(out / "_index/train-00001.arrow"), "train-00001.arrow"),
 }
 
 

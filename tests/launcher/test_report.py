@@ -57,7 +57,7 @@ class Element:
 
     @property
     def text(self):
-        return "".join(it if isinstance(it, str) else it.text for it in self.children)
+        return "".join(child if isinstance(child, str) else child.text for child in self.children)
 
     @property
     def words(self):
@@ -71,19 +71,21 @@ class Element:
                 yield from child.all(tag, kind)
 
     def by_id(self, id):
-        return next((it for it in self.all() if it.attributes.get("id") == id), None)
+        return next((element for element in self.all() if element.attributes.get("id") == id), None)
 
     def facts(self, id):
-        return {next(it.all("dt")).words: next(it.all("dd")).words for it in self.by_id(id).all("div")}
+        return {next(fact.all("dt")).words: next(fact.all("dd")).words for fact in self.by_id(id).all("div")}
 
     def table(self, id):
         """Each row's cells by their labels, under the row's heading without its notes."""
         labels, *rows = self.by_id(id).all("tr")
         found = {}
         for row in rows:
-            cells = {it.attributes["data-label"]: it.words for it in row.all("td")}
-            assert list(cells) == [it.words for it in labels.all("th")][1:]
-            heading = itertools.takewhile(lambda it: isinstance(it, str) or it.tag != "p", next(row.all("th")).children)
+            cells = {cell.attributes["data-label"]: cell.words for cell in row.all("td")}
+            assert list(cells) == [label.words for label in labels.all("th")][1:]
+            heading = itertools.takewhile(
+                lambda child: isinstance(child, str) or child.tag != "p", next(row.all("th")).children
+            )
             found[Element("", {}, list(heading)).words] = cells
         return found
 
@@ -169,7 +171,7 @@ def test_a_plain_dataset(plain):
     }
     histogram = page.table("histogram")
     assert sum(int(row["Documents"]) for row in histogram.values()) == 120
-    assert histogram["32 to 63"]["Documents"] == str(sum(32 <= it < 64 for it in found))
+    assert histogram["32 to 63"]["Documents"] == str(sum(32 <= length < 64 for length in found))
     density, size = page.table("density")["All sources"], manifest["inputs"][0]["bytes"]
     assert (density["Stored bytes"], density["Tokens for each stored byte"]) == (f"{size:,}", f"{tokens / size:#.3g}")
     exact = (tokens - 120) / len("".join(texts).encode())
@@ -178,17 +180,17 @@ def test_a_plain_dataset(plain):
     assert "is not packed" in page.words
     shown = {line: text.text for _, line, (text,) in page.samples()}
     assert len(shown) == 5 and shown == {line: with_eos(texts[line - 1]) for line in shown}
-    (policy,) = (it.attributes["content"] for it in page.all("meta") if "http-equiv" in it.attributes)
+    (policy,) = (meta.attributes["content"] for meta in page.all("meta") if "http-equiv" in meta.attributes)
     assert policy.startswith("default-src 'none'; style-src 'sha256-") and "url(" not in page.text
 
 
 def test_a_mix_with_duplicates_and_rejects(mixed):
     folder, documents = mixed
     page, manifest = page_of(folder, samples=6), manifest_of(folder)
-    counts, outcomes = manifest["counts"], {name: int(it["Records"]) for name, it in page.table("outcomes").items()}
+    counts, outcomes = manifest["counts"], {name: int(row["Records"]) for name, row in page.table("outcomes").items()}
     assert outcomes == {
         "Written": counts["written"] - counts["repeated"],
-        **{f"Filtered in {it['step']}: {it['reason']}": it["records"] for it in manifest["filtered"]},
+        **{f"Filtered in {why['step']}: {why['reason']}": why["records"] for why in manifest["filtered"]},
         "Rejected": 3,
     }
     assert sum(outcomes.values()) == counts["read"] and counts["repeated"]
@@ -198,7 +200,7 @@ def test_a_mix_with_duplicates_and_rejects(mixed):
     expected = model.before_the_mix(documents)
     for source in manifest["sources"]:
         name = source["name"]
-        files = [it for it in manifest["inputs"] if it["source"] == name]
+        files = [file for file in manifest["inputs"] if file["source"] == name]
         assert page.table("sources")[name] == {
             "Files": str(len(files)),
             "Documents": f"{source['written']:,}",
@@ -206,15 +208,15 @@ def test_a_mix_with_duplicates_and_rejects(mixed):
             "Epochs": f"{source['epochs']:.2f}",
             "Share of train's tokens": f"{source['share']:.1%}",
         }
-        assert all(int(it) == source[label.lower()] for label, it in page.table("outcomes-by-source")[name].items())
-        density, size = page.table("density")[name], sum(it["bytes"] for it in files)
-        unmixed = sum(len(it.ids) for it in expected.train + expected.val if it.source == name)
+        assert all(int(cell) == source[label.lower()] for label, cell in page.table("outcomes-by-source")[name].items())
+        density, size = page.table("density")[name], sum(file["bytes"] for file in files)
+        unmixed = sum(len(document.ids) for document in expected.train + expected.val if document.source == name)
         assert density["Tokens for each stored byte"] == f"{source['tokens'] / size:#.3g}"
         assert density["The same, before the mix"] == f"{unmixed / size:#.3g}"
-    by_place = {it.place: it for it in documents}
+    by_place = {document.place: document for document in documents}
     shown = {by_place[file, line]: text.text for file, line, (text,) in page.samples()}
-    assert sorted(it.source for it in shown) == sorted(2 * list(model.WEIGHTS))
-    assert shown == {it: with_eos(it.text) for it in shown}
+    assert sorted(document.source for document in shown) == sorted(2 * list(model.WEIGHTS))
+    assert shown == {document: with_eos(document.text) for document in shown}
 
 
 def test_long_lists_are_cut_and_it_says_so(mixed, monkeypatch):
@@ -223,13 +225,13 @@ def test_long_lists_are_cut_and_it_says_so(mixed, monkeypatch):
     monkeypatch.setattr(figures, "_SHOWN_REASONS", 1)
     monkeypatch.setattr(figures, "_SHOWN_SOURCES", 2)
     page, manifest = page_of(mixed[0]), manifest_of(mixed[0])
-    shards = [it for it in manifest["indexes"] if it["split"] == "train"]
-    documents = sum(it["rows"] for it in shards[:: len(shards) // 2 + 1])
+    shards = [index for index in manifest["indexes"] if index["split"] == "train"]
+    documents = sum(index["rows"] for index in shards[:: len(shards) // 2 + 1])
     assert f"a sample: the {documents} documents in 2 of the {len(shards)} shards" in page.by_id("lengths-scope").words
     assert "These counts are of the first 2 of 3." in page.words
     assert list(page.table("sources")) == ["web", "2 smaller sources"]
-    assert sum(int(it["Documents"]) for it in page.table("sources").values()) == manifest["counts"]["written"]
-    assert sum(int(it["Records"]) for it in page.table("outcomes").values()) == manifest["counts"]["read"]
+    assert sum(int(row["Documents"]) for row in page.table("sources").values()) == manifest["counts"]["written"]
+    assert sum(int(row["Records"]) for row in page.table("outcomes").values()) == manifest["counts"]["read"]
 
 
 def test_no_samples_quotes_no_record(mixed):
@@ -241,12 +243,12 @@ def test_no_samples_quotes_no_record(mixed):
 def test_sources_that_share_files_have_no_stored_bytes(mixed, cli):
     cli("tokenize", mixed[0], "--output", "again", "--workers", 1)
     page, inputs = page_of("again"), manifest_of(Path("again"))["inputs"]
-    size = sum({it["path"]: it["bytes"] for it in inputs}.values())
+    size = sum({file["path"]: file["bytes"] for file in inputs}.values())
     assert {name: row["Stored bytes"] for name, row in page.table("density").items()} == {
         **dict.fromkeys(model.WEIGHTS, "–"),
         "All sources": f"{size:,}",
     }
-    assert {file for file, _, _ in page.samples()} <= {it.file for it in mixed[1]}
+    assert {file for file, _, _ in page.samples()} <= {document.file for document in mixed[1]}
 
 
 def test_packed_chats(tmp_path, cli):
@@ -266,8 +268,8 @@ def test_packed_chats(tmp_path, cli):
     assert len(shown) == 5
     for file, position, (text,) in shown:
         row = rows[file, position]
-        runs = itertools.groupby(zip(dataset[row], dataset.loss_mask(row), strict=True), lambda it: it[1])
-        assert [(it.attributes["class"], it.text) for it in text.children] == [
+        runs = itertools.groupby(zip(dataset[row], dataset.loss_mask(row), strict=True), lambda pair: pair[1])
+        assert [(span.attributes["class"], span.text) for span in text.children] == [
             ("trained" if on else "untrained", loaded(SMOL).decode(id for id, _ in run)) for on, run in runs
         ]
 
@@ -279,7 +281,7 @@ def test_a_mask_breaks_no_character(tmp_path, format):
     source = write(tmp_path / "in.parquet", parquet(input_ids=[ids], loss_mask=[[0, 0, 0, 1, 1, 0]]))
     write_directly(ReadParquet(source), WriteDataset(tmp_path / "out", format=format))
     ((_, _, (text,)),) = page_of("out", tokenizer=SMALL_TOKENIZER).samples()
-    runs = [(it.attributes["class"], it.text) for it in text.children]
+    runs = [(span.attributes["class"], span.text) for span in text.children]
     assert runs == [("untrained", "x"), ("trained", "😀"), ("untrained", "y")]
 
 
@@ -287,7 +289,7 @@ def test_a_mask_breaks_no_character(tmp_path, format):
 def test_a_long_document_keeps_its_ends(tmp_path, format):
     texts = ["short", f"<{'😀' * 400}>!", "brief"]
     page = page_of(encoded(tmp_path, texts, format=format, pack={"length": 128, "method": "best_fit"}))
-    shown = {line: [it.text for it in passages] for _, line, passages in page.samples()}
+    shown = {line: [passage.text for passage in passages] for _, line, passages in page.samples()}
     assert shown == {1: [with_eos("short")], 2: ["<" + "😀" * 74, with_eos("😀" * 49 + ">!")], 3: [with_eos("brief")]}
     assert "1,104 tokens left out" in page.words
 
@@ -334,10 +336,10 @@ def test_a_dataset_of_the_first_release(job):
     assert "These are ids" in page_of(FIRST_RELEASE / job).words
     page = page_of(FIRST_RELEASE / job, samples=2, tokenizer=SMALL_TOKENIZER)
     assert page.table("sources")["all inputs"]["Tokens"] == str(manifest["counts"]["tokens"])
-    assert sum(int(it["Records"]) for it in page.table("outcomes").values()) == manifest["counts"]["read"]
-    assert [next(it.all("div")).text.endswith(with_eos("")) for it in page.all("figure")] == [True, True]
+    assert sum(int(row["Records"]) for row in page.table("outcomes").values()) == manifest["counts"]["read"]
+    assert [next(figure.all("div")).text.endswith(with_eos("")) for figure in page.all("figure")] == [True, True]
     if job == "arranged":
-        rows = sum(-(-it["tokens"] // 32) for it in manifest["indexes"])
+        rows = sum(-(-index["tokens"] // 32) for index in manifest["indexes"])
         wanted = {"Method": "end to end", "Rows": str(rows), "Waste": f"{1 - 843 / (rows * 32):.3%}"}
         assert page.facts("packing").items() >= wanted.items()
 

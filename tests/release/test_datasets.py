@@ -50,7 +50,7 @@ def documents_of(folder):
 
 def test_both_versions_and_every_format_are_kept():
     manifests = [manifest_of(STORED / release / job) for release, job in DATASETS if release == "0.2.0"]
-    found = {(it["format_version"], file["format"]) for it in manifests for file in it["files"]}
+    found = {(manifest["format_version"], file["format"]) for manifest in manifests for file in manifest["files"]}
     assert found == {(version, format) for version in (1, 2) for format in FIRST_FORMATS + LATER_FORMATS}
 
 
@@ -85,7 +85,7 @@ def test_a_manifest_of_version_2_may_be_given_more_keys_but_not_changed(cli, tmp
 
 @pytest.mark.parametrize(
     ("release", "job", "format"),
-    [(*dataset, it) for dataset in DATASETS for it in JOBS[dataset[1]] if it in FIRST_FORMATS + LATER_FORMATS],
+    [(*dataset, word) for dataset in DATASETS for word in JOBS[dataset[1]] if word in FIRST_FORMATS + LATER_FORMATS],
 )
 def test_each_format_gives_the_ids_of_its_source(kept, job, format):
     manifest, whole = manifest_of(kept / job), documents_of(kept / job)
@@ -118,9 +118,8 @@ def test_upgrading_works_out_what_the_next_release_recorded(job):
     for key in ("text_column", "splits", "split_rule", "pack_method", "pack_rows", "pack_waste", "exact_counts"):
         assert getattr(first, key) == getattr(next_one, key), key
     assert [(route.steps, route.files) for route in first.routes] == [([0, 1], 1)]
-    assert [source.train_tokens for source in first.sources] == [
-        sum(map(len, open_dataset(STORED / "0.1.0" / job, "train")))
-    ]
+    (source,) = first.sources
+    assert source.train_tokens == sum(map(len, open_dataset(STORED / "0.1.0" / job, "train")))
     assert sum(filtered.records for filtered in first.filtered) == first.counts.filtered
     assert first.launch == first.run
 

@@ -56,7 +56,7 @@ def _write_inputs():
     lines[5:5] = [b"{broken", b'{"text": 7}', b'{"text": "caf\xe9"}', b'{"text": null}']
     Path("in").mkdir()
     Path("in/stories.jsonl").write_bytes(b"\n".join([*lines, b""]))
-    Path("in/evaluation.jsonl").write_text(json.dumps({"question": max(texts, key=lambda it: len(it.split()))}))
+    Path("in/evaluation.jsonl").write_text(json.dumps({"question": max(texts, key=lambda text: len(text.split()))}))
     Path("in/template.jinja").write_text(_TEMPLATE)
     chats = [{"prompt": f"Tell story {n}.", "completion": text} for n, text in enumerate(texts[:6])]
     Path("in/chats.jsonl").write_text("".join(f"{json.dumps(chat)}\n" for chat in chats))

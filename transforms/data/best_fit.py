@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..errors import DataError
 from .columns import whole
 from .measure import edges_of, list_lengths, lists_of, starts_of
-from .packing import SEQ_LENGTHS, DocumentPlaces, ExtendIndex, Packing, Stretch, token_values
+from .packing import SEQ_LENGTHS, DocumentPlaces, ExtendIndex, Packing, token_values
 from .reorder import Spool, parts_of, reordered
 from .row_queue import RowQueue
 from .tokens import TokenColumns
@@ -79,13 +79,6 @@ class BestFit(Packing):
         starts = starts_of(self.row_lengths(index))[_rows_in(index)]
         starts[firsts[1:] - 1] += index[OFFSET].to_numpy()
         return DocumentPlaces(starts, starts + lengths, firsts)
-
-    def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
-        starts, ends, firsts = self.places(index)
-        found = np.flatnonzero(_rows_in(index) == row)
-        found = found[np.argsort(starts[found])]
-        documents = np.searchsorted(firsts, found, "right") - 1
-        return list(map(Stretch, documents.tolist(), starts[found].tolist(), ends[found].tolist()))
 
     def in_document_order(self, tokens: RowQueue, index_parts: Iterable[pa.Table]) -> RowQueue:
         starts, ends, _ = self.places(pa.concat_tables(part.select(["tokens", ROWS, OFFSET]) for part in index_parts))

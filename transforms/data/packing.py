@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from .columns import whole
-from .measure import edges_of, list_lengths
+from .measure import edges_of, list_lengths, starts_of
 from .row_queue import RowQueue
 from .tokens import TokenColumns
 
@@ -84,17 +84,22 @@ class Packing(abc.ABC):
     def row_lengths(self, index: pa.Table) -> np.ndarray:
         """Gives each row's number of tokens."""
 
-    @abc.abstractmethod
-    def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]: ...
+    def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
+        starts, ends, firsts = self.places(index)
+        row_start, row_end = edges_of(self.row_lengths(index))[row : row + 2]
+        starts, ends = np.maximum(starts, row_start), np.minimum(ends, row_end)
+        found = sorted(np.flatnonzero(starts < ends).tolist(), key=starts.__getitem__)
+        return [Stretch(bisect.bisect_right(firsts, n) - 1, int(starts[n]), int(ends[n])) for n in found]
 
     def places(self, index: pa.Table) -> DocumentPlaces:
-        edges = _document_starts(index)
+        edges = edges_of(index["tokens"].to_numpy())
         return DocumentPlaces(edges[:-1], edges[1:], range(len(edges)))
 
     def sequence_starts(self, index: pa.Table) -> np.ndarray:
         """Gives where each sequence starts among the ids. A sequence is as much of a document as lies in one row."""
         starts, ends, _ = self.places(index)
-        return starts[ends > starts]
+        starts = starts[ends > starts]
+        return np.union1d(starts, starts_of(self.row_lengths(index))) if self.length else starts
 
     def in_document_order(self, tokens: RowQueue, index_parts: Iterable[pa.Table]) -> RowQueue:
         """Undoes the packing of `tokens`, which has a row for each of the shard's tokens as they were written."""
@@ -105,11 +110,6 @@ def token_values(documents: pa.Table, tokens: TokenColumns, id_type: np.dtype) -
     """Gives the items of the ids and of each aligned column, end to end."""
     values = {name: whole(documents[name]).flatten() for name in tokens.names}
     return values | {tokens.ids: values[tokens.ids].cast(pa.from_numpy_dtype(id_type))}
-
-
-def _document_starts(index: pa.Table) -> np.ndarray:
-    """Gives the starts of documents that lie in their order, and last the end of them all."""
-    return edges_of(index["tokens"].to_numpy())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,7 +131,7 @@ class Unpacked(Packing):
         return index["tokens"].to_numpy()
 
     def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
-        start, end = _document_starts(index)[row : row + 2].tolist()
+        start, end = edges_of(index["tokens"].to_numpy())[row : row + 2].tolist()
         return [Stretch(row, start, end)]
 
 
@@ -163,16 +163,6 @@ class EndToEnd(Packing):
     def row_lengths(self, index: pa.Table) -> np.ndarray:
         total = int(index["tokens"].to_numpy().sum())
         return np.diff(np.append(np.arange(0, total, self.length, dtype=np.int64), total))
-
-    def stretches_in_row(self, index: pa.Table, row: int) -> list[Stretch]:
-        starts = _document_starts(index)
-        start, end = row * self.length, min((row + 1) * self.length, int(starts[-1]))
-        first, last = (starts.searchsorted([start, end - 1], "right") - 1).tolist()
-        return [Stretch(n, max(int(starts[n]), start), min(int(starts[n + 1]), end)) for n in range(first, last + 1)]
-
-    def sequence_starts(self, index: pa.Table) -> np.ndarray:
-        starts = _document_starts(index)
-        return np.union1d(starts[:-1], np.arange(0, starts[-1], self.length))
 
 
 class _Pending:

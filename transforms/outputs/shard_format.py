@@ -89,7 +89,6 @@ class ShardFormat(abc.ABC):
     holds_tokenizer_name = False
     #: The least that can be read alone: a token, a row or a group of rows.
     piece: Literal["token", "row", "group"]
-    max_tokens = 2**63 - 1
     max_bytes = 2**63 - 1
     #: The most that a shard has besides what `row_bytes` counts.
     header_bytes = 0
