@@ -29,7 +29,7 @@ from transforms import (
 )
 from transforms.data.masks import MASK_TYPE
 from transforms.data.tokens import ChatInfo, LossMask, TokenColumns
-from transforms.dataset import FinishedDataset, Shard, find_faults
+from transforms.dataset import Excerpts, FinishedDataset, find_faults
 from transforms.operations.operation import Operation, Outcome
 from transforms.outputs import FORMAT_NAMES, format_named
 from transforms.steps.column_step import ColumnStep
@@ -268,12 +268,17 @@ def test_ids_from_elsewhere_bring_their_mask(tmp_path, small_work_units, options
     assert kinds == [*["not 0 or 1"] * 3, "not as long as the ids", "null", "not a list", "not 0 or 1"]
 
 
+class WithOnesForTheMask(Excerpts):
+    def read(self, stretches):
+        return [np.ones_like(part) if self._series == "mask" else part for part in super().read(stretches)]
+
+
 def test_repacking_can_truncate_and_resampling_compares_the_masks(made, tmp_path, cli, monkeypatch):
     pack = {"length": 8, "too_long": "truncate"}
     write_directly(ReadDataset(made / "packed"), WriteDataset(tmp_path / "out", "parquet", pack=pack))
     assert stored(tmp_path / "out") == [(ids[:8], mask[:8]) for ids, mask in DOCUMENTS]
     assert "match their source" in cli("verify", tmp_path / "out", "--resample", 60)
-    monkeypatch.setattr(Shard, "mask", lambda shard: np.ones(shard.tokens, np.int8))
+    monkeypatch.setattr("transforms.job.resample.Excerpts", WithOnesForTheMask)
     assert "no longer gives the ids and the mask" in cli("verify", tmp_path / "out", "--resample", 60, status=1)
 
 

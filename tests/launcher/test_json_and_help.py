@@ -13,7 +13,7 @@ from beam_pipelines.cli import tokenbeam
 from beam_pipelines.config.document import read_config
 from tests.chat import job as chat_job
 from tests.faults.conftest import SMALL_TOKENIZER
-from tests.release.test_interface import CONFIG_WITH_EVERY_KEY
+from tests.release.test_config import CONFIG_WITH_EVERY_KEY
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of
 from transforms import open_dataset

@@ -137,9 +137,8 @@ class OutputSpec:
     def limits(self) -> tuple[int, int]:
         """The most tokens and bytes that the rows of a shard may have."""
         formats = self.formats.values()
-        tokens = min(self.shard_tokens, *(format.max_tokens for format in formats))
         size = min(self.shard_bytes, *(format.max_bytes for format in formats))
-        return tokens, max(size - max(format.header_bytes_of(self.tokens) for format in formats), 1)
+        return self.shard_tokens, max(size - max(format.header_bytes_of(self.tokens) for format in formats), 1)
 
     def warnings(self) -> list[str]:
         """What can be said before the job runs. The size of its shards is not known yet."""
