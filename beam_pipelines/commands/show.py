@@ -9,10 +9,9 @@ from transforms.dataset import MANIFEST, Excerpts, FinishedDataset, Shard
 from transforms.errors import ConfigError, DataError, Place, listed, quoted
 
 from ..display.lengths import lengths_of, print_lengths
-from ..display.masks import print_masked
 from ..display.summary import summarise, summary_as_json
 from ..display.terminal import counted, print_json, print_result, print_status, print_text
-from ..display.tokenizer import decoded, decoder_for
+from ..display.tokenizer import decoded, decoder_for, print_masked
 from ..runners.submission import Submission
 from .unfinished import describe_unfinished, unfinished_as_json
 

@@ -6,8 +6,8 @@ from typing import Any
 from transforms.errors import quoted
 from transforms.job import Estimate, load_as_used
 
-from .masks import print_masked
 from .terminal import amount, counted, duration, print_result, print_table
+from .tokenizer import print_masked
 
 _SHOWN_ITEMS = 16
 

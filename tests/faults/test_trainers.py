@@ -17,7 +17,7 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of
 from transforms.data.tokens import LossMask, TokenColumns, TokenizerInfo
 from transforms.outputs import format_named, megatron
-from transforms.outputs.row_lengths import RowLengths
+from transforms.outputs.ids_format import RowLengths
 from transforms.outputs.shard_format import ShardInfo, TrainerPaths, WrittenShard
 from transforms.writer.output import OutputSpec
 

@@ -12,8 +12,7 @@ from ..errors import DataError
 from .columns import whole
 from .measure import edges_of, list_lengths, lists_of, starts_of
 from .packing import SEQ_LENGTHS, DocumentPlaces, ExtendIndex, Packing, token_values
-from .reorder import Spool, parts_of, reordered
-from .row_queue import RowQueue
+from .reorder import RowQueue, Spool, parts_of, reordered
 from .tokens import TokenColumns
 
 #: What it adds to the index: the rows that hold each document, and where it starts in the last of them.

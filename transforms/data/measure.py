@@ -1,6 +1,7 @@
 """The sizes of rows: how many items their lists have, and how many bytes they add to a shard."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,12 @@ def edges_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
     return edges_of(lengths)[:-1]
+
+
+def groups_of(lengths: np.ndarray, tokens: int) -> Iterator[slice]:
+    """Divides rows into groups of about that many tokens."""
+    edges = np.flatnonzero(np.diff(np.cumsum(lengths, dtype=np.int64) // tokens, prepend=-1))
+    return itertools.starmap(slice, itertools.pairwise([*edges.tolist(), len(lengths)]))
 
 
 def lists_of(values: np.ndarray | pa.Array, lengths: np.ndarray) -> pa.ListArray:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from .columns import whole
 from .measure import edges_of, list_lengths, starts_of
-from .row_queue import RowQueue
+from .reorder import RowQueue
 from .tokens import TokenColumns
 
 SEQ_LENGTHS = "seq_lengths"

@@ -1,29 +1,53 @@
-"""Puts stretches of a long series of tokens into another order, with only a few MB of them in memory.
-
-The series comes as tables with a row for each token. Each part of it is sorted by itself and set aside in a temporary
-file, in one fragment for each part of the result. A part of the result is then sorted together from its fragments.
-"""
+"""Takes a long series of tables in other amounts, or in another order, with only a few MB of it in memory."""
 
 import collections
 import contextlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Self
 
 import numpy as np
 import pyarrow as pa
 
+from ..errors import DataError
 from ..storage.store import naming_full_disk
 from .columns import whole
-from .measure import starts_of
-from .row_queue import RowQueue
+from .measure import lists_of, starts_of
 from .take import take_rows
 
 _TOKENS_AT_ONCE = 1 << 21
 _BYTES_IN_MEMORY = 8 << 20
 _RANK = "_tokenbeam_rank"
+
+
+class RowQueue:
+    """The rows of a series of tables, handed out in any amounts."""
+
+    def __init__(self, tables: Iterable[pa.Table], if_uneven: DataError) -> None:
+        self._tables, self._if_uneven = iter(tables), if_uneven
+        self._held: pa.Table | None = None
+
+    def take(self, count: int) -> pa.Table:
+        parts: list[pa.Table] = []
+        while count or not parts:
+            if self._held is None or (count and not self._held.num_rows):
+                self._held = next(self._tables, None)
+            if self._held is None:
+                raise self._if_uneven
+            parts.append(self._held.slice(0, count))
+            self._held, count = self._held.slice(parts[-1].num_rows), count - parts[-1].num_rows
+        return pa.concat_tables(parts, promote_options="permissive")  # JSON gives each part its own types
+
+    def take_lists(self, lengths: np.ndarray) -> pa.Table:
+        """Takes rows of one token each, and gives them as a list for each of the lengths."""
+        taken = self.take(int(lengths.sum()))
+        return pa.table({name: lists_of(whole(taken[name]), lengths) for name in taken.column_names})
+
+    def require_end(self) -> None:
+        if any(table.num_rows for table in self._tables) or (self._held is not None and self._held.num_rows):
+            raise self._if_uneven
 
 
 class Spool:
@@ -59,7 +83,11 @@ def parts_of(lengths: np.ndarray) -> list[int]:
 
 
 def reordered(tokens: RowQueue, lengths: np.ndarray, ranks: np.ndarray) -> Iterator[pa.Table]:
-    """Reorders stretches that come with these lengths. `ranks` gives the place of each in the new order."""
+    """Reorders stretches that come with these lengths. `ranks` gives the place of each in the new order.
+
+    Each part of the tokens is sorted by itself and set aside in a temporary file, in one fragment for each part of the
+    result. A part of the result is then sorted together from its fragments.
+    """
     new_lengths = np.empty_like(lengths)
     new_lengths[ranks] = lengths
     new_edges = np.array(parts_of(new_lengths))

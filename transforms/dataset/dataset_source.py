@@ -19,7 +19,7 @@ from ..data.layout import MANIFEST
 from ..data.masks import MASK_TYPE
 from ..data.measure import starts_of
 from ..data.provenance import ORIGINS, PROVENANCE, QUESTION, StoredIds
-from ..data.row_queue import RowQueue
+from ..data.reorder import RowQueue
 from ..data.tokens import IdColumn, TokenColumns
 from ..errors import ConfigError, DataError, changed_input, quoted
 from ..inputs.batch_builder import BatchBuilder

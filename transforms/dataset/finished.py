@@ -12,11 +12,10 @@ from ..data.documents import Json
 from ..data.layout import TRAINER_ARGUMENTS, TRAINER_CACHE
 from ..errors import ConfigError, DataError, Place, listed, quoted
 from ..outputs import format_named
-from ..outputs.dataset_card import digest_of
 from ..outputs.shard_format import TrainerArguments, TrainerPaths, WrittenShard
 from .consistency import folder_faults, manifest_faults
 from .folder import blaming, read_manifest, require_present
-from .manifest import ListKind
+from .manifest import ListKind, digest_of
 from .shard import Shard
 
 T = TypeVar("T")
@@ -85,7 +84,7 @@ class FinishedDataset:
             for file in shard.row_files():
                 shards[file.format].append(WrittenShard(shard.stem_of(file), shard.split, shard.info))
         # One run can give other bytes the next time, if a user's function has changed and its version has not.
-        version = f"{self.manifest.run}-{digest_of(file.sha256 for file in self.manifest.files):.8}"
+        version = f"{self.manifest.run}-{digest_of(self.manifest.files):.8}"
         paths = TrainerPaths(f"{self.folder}/{TRAINER_ARGUMENTS}", f"{self.folder}/{TRAINER_CACHE}/{version}")
         needs_mask = self.manifest.mask and not self.manifest.mask.trains_all
         for name in (name for name in shards if format_named(name).holds_mask or not needs_mask):

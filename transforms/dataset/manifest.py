@@ -273,6 +273,10 @@ def names_in(option: object) -> list[str]:
     return list(dict.fromkeys(map(str, option))) if isinstance(option, list) else [str(option)]
 
 
+def digest_of(files: Iterable[HashedFile]) -> str:
+    return hashlib.sha256("".join(file.sha256 for file in files).encode()).hexdigest()
+
+
 def checksum_of(document: Json) -> str:
     """Hashes the keys that the manifest was written with, however the JSON is laid out. Users may add others."""
     own = {key: document[key] for key in document["checked_keys"] if key in document}

@@ -18,9 +18,9 @@ from ..data.documents import Json
 from ..data.layout import MANIFEST
 from ..data.packing import DocumentPlaces
 from ..errors import DataError, Place
-from ..outputs.dataset_card import digest_of
 from ..outputs.shard_format import Series
 from .finished import FinishedDataset
+from .manifest import digest_of
 from .shard import Excerpts, Shard
 
 _BYTES_KEPT = 1 << 30
@@ -96,7 +96,7 @@ class _Reader:
     def __init__(self, folder: str, split: str | None, digest: str | None = None) -> None:
         self.folder, self._manifest_file = folder, storage.stat(f"{folder}/{MANIFEST}")
         dataset = FinishedDataset(folder)
-        self.manifest, self.digest = dataset.manifest_json, digest or _digest_of(dataset)
+        self.manifest, self.digest = dataset.manifest_json, digest or digest_of(dataset.manifest.listed_files)
         self._require_same(dataset)
         dataset.require_sound(split)
         self._shards = dataset.shards_of(split)
@@ -173,12 +173,8 @@ class _Reader:
                 self._manifest_file = now
 
     def _require_same(self, dataset: FinishedDataset) -> None:
-        if _digest_of(dataset) != self.digest:
+        if digest_of(dataset.manifest.listed_files) != self.digest:
             raise DataError(f"{self.folder} now holds another dataset than the one that was opened. Open it again.")
-
-
-def _digest_of(dataset: FinishedDataset) -> str:
-    return digest_of(file.sha256 for file in dataset.manifest.listed_files)
 
 
 def _holds(tokens: range, stretch: range) -> bool:

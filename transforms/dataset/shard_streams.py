@@ -15,7 +15,7 @@ from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
 from ..data.masks import as_lists
 from ..data.provenance import StoredIds
-from ..data.row_queue import RowQueue
+from ..data.reorder import RowQueue
 from ..data.tokens import LossMask, TokenColumns
 from ..errors import DataError
 from ..inputs.jsonl import JsonlReader

@@ -9,8 +9,7 @@ from .. import storage
 from ..data.tokens import TokenizerInfo
 from ..errors import quoted
 from ..storage import is_url
-from .ids_format import IdsFormat
-from .row_lengths import RowLengths
+from .ids_format import IdsFormat, RowLengths
 from .shard_format import ShardInfo
 
 

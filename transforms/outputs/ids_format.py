@@ -3,8 +3,9 @@
 import contextlib
 import io
 import os
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import IO, BinaryIO, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +15,42 @@ from ..data.columns import whole
 from ..data.measure import list_lengths
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
-from .row_lengths import RowLengths
+from ..storage.store import naming_full_disk
 from .shard_format import AddRows, CreateFile, Pieces, RowFile, Series, ShardFormat, ShardInfo, leaves_room
 
 _READ_BYTES = 1 << 20
+_BYTES_IN_MEMORY = 16 << 20
+_ROWS_AT_ONCE = 1 << 19
+_LENGTH_TYPE = np.dtype(np.int32)
+
+
+class RowLengths:
+    """The length of each of a shard's rows. Packed into short rows, a shard has too many to hold in memory."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self.rows = 0
+
+    @classmethod
+    @contextlib.contextmanager
+    def collecting(cls) -> Iterator[Self]:
+        with tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY) as spool:
+            yield cls(spool)
+
+    def add(self, lengths: np.ndarray) -> None:
+        with naming_full_disk(tempfile.gettempdir()):
+            self._spool.write(lengths.astype(_LENGTH_TYPE).tobytes())
+        self.rows += len(lengths)
+
+    def lengths_and_ends(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Gives the lengths and ends in tokens, for some rows at a time. One pass must end before the next begins."""
+        self._spool.seek(0)
+        before = 0
+        while stored := self._spool.read(_ROWS_AT_ONCE * _LENGTH_TYPE.itemsize):
+            lengths = np.frombuffer(stored, _LENGTH_TYPE)
+            ends = before + np.cumsum(lengths, dtype=np.int64)
+            yield lengths, ends
+            before = int(ends[-1])
 
 
 class IdsFormat(ShardFormat):

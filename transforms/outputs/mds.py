@@ -17,13 +17,12 @@ import numpy as np
 import pyarrow as pa
 
 from .. import storage
-from ..data.measure import list_lengths
+from ..data.measure import groups_of, list_lengths
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
 from ..errors import DataError
 from ..storage.store import naming_full_disk
-from .ids_format import holds
-from .row_lengths import RowLengths, groups_of
+from .ids_format import RowLengths, holds
 from .shard_format import (
     AddRows,
     CreateFile,

@@ -12,8 +12,7 @@ import numpy as np
 
 from .. import storage
 from ..errors import listed
-from .ids_format import IdsFormat
-from .row_lengths import RowLengths
+from .ids_format import IdsFormat, RowLengths
 from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard
 
 MOST_ON_A_COMMAND_LINE = 100

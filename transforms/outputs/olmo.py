@@ -12,8 +12,7 @@ import pyarrow as pa
 from .. import storage
 from ..data.packing import Packing
 from ..data.tokens import TokenColumns
-from .ids_format import IdsFormat, holds
-from .row_lengths import RowLengths
+from .ids_format import IdsFormat, RowLengths, holds
 from .shard_format import (
     AddRows,
     CreateFile,

@@ -11,12 +11,11 @@ import pyarrow.parquet as pq
 
 from ..data import measure
 from ..data.columns import whole
-from ..data.measure import list_lengths
+from ..data.measure import groups_of, list_lengths
 from ..data.packing import SEQ_LENGTHS, Packing
 from ..data.tokens import TokenColumns
 from ..errors import DataError, listed, quoted
 from .parquet import Parquet, row_groups
-from .row_lengths import groups_of
 from .shard_format import Series, ShardInfo, WrittenShard, items
 
 INPUT_IDS = "input_ids"

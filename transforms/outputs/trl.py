@@ -4,19 +4,30 @@
 hold the mask exactly.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from ..data.measure import edges_of, list_lengths, lists_of
 from ..data.packing import SEQ_LENGTHS
-from .dataset_card import by_their_names
 from .shard_format import ShardInfo, TrainerArguments, TrainerPaths, WrittenShard, items
 from .trainer_parquet import INPUT_IDS, Rows, TrainerParquet
 
 _LABELS, _ATTENTION_MASK = "labels", "attention_mask"
 _NOT_TRAINED = -100
+
+
+def by_their_names(patterns: Mapping[str, str]) -> dict[str, str]:
+    """Renames the splits that `datasets` refuses: those that have a hyphen in their names, or are called `all`."""
+    renamed = {}
+    for split, pattern in patterns.items():
+        name = re.sub(r"\W", "_", split)
+        while name.lower() == "all" or name in renamed or (name != split and name in patterns):
+            name += "_"
+        renamed[name] = pattern
+    return renamed
 
 
 class Trl(TrainerParquet):

@@ -12,8 +12,7 @@ import numpy as np
 from transforms.dataset import Excerpts, FinishedDataset, MissingColumn, Shard
 from transforms.tokenization import Tokenizer
 
-from ..masks import text_between
-from ..tokenizer import decoded
+from ..tokenizer import decoded, text_between
 
 _MOST_SHARDS = 8
 _DOCUMENTS = 256
