@@ -16,7 +16,7 @@ from tests.support.pipelines import data_files, fails, manifest_of, rejects_of
 from transforms import ConfigError, Encode, ReadDataset, ReadJsonl, WriteDataset, open_dataset
 from transforms.data import reorder
 from transforms.data.best_fit import BestFit, best_fit_decreasing, fill_exactly, rows_for
-from transforms.data.row_queue import RowQueue
+from transforms.data.reorder import RowQueue
 from transforms.data.tokens import TokenColumns
 from transforms.errors import DataError
 from transforms.outputs import FORMAT_NAMES

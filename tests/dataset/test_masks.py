@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from beam_pipelines.display.masks import print_masked
+from beam_pipelines.display.tokenizer import print_masked
 from tests.corpus.test_read_dataset import RELEASED, with_only
 from tests.dataset.test_best_fit import lines
 from tests.dataset.without_beam import write_directly

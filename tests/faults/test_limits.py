@@ -23,7 +23,7 @@ from transforms.inputs.lines import limiting_lines
 from transforms.inputs.webdataset._tar import KeySet
 from transforms.inputs.work_units import WorkUnit, batch_bytes, batch_records
 from transforms.operations.encode import EncodeText
-from transforms.outputs import megatron, row_lengths
+from transforms.outputs import ids_format, megatron
 from transforms.storage import braces
 from transforms.writer import index_writer
 
@@ -118,8 +118,8 @@ def test_a_shard_s_rows_are_written_a_part_at_a_time(tokenize, cli, tmp_path, mo
     monkeypatch.setattr(packing, "_MAX_ROWS_AT_ONCE", 70)
     monkeypatch.setattr(index_writer, "_INDEX_BATCH_ROWS", 7)
     monkeypatch.setattr(megatron, "_NUMBERS_AT_ONCE", 11)
-    monkeypatch.setattr(row_lengths, "_ROWS_AT_ONCE", 13)
-    monkeypatch.setattr(row_lengths, "_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(ids_format, "_ROWS_AT_ONCE", 13)
+    monkeypatch.setattr(ids_format, "_BYTES_IN_MEMORY", 100)
     tokenize(*command)
     whole, in_parts = data_files(tmp_path / "whole"), data_files(tmp_path / "out")
     indexes = [pa.ipc.open_file(files.pop("_index/train-00000.arrow")) for files in (whole, in_parts)]
