@@ -3,10 +3,10 @@
 import datasets
 import pytest
 
-from tests.faults.conftest import tokenize
+from tests.dataset.without_beam import write_directly
+from tests.faults.conftest import SMALL_TOKENIZER, tokenize
 from tests.support.corpora import jsonl, sentences, write
-from tests.support.pipelines import run
-from transforms import WriteDataset, open_dataset
+from transforms import ByteBPEEncode, ReadJsonl, WriteDataset, open_dataset
 
 __all__ = ["tokenize"]
 
@@ -36,11 +36,11 @@ def source(tmp_path):
         (["webdataset"], [[]], "input_ids.npy"),
     ],
 )
-def test_each_split_has_its_own_rows(tokenize, load, source, tmp_path, formats, configs, column):
+def test_each_split_has_its_own_rows(load, source, tmp_path, formats, configs, column):
     splits = {"train": "train", "val": "val", "test": "test", "no": "no", "held_out": "held-out"}
-    holding_out = [f"--split={name}=0.15" for name in list(splits.values())[1:]]
-    tokenize(source, "--on-error", "reject", "--shard-tokens", 1000, *holding_out, "--format", *formats)
-    out = tmp_path / "out"
+    out, split = tmp_path / "out", {"fractions": dict.fromkeys(list(splits.values())[1:], 0.15)}
+    writer = WriteDataset(out, formats, split=split, shard_tokens=1000)
+    write_directly(ReadJsonl(source, on_error="reject"), ByteBPEEncode(SMALL_TOKENIZER, eos=True), writer)
     expected = {theirs: [ids.tolist() for ids in open_dataset(out, ours)] for theirs, ours in splits.items()}
     for config in configs:
         assert load(out, *config, column=column) == expected
@@ -48,7 +48,8 @@ def test_each_split_has_its_own_rows(tokenize, load, source, tmp_path, formats, 
 
 def test_no_cache_gives_the_rows_of_another_dataset(load, tmp_path):
     for parent, text in [("a", "first"), ("b", "other"), ("a", "newer")]:
-        run([{"text": text}], WriteDataset(tmp_path / parent / "out", format="parquet", overwrite=True))
+        reader = ReadJsonl(write(tmp_path / "in.jsonl", jsonl([text])))
+        write_directly(reader, WriteDataset(tmp_path / parent / "out", format="parquet", overwrite=True))
         assert load(tmp_path / parent / "out", column="text") == {"train": [text]}
 
 

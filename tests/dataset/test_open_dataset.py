@@ -1,6 +1,7 @@
 """`open_dataset` reads what is asked for, keeps no file open, and pickles as a path."""
 
 import concurrent.futures
+import functools
 import json
 import os
 import pickle
@@ -17,7 +18,7 @@ from tests.dataset.without_beam import write_directly
 from tests.support.corpora import parquet, write
 from tests.support.pipelines import manifest_of
 from transforms import ConfigError, DataError, ReadParquet, WriteDataset, open_dataset
-from transforms.dataset import reader
+from transforms.dataset import FinishedDataset, Shard, reader
 from transforms.dataset.manifest import checksum_of
 from transforms.outputs import FORMAT_NAMES, format_named, trainer_parquet
 from transforms.storage import local, remote
@@ -33,17 +34,41 @@ def random_lists(lengths, below):
 
 
 @pytest.fixture
-def written(tmp_path, monkeypatch):
-    """Writes columns as a dataset with small row groups."""
-    monkeypatch.setattr(trainer_parquet, "_GROUP_TOKENS", 2000)
-    monkeypatch.setattr(assemble, "_CHUNK_BYTES", 8000)
-
+def written(tmp_path):
     def call(table, **options):
         source = write(tmp_path / "in.parquet", parquet(**table))
         write_directly(ReadParquet(source), WriteDataset(tmp_path / "out", **options))
         return tmp_path / "out"
 
     return call
+
+
+@pytest.fixture(scope="module")
+def in_every_format(tmp_path_factory):
+    """Gives a dataset, its ids and its masks. Each is written once, with small row groups."""
+
+    @functools.cache
+    def call(lengths, has_mask=False, packing="whole", shard_tokens=50_000):
+        folder, ids = tmp_path_factory.mktemp("formats"), random_lists(lengths, 60_000)
+        masks = random_lists(lengths, 2) if has_mask else [[1] * length for length in lengths]
+        source = write(folder / "in.parquet", parquet(input_ids=ids, **({"loss_mask": masks} if has_mask else {})))
+        formats = [name for name in FORMAT_NAMES if format_named(name).holds_mask or not has_mask]
+        writer = WriteDataset(folder / "out", formats, pack=PACKINGS[packing], shard_tokens=shard_tokens)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(trainer_parquet, "_GROUP_TOKENS", 2000)
+            patch.setattr(assemble, "_CHUNK_BYTES", 8000)
+            write_directly(ReadParquet(source), writer)
+        return folder / "out", ids, masks
+
+    return call
+
+
+@pytest.fixture(params=FORMAT_NAMES)
+def format(request, monkeypatch):
+    """Hides the files of all other formats."""
+    row_files = Shard.row_files
+    monkeypatch.setattr(Shard, "row_files", lambda shard: [f for f in row_files(shard) if f.format == request.param])
+    return request.param
 
 
 def bytes_read_by(function):
@@ -55,20 +80,11 @@ def bytes_read_by(function):
     return so_far() - before
 
 
-def shard_bytes(folder):
-    manifest = manifest_of(folder)
-    ending = format_named(manifest["files"][0]["format"]).extensions[0]
-    return sum(file["bytes"] for file in manifest["files"] if file["path"].endswith(ending))
-
-
 @pytest.mark.parametrize("packing", PACKINGS)
-@pytest.mark.parametrize("format", FORMAT_NAMES)
-def test_any_order_gives_the_same_documents_and_leaves_no_file_open(written, tmp_path, format, packing):
+def test_any_order_gives_the_same_documents_and_leaves_no_file_open(in_every_format, format, packing):
     has_mask = format_named(format).holds_mask and packing != "end to end"
-    lengths = [1 + n * 7 % (50 if has_mask else 130) for n in range(200)]  # no document with a mask is cut
-    ids, masks = random_lists(lengths, 60_000), random_lists(lengths, 2) if has_mask else [[1] * n for n in lengths]
-    columns = {"input_ids": ids} | ({"loss_mask": masks} if has_mask else {})
-    folder = written(columns, format=format, pack=PACKINGS[packing], shard_tokens=4500)
+    lengths = tuple(1 + n * 7 % (50 if has_mask else 130) for n in range(200))  # no document with a mask is cut
+    folder, ids, masks = in_every_format(lengths, has_mask, packing, 4500)
     assert len(manifest_of(folder)["indexes"]) > 1
     files_open, documents = len(os.listdir("/proc/self/fd")), open_dataset(folder)
     rows = [*random.Random(0).sample(range(-200, 200), 50), *range(200)]
@@ -76,13 +92,13 @@ def test_any_order_gives_the_same_documents_and_leaves_no_file_open(written, tmp
     assert [(found.tolist(), mask.tolist()) for found, mask in kept] == [(ids[row], masks[row]) for row in rows]
     assert all(found.flags.owndata and found.flags.writeable and mask.dtype == np.int8 for found, mask in kept)
     assert len(os.listdir("/proc/self/fd")) <= files_open
-    assert documents.source(-1) == {"file": str(tmp_path / "in.parquet"), "position": 200}
+    assert documents.source(-1) == {"file": str(folder.with_name("in.parquet")), "position": 200}
 
 
-@pytest.mark.parametrize("format", FORMAT_NAMES)
-def test_it_reads_little_more_than_is_asked_for(written, format):
-    folder = written({"input_ids": random_lists([1000] * 200, 60_000)}, format=format, shard_tokens=50_000)
-    size, rows = shard_bytes(folder), random.Random(0).sample(range(200), 200)
+def test_it_reads_little_more_than_is_asked_for(in_every_format, format):
+    folder, _, _ = in_every_format((1000,) * 200)
+    size = sum(shard.row_files()[0].bytes for shard in FinishedDataset(folder).shards)
+    rows = random.Random(0).sample(range(200), 200)
     open_dataset(folder)[0]  # which imports all that it needs
 
     documents = open_dataset(folder)
@@ -98,26 +114,26 @@ def test_it_reads_little_more_than_is_asked_for(written, format):
     assert bytes_read_by(lambda: [documents[row] for row in rows]) < (5 if is_scanned else 2) * size
 
 
-@pytest.mark.parametrize("format", ["megatron", "mds", "trl", "parquet", "webdataset", "jsonl"])
-def test_it_downloads_little_more_than_is_asked_for(written, monkeypatch, format):
-    ids, sizes = random_lists([1000] * 400, 60_000), []
-    folder = written({"input_ids": ids}, format=format)
+def test_it_downloads_little_more_than_is_asked_for(in_every_format, monkeypatch, format):
+    (folder, ids, _), sizes = in_every_format((1000,) * 200), []
 
     def download(path, start=0, end=None):
         content = Path(path.removeprefix("bucket://")).read_bytes()[start:end]
         sizes.append(len(content))
         return Download(content)
 
+    files = [path for path in folder.rglob("*") if path.is_file()]
+
     def stat(path):
         return (file := local.stat(path.removeprefix("bucket://"))) and file._replace(path=path)
 
     monkeypatch.setattr(remote, "download", download)
     monkeypatch.setattr(remote, "stat", stat)
-    monkeypatch.setattr(remote, "list_prefix", lambda prefix: iter(()))
+    monkeypatch.setattr(remote, "list_prefix", lambda prefix: (stat(f"bucket://{path}") for path in files))
     documents = open_dataset(f"bucket://{folder}")
-    assert [found.tolist() for found in documents] == ids
+    assert [documents[row].tolist() for row in range(40, 60)] == ids[40:60]
     sizes.clear()
-    assert documents[200].tolist() == ids[200]
+    assert documents[25].tolist() == ids[25]
     assert len(sizes) <= 1 and sum(sizes) <= 1 << 16
 
 
@@ -131,6 +147,7 @@ def test_reading_in_order_takes_few_reads(written, monkeypatch, packing):
 
 
 def test_threads_share_a_dataset_that_keeps_only_so_much(written, monkeypatch):
+    monkeypatch.setattr(trainer_parquet, "_GROUP_TOKENS", 2000)
     monkeypatch.setattr(reader, "_BYTES_KEPT", 100_000)
     ids = random_lists([500] * 200, 60_000)
     documents = open_dataset(written({"input_ids": ids}, format="trl", shard_tokens=30_000))

@@ -13,8 +13,11 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from tests.dataset.without_beam import write_directly
+from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import manifest_of
+from transforms import ByteBPEEncode, ReadJsonl, WriteDataset
 from transforms.data.tokens import LossMask, TokenColumns, TokenizerInfo
 from transforms.outputs import format_named, megatron
 from transforms.outputs.ids_format import RowLengths
@@ -69,20 +72,22 @@ def built_by_megatron(given):
 
 
 @pytest.mark.parametrize(
-    ("flags", "most_on_a_line", "splits"),
+    ("options", "most_on_a_line", "splits"),
     [
-        ([], 100, ["train", None, None]),
-        (["--shard-tokens", 2000], 100, ["train", None, None]),
-        (["--shard-tokens", 2000, "--split", "val=0.4"], 100, ["train", "val", None]),
-        (["--split", "test=0.2", "--split", "validation=0.2"], 100, ["train", "validation", "test"]),
-        (["--shard-tokens", 2000, "--split", "test=0.2"], 2, ["train", None, "test"]),
+        ({}, 100, ["train", None, None]),
+        ({"shard_tokens": 2000}, 100, ["train", None, None]),
+        ({"shard_tokens": 2000, "split": {"fractions": {"val": 0.4}}}, 100, ["train", "val", None]),
+        ({"split": {"fractions": {"test": 0.2, "validation": 0.2}}}, 100, ["train", "validation", "test"]),
+        ({"shard_tokens": 2000, "split": {"fractions": {"test": 0.2}}}, 2, ["train", None, "test"]),
     ],
 )
 def test_megatron_reads_each_split_whole_and_for_as_long_as_asked(
-    tokenize, tmp_path, monkeypatch, flags, most_on_a_line, splits
+    cli, tmp_path, monkeypatch, options, most_on_a_line, splits
 ):
     monkeypatch.setattr(megatron, "MOST_ON_A_COMMAND_LINE", most_on_a_line)
-    given = printed_arguments(tokenize(write(tmp_path / "a.jsonl", jsonl(sentences(80))), *flags, out="my out"))
+    reader = ReadJsonl(write(tmp_path / "a.jsonl", jsonl(sentences(80))))
+    write_directly(reader, ByteBPEEncode(SMALL_TOKENIZER, eos=True), WriteDataset(tmp_path / "my out", **options))
+    given = printed_arguments(cli("show", tmp_path / "my out"))
     assert (given.eval_iters == 0) == (splits[1] is None)
     assert (given.per_split_data_args_path is not None) == (most_on_a_line == 2)
     files = [file for file in manifest_of(tmp_path / "my out")["files"] if file["path"].endswith(".bin")]
