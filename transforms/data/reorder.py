@@ -1,8 +1,4 @@
-"""Puts stretches of a long series of tokens into another order, with only a few MB of them in memory.
-
-The series comes as tables with a row for each token. Each part of it is sorted by itself and set aside in a temporary
-file, in one fragment for each part of the result. A part of the result is then sorted together from its fragments.
-"""
+"""Takes a long series of tables in other amounts, or in another order, with only a few MB of it in memory."""
 
 import collections
 import contextlib
@@ -15,14 +11,43 @@ from typing import IO, Self
 import numpy as np
 import pyarrow as pa
 
+from ..errors import DataError
 from ..storage.store import naming_full_disk
 from .columns import whole
-from .row_queue import RowQueue
+from .measure import lists_of, starts_of
 from .take import take_rows
 
 _TOKENS_AT_ONCE = 1 << 21
 _BYTES_IN_MEMORY = 8 << 20
 _RANK = "_tokenbeam_rank"
+
+
+class RowQueue:
+    """The rows of a series of tables, handed out in any amounts."""
+
+    def __init__(self, tables: Iterable[pa.Table], if_uneven: DataError) -> None:
+        self._tables, self._if_uneven = iter(tables), if_uneven
+        self._held: pa.Table | None = None
+
+    def take(self, count: int) -> pa.Table:
+        parts: list[pa.Table] = []
+        while count or not parts:
+            if self._held is None or (count and not self._held.num_rows):
+                self._held = next(self._tables, None)
+            if self._held is None:
+                raise self._if_uneven
+            parts.append(self._held.slice(0, count))
+            self._held, count = self._held.slice(parts[-1].num_rows), count - parts[-1].num_rows
+        return pa.concat_tables(parts, promote_options="permissive")  # JSON gives each part its own types
+
+    def take_lists(self, lengths: np.ndarray) -> pa.Table:
+        """Takes rows of one token each, and gives them as a list for each of the lengths."""
+        taken = self.take(int(lengths.sum()))
+        return pa.table({name: lists_of(whole(taken[name]), lengths) for name in taken.column_names})
+
+    def require_end(self) -> None:
+        if any(table.num_rows for table in self._tables) or (self._held is not None and self._held.num_rows):
+            raise self._if_uneven
 
 
 class Spool:
@@ -38,7 +63,7 @@ class Spool:
             yield cls(file)
 
     def add(self, table: pa.Table) -> range:
-        """Gives its place."""
+        """Stores a table, and gives its place."""
         start = self._file.seek(0, os.SEEK_END)
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
@@ -52,43 +77,34 @@ class Spool:
 
 
 def parts_of(lengths: np.ndarray) -> list[int]:
-    """Where each part begins among the lengths, and where the last ends. A part has a few million tokens."""
-    parts = (np.cumsum(lengths) - lengths) // _TOKENS_AT_ONCE
+    """Divides the lengths into parts of a few million tokens. Gives where each begins, and where the last ends."""
+    parts = starts_of(lengths) // _TOKENS_AT_ONCE
     return [*np.flatnonzero(np.diff(parts, prepend=-1)).tolist(), len(lengths)]
 
 
-def take_lists(tokens: RowQueue, lengths: np.ndarray) -> pa.Table:
-    """The next tokens, as a row for each of the lengths."""
-    offsets = pa.array(np.concatenate([[0], np.cumsum(lengths)]), pa.int32())
-    taken = tokens.take(int(lengths.sum()))
-    return pa.table({name: pa.ListArray.from_arrays(offsets, whole(taken[name])) for name in taken.column_names})
-
-
-def flattened(lists: pa.Table) -> pa.Table:
-    """A row for each token."""
-    return pa.table({name: whole(lists[name]).flatten() for name in lists.column_names})
-
-
 def reordered(tokens: RowQueue, lengths: np.ndarray, ranks: np.ndarray) -> Iterator[pa.Table]:
-    """The stretches come with these lengths, and `ranks` gives the place of each in the new order."""
+    """Reorders stretches that come with these lengths. `ranks` gives the place of each in the new order.
+
+    Each part of the tokens is sorted by itself and set aside in a temporary file, in one fragment for each part of the
+    result. A part of the result is then sorted together from its fragments.
+    """
     new_lengths = np.empty_like(lengths)
     new_lengths[ranks] = lengths
     new_edges = np.array(parts_of(new_lengths))
     fragments = collections.defaultdict(list)
     with Spool.opened() as spool:
         for first, end in itertools.pairwise(parts_of(lengths)):
-            part = _sorted(take_lists(tokens, lengths[first:end]).append_column(_RANK, pa.array(ranks[first:end])))
+            part = _sorted(tokens.take_lists(lengths[first:end]).append_column(_RANK, pa.array(ranks[first:end])))
             edges = part[_RANK].to_numpy().searchsorted(new_edges).tolist()
             for number, (start, stop) in enumerate(itertools.pairwise(edges)):
                 if stop > start:
                     fragments[number].append(spool.add(part.slice(start, stop - start)))
         tokens.require_end()
         for number in sorted(fragments):
-            yield flattened(_sorted(_joined(map(spool.read, fragments[number]))).drop_columns(_RANK))
-
-
-def _joined(tables: Iterable[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
+            joined = pa.concat_tables(map(spool.read, fragments[number]), promote_options="permissive").combine_chunks()
+            lists = _sorted(joined).drop_columns(_RANK)
+            del joined  # or it would be held while the caller works
+            yield pa.table({name: whole(lists[name]).flatten() for name in lists.column_names})
 
 
 def _sorted(stretches: pa.Table) -> pa.Table:

@@ -62,7 +62,7 @@ class Launch:
         """Whether the folder holds the job's own dataset. Raises if it holds one that the job may not replace."""
         file = storage.stat(f"{self.path}/{MANIFEST}")
         author = _author(file) if file else None
-        if author is None or author.launch_id == self.replaces:
+        if author is None or author.launch == self.replaces:
             return False
         if author.run != self.run:
             raise DataError(
@@ -84,9 +84,9 @@ class Launch:
 def holder_of(folder: str) -> str | None:
     """Gives the id of the launch whose dataset the folder holds, or will once a swap has been finished."""
     swap, manifest = pending_swap(folder), find_manifest(folder)
-    if swap and (manifest is None or manifest.launch_id == swap.replaces):
+    if swap and (manifest is None or manifest.launch == swap.replaces):
         return swap.launch
-    return manifest.launch_id if manifest else None
+    return manifest.launch if manifest else None
 
 
 @functools.lru_cache(maxsize=16)  # every task asks, and a manifest can be large
@@ -131,4 +131,4 @@ def submitted_claim(folder: str) -> Claim | None:
     if not claim or not claim.submission:
         return None
     author = find_author(folder)
-    return None if author and author.launch_id == claim.launch else claim
+    return None if author and author.launch == claim.launch else claim
