@@ -8,8 +8,13 @@ from typing import NoReturn
 
 from .beam_internals import run_exit_handlers
 from .errors import DiscreetStream, Interrupted, JobFailed
-from .interrupts import INTERRUPTED, leave_at_ctrl_c
-from .memory import collect_garbage_seldom, out_of_memory_advice, reserve_little_if_limited
+from .process import (
+    INTERRUPTED,
+    collect_garbage_seldom,
+    leave_at_ctrl_c,
+    out_of_memory_advice,
+    reserve_little_if_limited,
+)
 
 DONE, FAILED, MISUSED = 0, 1, 2
 

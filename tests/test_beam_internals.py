@@ -125,7 +125,7 @@ def test_exit_handlers_run():
 def test_beam_starts_without_the_hidden_libraries():
     code = """if True:
         import sys
-        from beam_pipelines.runners.lean_start import without_unused_libraries
+        from beam_pipelines.runners.options import without_unused_libraries
         with without_unused_libraries([]):
             import apache_beam
         print("boto3" in sys.modules, "google.auth" in sys.modules)

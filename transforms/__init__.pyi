@@ -15,8 +15,8 @@ from .steps.read import ReadJsonl as ReadJsonl
 from .steps.read import ReadParquet as ReadParquet
 from .steps.read import ReadText as ReadText
 from .steps.read import ReadWebDataset as ReadWebDataset
-from .steps.rejects import Rejects as Rejects
 from .steps.rows import FromRows as FromRows
+from .steps.rows import Rejects as Rejects
 from .steps.rows import ToRows as ToRows
 from .steps.user_functions import MapBatches as MapBatches
 from .steps.user_functions import Tokenize as Tokenize

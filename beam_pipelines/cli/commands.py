@@ -218,10 +218,10 @@ def providers() -> None:
 def schema() -> None:
     """Print a JSON Schema of configs, for an editor."""
     from ..display.terminal import print_json
-    from ..runners.lean_start import without_unused_libraries
+    from ..runners.options import without_unused_libraries
 
     with without_unused_libraries([]):
-        from ..config.schema import config_schema
+        from ..config.nodes import config_schema
 
         print_json(config_schema())
 

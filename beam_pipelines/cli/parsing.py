@@ -41,7 +41,7 @@ class PassesBeamOptions(click.Command):
     """Sets unknown options aside, each with its value, so that a value is not taken for an input."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        own = {name: it for it in self.get_params(ctx) if isinstance(it, click.Option) for name in it.opts}
+        own = {name: flag for flag in self.get_params(ctx) if isinstance(flag, click.Option) for name in flag.opts}
         mine: list[str] = []
         beam: list[str] = []
         given: dict[str, list[str]] = {}

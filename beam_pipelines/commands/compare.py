@@ -6,7 +6,7 @@ from transforms.errors import DataError
 from transforms.job import Comparison
 
 from ..display.terminal import amount, counted, print_result, print_status
-from ..runners.lean_start import without_unused_libraries
+from ..runners.options import without_unused_libraries
 
 
 def compare(

@@ -50,7 +50,7 @@ def run(
     >>> run("configs/quickstart.yaml", overwrite=True)["counts"]
     """
     from ..runners.launch import launch_config
-    from ..runners.waiting import leaving_the_process_as_it_was
+    from ..runners.reports import leaving_the_process_as_it_was
 
     if workers is not None and (type(workers) is not int or workers < 1):
         raise ConfigError(f"workers must be a whole number from 1 up, not {workers!r}.", "workers")

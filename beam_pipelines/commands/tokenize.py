@@ -8,11 +8,9 @@ import click
 
 from transforms import storage
 
-from ..config.document import Config
-from ..config.spelling import as_yaml
-from ..memory import importing_for_good
-from ..runners.lean_start import without_unused_libraries
-from ..runners.options import Settings
+from ..config.document import Config, as_yaml
+from ..process import importing_for_good
+from ..runners.options import Settings, without_unused_libraries
 from .run import run_and_report
 
 

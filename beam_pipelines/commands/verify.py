@@ -5,7 +5,7 @@ import os
 from transforms.dataset import MANIFEST, FinishedDataset, count_leaks, find_faults
 from transforms.errors import DataError
 
-from ..config.importing import make_importable
+from ..config.document import make_importable
 from ..display.summary import describe_leaks
 from ..display.terminal import counted, print_json, print_result
 

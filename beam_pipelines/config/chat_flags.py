@@ -28,7 +28,9 @@ class ChatFlags:
 
     def options(self) -> dict[str, Any]:
         """Those that were given."""
-        pairs = (named_value("--variables", it, "name=value, such as enable_thinking=false") for it in self.variables)
+        pairs = (
+            named_value("--variables", pair, "name=value, such as enable_thinking=false") for pair in self.variables
+        )
         given = vars(self) | {"variables": {name: _typed(value) for name, value in pairs}}
         fields = [named_value("--field", pair, "part=name, such as prompt=q") for pair in self.fields]
         ignored = [name for part, name in fields if part == "ignore"]

@@ -1,11 +1,14 @@
-"""Reads a config file, and remembers the line of everything in it."""
+"""Reads a config file, with the line of everything in it, and writes one that reads back as it was."""
 
 import contextlib
 import dataclasses
 import datetime
 import io
+import json
+import math
 import os
 import re
+import sys
 import traceback
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -15,13 +18,13 @@ import yaml
 from transforms import storage
 from transforms.errors import ConfigError, Place, did_you_mean, listed
 
-from .spelling import as_json
-
 #: Keys and list places, from the top of the document.
 Keys = tuple[str | int, ...]
 
 _MAX_BYTES = 4 << 20
 _MAX_NODES = 200_000
+_NEEDS_NO_QUOTES = re.compile(r"[A-Za-z_/][\w./@-]*|\d+[A-Z][A-Za-z]*", re.ASCII)
+_OPENS_JINJA = re.compile(r"\{(?=[{%#])")
 
 
 class _Loader(yaml.SafeLoader):
@@ -182,3 +185,32 @@ def _index_lines(node: yaml.Node, keys: Keys, config: Config) -> None:
             if repeated:
                 raise config.error(below, f'"{key.value}" is given twice.')
             _index_lines(value, below, config)
+
+
+def make_importable(folder: str) -> None:
+    if folder not in sys.path:
+        sys.path.append(folder)
+
+
+def _escaping_the_invisible(text: str) -> str:
+    """Inside double quotes. YAML takes some of these characters for line breaks, and refuses others."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else f"\\U{ord(letter):08x}" for letter in text)
+
+
+def as_json(value: Any, **options: Any) -> str:
+    """For Jinja's `tojson`. YAML would not join the halves of a character that JSON escapes as a surrogate pair."""
+    return _escaping_the_invisible(json.dumps(value, **options, ensure_ascii=False))
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, text: str) -> yaml.Node:
+        is_plain = _NEEDS_NO_QUOTES.fullmatch(text)
+        return self.represent_scalar("tag:yaml.org,2002:str", text, None if is_plain else '"')
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def as_yaml(document: Any) -> str:
+    text = yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=math.inf)
+    return _OPENS_JINJA.sub(r"\\x7b", _escaping_the_invisible(text))

@@ -88,20 +88,22 @@ class TokenizeFlags:
         inputs = find_readers(self.inputs, self.sources, self.columns, self.reading, self._wanted_ids, bool(self.chat))
         if self.chat:
             self._check_chat_flags_apply(self.chat, inputs)
-            routes = [self._chat_route(it, self.chat, len(inputs) > 1) for it in inputs]
+            routes = [self._chat_route(given, self.chat, len(inputs) > 1) for given in inputs]
             write = self._write(None, overwrite, any(given.gives_ids for given in inputs))
             return {"pipeline": _joined(routes, [*self._length_filter(), write])}
-        readers = [it.step for it in inputs]
-        columns = [_text_column(it, reader) for it, reader in zip(inputs, readers, strict=True)]
+        readers = [given.step for given in inputs]
+        columns = [_text_column(given, reader) for given, reader in zip(inputs, readers, strict=True)]
         known = set(filter(None, columns))
         # A tar's members keep their names.
         text = known.pop() if len(known) == 1 else "txt" if "txt" in known and _TARS in self.formats else "text"
         routes = []
-        for it, reader, column in zip(inputs, readers, columns, strict=True):
-            read = self._read_dataset(it, text) if it.dataset else self._read(it, reader, column or text, text)
-            read = _named(read, it, len(inputs) > 1)
-            routes.append([read, *self._decontaminating(it, text), *([] if it.gives_ids else [self._encode(text)])])
-        has_ids = any(it.gives_ids for it in inputs)
+        for given, reader, column in zip(inputs, readers, columns, strict=True):
+            read = self._read_dataset(given, text) if given.dataset else self._read(given, reader, column or text, text)
+            read = _named(read, given, len(inputs) > 1)
+            routes.append(
+                [read, *self._decontaminating(given, text), *([] if given.gives_ids else [self._encode(text)])]
+            )
+        has_ids = any(given.gives_ids for given in inputs)
         if self.too_long and not (self.pack and has_ids):
             raise ConfigError("--too-long needs --chat, or --pack and a dataset of chats.")
         last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite, has_ids)]
@@ -125,7 +127,7 @@ class TokenizeFlags:
 
     def _check_chat_flags_apply(self, chat: ChatFlags, inputs: Sequence[Input]) -> None:
         unused = [name for name in chat.options() if name != "too_long" or not self.pack]
-        if unused and all(it.gives_ids for it in inputs):
+        if unused and all(given.gives_ids for given in inputs):
             raise ConfigError(
                 f"{flag_of(unused[0])} cannot change {inputs[0].paths[0]}, which holds ids already. "
                 "Run the command on the chats that it was made from."
@@ -221,20 +223,20 @@ class TokenizeFlags:
     @property
     def _split_by(self) -> str | None:
         """The column that new documents are split by, which may be that of a dataset's rule."""
-        return self.split_by or next((rule.by for it in self._datasets if (rule := it.split_rule)), None)
+        return self.split_by or next((rule.by for manifest in self._datasets if (rule := manifest.split_rule)), None)
 
     @property
     def _may_split(self) -> bool:
         return bool(self.splits) or (
-            len(self.inputs) + len(self.sources) > 1 and any(it.split_rule for it in self._datasets)
+            len(self.inputs) + len(self.sources) > 1 and any(manifest.split_rule for manifest in self._datasets)
         )
 
     @functools.cached_property
     def _markers(self) -> dict[str, Any]:
         """Gives the encoder's `bos` and `eos`. Without flags, they follow an input dataset, or else the model."""
         plain = self._encoder_type(self.tokenizer, **_without_unset({"pattern": self.pattern}))
-        known = [it.framing for it in self._datasets if it.framing]
-        earlier = next((it for it in known if is_same_tokenizer(it, plain.part().tokenizer_info)), None)
+        known = [manifest.framing for manifest in self._datasets if manifest.framing]
+        earlier = next((framing for framing in known if is_same_tokenizer(framing, plain.part().tokenizer_info)), None)
         eos = self.eos_token or not (self.no_eos or (earlier and earlier.eos is None))
         bos = False if self.no_bos else self.bos_token or self.bos or None
         if bos is None and not eos and not earlier:

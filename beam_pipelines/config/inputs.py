@@ -58,7 +58,7 @@ def find_readers(
     for_chats: bool = False,
 ) -> list[Input]:
     """In the order given. Each dataset has a reader of its own, and a source's other paths share one."""
-    named = [named_value("--source", it, "name=path, such as web=data/web/") for it in sources]
+    named = [named_value("--source", source, "name=path, such as web=data/web/") for source in sources]
     names = [name for name, _ in named]
     column_of = _by_source("--column", "column", columns, names)
     format_of = _by_source("--input-format", "format", flags.input_format, names)

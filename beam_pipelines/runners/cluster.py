@@ -24,9 +24,8 @@ from ..errors import Interrupted, JobFailed, hiding_credentials
 from . import dataflow, flink, job_server
 from .cluster_options import shares_launcher, ship
 from .options import DATAFLOW, Settings, is_dry_run, runner_kind
-from .reports import MAY_STILL_RUN, explain_cluster_failure
+from .reports import MAY_STILL_RUN, Ending, explain_cluster_failure, wait_for
 from .submission import Submission
-from .waiting import Ending, wait_for
 
 
 def pipeline(options: PipelineOptions) -> beam.Pipeline:

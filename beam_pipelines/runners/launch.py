@@ -22,7 +22,7 @@ from ..display.progress import Progress
 from ..display.terminal import amount, counted, print_status
 from ..display.tokenizer import print_remarks
 from ..errors import Interrupted, JobFailed
-from ..interrupts import raising_keyboard_interrupt
+from ..process import raising_keyboard_interrupt
 from . import cluster, cluster_options, local
 from .options import DATAFLOW, LOCAL, Settings, is_dry_run, runner_kind
 from .submission import Submission

@@ -29,8 +29,7 @@ from ..beam_internals import (
 from ..errors import JobFailed
 from . import worker
 from .options import available_cores
-from .reports import explain
-from .waiting import Ending, wait_for
+from .reports import Ending, explain, wait_for
 
 THREADS, PROCESSES = "multi_threading", "multi_processing"
 

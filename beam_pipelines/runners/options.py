@@ -1,13 +1,16 @@
 """How a job is to be launched, and the Beam options that follow from that."""
 
 import argparse
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from transforms import storage
 from transforms.errors import ConfigError, did_you_mean, listed
 
-from ..beam_internals import options_parser
+from ..beam_internals import hiding, options_parser
 from ..display.wording import nearest_flags
 
 if TYPE_CHECKING:
@@ -26,6 +29,16 @@ _RUNNERS = {
     "PortableRunner": PORTABLE,
 }
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0", "none", "")
+_UNUSED_LOCALLY = (
+    "apache_beam.io.gcp.bigquery",
+    "apitools",
+    "boto3",
+    "google.api_core",
+    "google.auth",
+    "google.cloud",
+    "pandas",
+    "pymongo",
+)
 
 
 def runner_kind(options: "PipelineOptions") -> str:
@@ -46,7 +59,7 @@ def takes_as_value(flag: str, word: str) -> bool | None:
     """Whether the word after one of Beam's flags belongs to it. None if Beam has no such flag."""
     if flag == "--dry_run":
         return word.lower() in (*_YES, *_NO)
-    action = next((it for it in options_parser()[1] if flag in it.option_strings), None)
+    action = next((known for known in options_parser()[1] if flag in known.option_strings), None)
     return None if action is None else action.nargs != 0
 
 
@@ -137,3 +150,15 @@ def _check_config_options(
         if (action.type is int and type(value) is not int) or (action.choices and value not in action.choices):
             expected = f"one of {listed(action.choices)}" if action.choices else "a whole number"
             raise config.error(("options", action.dest), f"{action.dest} must be {expected}, not {value!r}.")
+
+
+def without_unused_libraries(paths: Iterable[str]) -> contextlib.AbstractContextManager[None]:
+    """Hides the optional libraries that Beam would import, which double a command's start, unless a bucket needs them.
+
+    It is for a local job that runs none of the user's code.
+    """
+    if "apache_beam" in sys.modules or any(
+        storage.traits(path).is_shared and not storage.is_on_hub(path) for path in paths
+    ):
+        return contextlib.nullcontext()
+    return hiding(_UNUSED_LOCALLY)

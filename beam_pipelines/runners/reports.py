@@ -1,18 +1,23 @@
-"""Finds the one cause of a job's failure in what its runner reports.
+"""Waits for a job, and finds the one cause of its failure in what its runner reports.
 
 An error from one of our own steps arrives as data, in an envelope. Everything else exists only as the text of Python's
 and Java's stack traces, in which this module looks for the cause.
 """
 
+import contextlib
+import logging
+import queue
 import re
+import threading
 import traceback
+from collections.abc import Callable, Iterator
 
 import grpc
 
 from transforms.errors import ConfigError, DataError, UserError, WorkerFailure
 
 from ..errors import JobFailed
-from ..memory import out_of_memory_advice
+from ..process import out_of_memory_advice
 
 _PYTHON_TRACEBACK = "Traceback (most recent call last)"
 _PYTHON_ERROR = re.compile(r"^((?:[\w.]+\.)?\w*(?:Error|Exception): .*?)(?: \[while running '.*)?$", re.MULTILINE)
@@ -43,6 +48,10 @@ _CAUSES = {
         "Run a Beam worker pool on each, and give --environment_type=EXTERNAL --environment_config=localhost:50000.",
     ),
 }
+#: None when the job is done, else what ended it.
+Ending = queue.Queue[BaseException | None]
+_THREAD_NAME = "tokenbeam job"
+_SECONDS_FOR_WORKERS_TO_STOP = 20
 
 
 def explain(error: BaseException, lead: str = "The job failed") -> DataError | JobFailed:
@@ -91,3 +100,45 @@ def explain_cluster_failure(
         advice = "This is what a job server for another version of Flink gives. Check that the two agree."
         return JobFailed(f"{lead}: {cause}", advice)
     return JobFailed(f"{lead}: {cause}")
+
+
+@contextlib.contextmanager
+def leaving_the_process_as_it_was() -> Iterator[None]:
+    """Takes back the filters and hooks that a job installs, once the threads of a failed one have stopped."""
+    root, hook, earlier_threads = logging.getLogger(), threading.excepthook, set(threading.enumerate())
+    root.addHandler(own_handler := logging.NullHandler())  # a job watches Beam's log through the handlers
+    filters = {handler: list(handler.filters) for handler in root.handlers}
+    try:
+        yield
+    finally:
+        for thread in set(threading.enumerate()) - earlier_threads:
+            if thread.name == _THREAD_NAME:
+                thread.join(_SECONDS_FOR_WORKERS_TO_STOP)
+        root.removeHandler(own_handler)
+        threading.excepthook = hook
+        for handler, its_filters in filters.items():
+            handler.filters = its_filters
+
+
+def wait_for(work: Callable[[], object], ending: Ending, while_waiting: Callable[[], None]) -> None:
+    """Does the work on another thread, so that Ctrl-C, or a failure put on `ending`, need not wait for it."""
+
+    def attempt() -> None:
+        try:
+            work()
+            ending.put(None)
+        except BaseException as error:  # a user's function may call sys.exit
+            ending.put(error)
+
+    threading.Thread(target=attempt, name=_THREAD_NAME, daemon=True).start()
+    while True:
+        try:
+            error = ending.get(timeout=0.25)
+        except queue.Empty:
+            while_waiting()
+            continue
+        if error is None:
+            return
+        if isinstance(error, JobFailed | UserError):
+            raise error
+        raise explain(error) from error

@@ -9,7 +9,7 @@ import threading
 import time
 
 from ..beam_internals import end_bundles_promptly, hiding, keep_tracebacks_off_stderr
-from ..memory import collect_garbage_seldom
+from ..process import collect_garbage_seldom
 
 _PR_SET_PDEATHSIG = 1
 

@@ -21,7 +21,7 @@ from tests.support.corpora import jsonl, write
 from tests.support.vocabularies import all_pairs, write_tokenizer
 from transforms import ConfigError, storage
 from transforms.errors import DataError, Place
-from transforms.steps.reports import reporting_failure
+from transforms.steps.workers import reporting_failure
 from transforms.storage import remote
 
 pytestmark = pytest.mark.cluster

@@ -19,7 +19,7 @@ from transforms import ByteBPEEncode, Decontaminate, FilterLength, ReadJsonl, Re
 from transforms.inputs import work_units
 from transforms.job import rounds
 from transforms.passes import base, shuffle
-from transforms.steps import shipping
+from transforms.steps import workers
 
 Job = collections.namedtuple("Job", "folder documents files")
 
@@ -76,7 +76,7 @@ def test_it_equals_the_model_and_can_be_traced(job, cli):
 def test_a_config_with_every_step_spread_over_three_workers(job, cli, tmp_path, monkeypatch):
     (tmp_path / "a.yaml").write_text(cli(*command(tmp_path / "out", "--print-config")))
     monkeypatch.setattr(rounds, "SMALL_INPUT_BYTES", 0)
-    monkeypatch.setattr(shipping, "MOST_BYTES_IN_GRAPH", 0)
+    monkeypatch.setattr(workers, "MOST_BYTES_IN_GRAPH", 0)
     monkeypatch.setattr(shuffle, "_INPUT_BYTES_OF_ROUNDS", ())
     assert "epochs" in cli("plan", tmp_path / "a.yaml")
     cli("run", tmp_path / "a.yaml", "--workers", 3)

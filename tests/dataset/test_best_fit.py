@@ -20,7 +20,7 @@ from transforms.data.reorder import RowQueue
 from transforms.data.tokens import TokenColumns
 from transforms.errors import DataError
 from transforms.outputs import FORMAT_NAMES
-from transforms.writer import index as index_writer
+from transforms.writer import assembling
 
 LENGTHS = st.lists(st.integers(1, 30), min_size=1, max_size=60)
 
@@ -29,7 +29,7 @@ LENGTHS = st.lists(st.integers(1, 30), min_size=1, max_size=60)
 def small_parts(monkeypatch):
     monkeypatch.setattr(reorder, "_TOKENS_AT_ONCE", 200)
     monkeypatch.setattr(reorder, "_BYTES_IN_MEMORY", 4000)
-    monkeypatch.setattr(index_writer, "_INDEX_BATCH_ROWS", 7)
+    monkeypatch.setattr(assembling, "_INDEX_BATCH_ROWS", 7)
 
 
 def lines(path, rows):

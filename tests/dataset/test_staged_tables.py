@@ -14,7 +14,7 @@ from tests.support.pipelines import run
 from transforms import ReadJsonl, WriteDataset
 from transforms.data._gathering import gather
 from transforms.data.take import take_in_parts
-from transforms.writer.frames import FrameWriter, read_frames
+from transforms.writer.staged_files import FrameWriter, read_frames
 
 
 def through_a_frame(table):

@@ -16,7 +16,7 @@ from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, fails, manifest_of, run
 from transforms import ByteBPEEncode, MapBatches, ReadDataset, ReadJsonl, WriteDataset, storage
 from transforms.passes import base
-from transforms.storage import write_behind
+from transforms.storage import durable
 from transforms.writer import planning
 from transforms.writer.assembling import ShardTask
 
@@ -252,7 +252,7 @@ def test_a_shard_goes_to_the_disk_while_it_is_written(tmp_path, monkeypatch):
     advised, advise = [], os.posix_fadvise
     monkeypatch.setattr(os, "posix_fadvise", lambda *given: advised.append(advise(*given)))
     with storage.create(f"{tmp_path}/a", str(tmp_path)) as stream:
-        behind = write_behind.WriteBehind(stream)
+        behind = durable.WriteBehind(stream)
         for megabytes in range(1, 321):
             behind.reached(megabytes << 20)
     assert len(advised) == 20

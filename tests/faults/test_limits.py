@@ -25,7 +25,7 @@ from transforms.inputs.work_units import WorkUnit, batch_bytes, batch_records
 from transforms.operations.encode import EncodeText
 from transforms.outputs import ids_format, megatron
 from transforms.storage import braces
-from transforms.writer import index as index_writer
+from transforms.writer import assembling
 
 BATCH_BYTES = batch_bytes(0)
 MOST_RECORDS = batch_records(BATCH_BYTES)
@@ -116,7 +116,7 @@ def test_a_shard_s_rows_are_written_a_part_at_a_time(tokenize, cli, tmp_path, mo
     command = [write(tmp_path / "a.jsonl", jsonl(sentences(60))), "--pack", 1, "--format", "megatron", "datatrove"]
     tokenize(*command, out="whole")
     monkeypatch.setattr(packing, "_MAX_ROWS_AT_ONCE", 70)
-    monkeypatch.setattr(index_writer, "_INDEX_BATCH_ROWS", 7)
+    monkeypatch.setattr(assembling, "_INDEX_BATCH_ROWS", 7)
     monkeypatch.setattr(megatron, "_NUMBERS_AT_ONCE", 11)
     monkeypatch.setattr(ids_format, "_ROWS_AT_ONCE", 13)
     monkeypatch.setattr(ids_format, "_BYTES_IN_MEMORY", 100)

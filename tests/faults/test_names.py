@@ -7,8 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from beam_pipelines.config.document import read_config
-from beam_pipelines.config.spelling import as_yaml
+from beam_pipelines.config.document import as_yaml, read_config
 from beam_pipelines.display.terminal import shell_words
 from tests.faults.conftest import texts_in
 from tests.support.corpora import jsonl, write

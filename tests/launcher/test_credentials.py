@@ -13,7 +13,7 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, write
 from transforms import ByteBPEEncode, ConfigError, ReadJsonl, WriteDataset
 from transforms.errors import WorkerFailure
-from transforms.steps.reports import reporting_failure
+from transforms.steps.workers import reporting_failure
 from transforms.storage.credentials import without_credentials
 from transforms.tokenization import load_tokenizer
 from transforms.tokenization.file_choice import find_files

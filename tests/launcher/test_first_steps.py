@@ -13,7 +13,7 @@ from transforms.tokenization import load_tokenizer
 
 WITHOUT_EXTRAS = """
 import atexit
-from beam_pipelines.runners.lean_start import without_unused_libraries
+from beam_pipelines.runners.options import without_unused_libraries
 (lean := without_unused_libraries([])).__enter__()
 atexit.register(lean.__exit__, None, None, None)
 """

@@ -17,8 +17,8 @@ from tests.faults.conftest import SMALL_TOKENIZER, texts_in, tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import collect, data_files, manifest_of, pipeline, run
 from transforms import ByteBPEEncode, ConfigError, DataError, MapBatches, ReadJsonl, Rejects, WriteDataset
-from transforms.job.code_hash import code_hash
-from transforms.steps import shipping
+from transforms.job.identity import code_hash
+from transforms.steps import workers
 from transforms.writer import locking
 
 __all__ = ["created", "tokenize"]
@@ -157,7 +157,7 @@ def test_the_graph_does_not_grow_with_the_sources(tmp_path, monkeypatch, cli):
         blueprint.apply(built, blueprint.prepare())
         return built.to_runner_api().components.transforms
 
-    monkeypatch.setattr(shipping, "MOST_BYTES_IN_GRAPH", 0)
+    monkeypatch.setattr(workers, "MOST_BYTES_IN_GRAPH", 0)
     few, many = graph_of(2), graph_of(150)
     assert len(few) == len(many) > 20
     assert sum(step.ByteSize() for step in many.values()) < 1.02 * sum(step.ByteSize() for step in few.values())
@@ -166,8 +166,8 @@ def test_the_graph_does_not_grow_with_the_sources(tmp_path, monkeypatch, cli):
 
 
 def test_a_description_that_was_changed_on_its_way_is_not_opened(monkeypatch, tmp_path):
-    monkeypatch.setattr(shipping, "MOST_BYTES_IN_GRAPH", 0)
-    parcel = shipping.Parcel(str(tmp_path))
+    monkeypatch.setattr(workers, "MOST_BYTES_IN_GRAPH", 0)
+    parcel = workers.Parcel(str(tmp_path))
     with open(parcel.files[0].path, "ab") as file:
         file.write(b"more")
     with pytest.raises(DataError, match="was damaged on its way"):

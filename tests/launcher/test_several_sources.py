@@ -12,7 +12,7 @@ import yaml
 
 from beam_pipelines.config.blueprint import Blueprint
 from beam_pipelines.config.document import Config
-from beam_pipelines.config.routes import routes_of
+from beam_pipelines.config.nodes import routes_of
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import data_files, manifest_of, pipeline
 from tests.support.vocabularies import loaded

@@ -5,7 +5,7 @@ import types
 from beam_pipelines.config import blueprint
 from transforms.job import JobSpec, rounds
 from transforms.steps.graph import work_of
-from transforms.steps.reports import reporting_failure
+from transforms.steps.workers import reporting_failure
 from transforms.writer import Launch, resume
 from transforms.writer.staging import Stager
 from transforms.writer.workspace import Workspace

@@ -1,7 +1,7 @@
 """Why a record is bad."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from ..errors import Advice, Option, quoted
 
@@ -10,11 +10,6 @@ class Problem(NamedTuple):
     kind: str  # the same few words for all records that are bad in the same way
     reason: str  # with this record's own values
     advice: Advice | None = None
-
-    @classmethod
-    def from_json(cls, stored: list[Any]) -> Self:
-        kind, reason, advice = stored
-        return cls(kind, reason, Advice.from_json(advice) if advice else None)
 
     @property
     def sentence(self) -> str:

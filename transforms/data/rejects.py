@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, DataError, Option
 from .problems import Problem
@@ -30,11 +30,6 @@ class Reject(NamedTuple):
     problem: Problem
     content: Any  # the line as text, the row or sample as a dict, or {"base64": ...} for bytes that are no text
     kind: ListKind = "rejects"
-
-    @classmethod
-    def from_json(cls, stored: list[Any]) -> Self:
-        file, position, step, problem, content, kind = stored
-        return cls(file, position, step, Problem.from_json(problem), content, kind)
 
     def details(self) -> dict[str, Any]:
         """Gives what its line in the dataset's list has after the file and the position."""

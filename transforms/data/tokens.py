@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 IdType = Literal["uint16", "uint32"]
 TooLong = Literal["fail", "reject", "truncate"]
@@ -32,10 +32,6 @@ class IdColumn:
 
     tokenizer: TokenizerInfo
     text_column: str | None  # that they were made from. None once a user's function has renamed or copied them
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(TokenizerInfo(**stored["tokenizer"]), stored["text_column"])
 
 
 @dataclasses.dataclass(frozen=True)

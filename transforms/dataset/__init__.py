@@ -5,19 +5,3 @@ from .finished import FinishedDataset, StoredReject
 from .manifest import Counts, FilterCount, InputFile, Manifest, SourceCounts
 from .shard import Excerpts, MissingColumn, Shard
 from .verify import count_leaks, find_faults
-
-__all__ = [
-    "MANIFEST",
-    "Counts",
-    "Excerpts",
-    "FilterCount",
-    "FinishedDataset",
-    "InputFile",
-    "Manifest",
-    "MissingColumn",
-    "Shard",
-    "SourceCounts",
-    "StoredReject",
-    "count_leaks",
-    "find_faults",
-]

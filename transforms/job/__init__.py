@@ -13,27 +13,3 @@ from .pieces import PiecesJob
 from .resample import source_faults
 from .spec import JobSpec, StepSpec, chat_tokenizers, input_files, passing_over, tokenizers_with_remarks, warnings_of
 from .with_datasets import framed_like, is_same_tokenizer
-
-__all__ = [
-    "REJECT_OR_TRUNCATE",
-    "Comparison",
-    "Dedup",
-    "Estimate",
-    "Identity",
-    "JobSpec",
-    "PiecesJob",
-    "StepSpec",
-    "TokenizerInfo",
-    "chat_tokenizers",
-    "estimate",
-    "framed_like",
-    "identity_of",
-    "input_files",
-    "is_same_tokenizer",
-    "load_as_used",
-    "partial_runs",
-    "passing_over",
-    "source_faults",
-    "tokenizers_with_remarks",
-    "warnings_of",
-]

@@ -37,9 +37,8 @@ from .elements import (
     without_key,
 )
 from .lineage import Receiver, link_of
-from .reports import count_unwritten
-from .shipping import stage_files
 from .step import Step
+from .workers import count_unwritten, stage_files
 
 _BAD = "bad"
 _HANDLE_ERRORS = Advice("To set such rows aside, use with_exception_handling(), or error_handling in YAML")

@@ -23,7 +23,7 @@ from ..errors import DataError
 from ..job.reading import Destinations
 from ..operations.operation import Operation, Outcome
 from ..writer.accounts import ADDED, HANDED_ON, SEEN_BY
-from .reports import reporting_failure
+from .workers import reporting_failure
 
 PAIR_KEY = "key"
 LEDGER, CHECKS = "ledger", "checks"

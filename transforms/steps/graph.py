@@ -16,16 +16,26 @@ from ..data.documents import Json, from_document
 from ..data.overlap import Behind, ahead
 from ..dataset.manifest import Counts
 from ..job import reading, rounds
+from ..job.pieces import PiecesJob
 from ..job.reading import Destinations, Reading
 from ..job.spec import JobSpec, StepSpec, shipped_files
+from ..storage.store import FileInfo
 from ..writer.launch import Launch
 from ..writer.receipts import Receipt
 from ..writer.staging import Stager
 from ..writer.workspace import Workspace
 from .arguments import as_displayed
-from .distribution import for_each, in_one_place, one_element, spread
-from .reports import count, reporting_failure
-from .shipping import Parcel, leave_copies, stage_files
+from .workers import (
+    Parcel,
+    count,
+    for_each,
+    in_one_place,
+    leave_copies,
+    one_element,
+    reporting_failure,
+    spread,
+    stage_files,
+)
 
 
 def work_of(job: JobSpec, launch: Launch) -> tuple["Sources", "Writer", rounds.Writing]:
@@ -194,3 +204,28 @@ def _give_back_free_memory() -> None:
     """Frees what the allocators keep for this thread. The next stage runs on others, which could not use it."""
     for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
         pool.release_unused()
+
+
+def apply_pieces(pipeline: beam.Pipeline, job: PiecesJob) -> None:
+    stage_files(pipeline, job.encode.shipped_files)
+    leave_copies(pipeline, job.encode.shipped_files, job.scratch)
+    files = pipeline | beam.Impulse() | beam.FlatMap(_list_files, job) | beam.Reshuffle()
+    written = [files | beam.Map(_write_file, job), one_element(pipeline, "NoFile", b"")] | beam.Flatten()
+    in_one_place(written, "Count", functools.partial(_require_all, job=job))
+
+
+def _list_files(_: bytes, job: PiecesJob) -> list[FileInfo]:
+    with reporting_failure():
+        return job.files_by_size()
+
+
+def _write_file(file: FileInfo, job: PiecesJob) -> bytes:
+    with reporting_failure():
+        job.write(file)
+    return file.path.encode()
+
+
+def _require_all(written: Iterable[bytes], job: PiecesJob) -> list[None]:
+    if (count := len(set(filter(None, written)))) != job.file_count:
+        raise RuntimeError(f"The runner has written only {count:,} of {job.file_count:,} files. Run the job again.")
+    return []

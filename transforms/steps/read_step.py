@@ -23,8 +23,8 @@ from ..job.reading import Destinations, Reading
 from .arguments import Path, as_recorded
 from .graph import Sources, read_batches
 from .lineage import link_of, next_reader_number
-from .shipping import Parcel
 from .step import Elements, Step
+from .workers import Parcel
 
 Paths = Path | Sequence[Path]
 Columns = str | Sequence[str] | dict[str, str | pa.DataType] | None

@@ -1,5 +1,6 @@
-"""ToRows and FromRows: between batches and ordinary Beam elements. No reject vanishes on the way."""
+"""ToRows, FromRows and Rejects: between batches and ordinary Beam elements. No reject vanishes on the way."""
 
+import collections
 import keyword
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,15 +13,15 @@ from ..data.batch import Batch
 from ..data.columns import convert, whole, with_column
 from ..data.json.columns import to_python
 from ..data.problems import Problems, in_columns
-from ..data.provenance import NO_READER, QUESTION
+from ..data.provenance import NO_READER, QUESTION, Origin
 from ..data.type_names import parse_types
 from ..errors import Advice, ConfigError, quoted
 from ..writer.accounts import ADDED, HANDED_ON
 from .arguments import OnError
 from .elements import CHECKS, LEDGER, BufferingFn, as_row_values, batch_of, require_columns, row_type
-from .lineage import Receiver, consume, link_of
-from .reports import count_unwritten
+from .lineage import Receiver, consume, lineage, link_of, receive_ledgers
 from .step import Elements, Step
+from .workers import count_unwritten
 
 _UNRECEIVED = Advice("ToRows cannot carry that reject. Apply Rejects() or WriteDataset to this step's input or output")
 
@@ -173,3 +174,64 @@ class FromRows(Step):
         batches = as_batches(pcoll, self.column)
         batches.element_type, link_of(batches).step = Batch, self.describe()
         return batches
+
+
+def _ledger_only(element: Any) -> Iterator[Batch]:
+    if isinstance(element, Batch) and element.files:
+        yield Batch.empty(element.origin).replace(files=element.files, listed=tuple(element.rejects))
+
+
+def _records(ledger: Batch, lines_before: int = 0) -> Iterator[dict[str, Any]]:
+    return (reject.record(ledger.tally(reject.file).path, lines_before) for reject in ledger.rejects)
+
+
+def _with_line_counts(ledger: Batch) -> Iterator[tuple[str, tuple[Origin, int, Batch | None]]]:
+    """Keys a ledger by its file. A work unit that is a range has one file, so the ranges of a file meet."""
+    yield (
+        f"{ledger.origin.reader}-{ledger.files[0].file}",
+        (ledger.origin, ledger.files[0].lines, ledger if ledger.rejects else None),
+    )
+
+
+def _numbered_records(keyed: tuple[str, Any]) -> Iterator[dict[str, Any]]:
+    lines: collections.Counter[int] = collections.Counter()
+    for origin, count, _ in keyed[1]:
+        lines[origin.work_unit] += count
+    for origin, _, ledger in keyed[1]:
+        if ledger:
+            earlier = (count for work_unit, count in lines.items() if work_unit < origin.work_unit)
+            yield from _records(ledger, sum(earlier) if ledger.files[0].start else 0)
+
+
+class Rejects(Step):
+    """Gives each record that earlier steps rejected, as a dict.
+
+    Its keys are `file`, `position`, `step`, `kind`, `reason` and `content`.
+
+    >>> batches = p | ReadJsonl("data/", on_error="reject")
+    >>> batches | Rejects() | beam.Map(print)
+    """
+
+    def gives(self) -> Elements:
+        return Elements.DICTS
+
+    def is_repeatable(self) -> bool:
+        return False
+
+    def expand(self, pcoll: beam.PCollection) -> beam.PCollection:
+        carriers = [pcoll, *receive_ledgers(pcoll)]
+        ledgers = [
+            part | f"Ledger{n}" >> beam.FlatMap(_ledger_only).with_output_types(Batch)
+            for n, part in enumerate(carriers)
+        ]
+        if not any(link.reader_number is not None for link in lineage(pcoll)):
+            records = ledgers | beam.Flatten() | beam.FlatMap(_records)
+        else:
+            # A byte range learns its line numbers only from the ranges before it.
+            whole_job = [
+                part | f"Unwindow{n}" >> beam.WindowInto(beam.window.GlobalWindows()) for n, part in enumerate(ledgers)
+            ]
+            keyed = whole_job | beam.Flatten() | beam.FlatMap(_with_line_counts).with_output_types(tuple[str, Any])
+            records = keyed | beam.GroupByKey() | beam.FlatMap(_numbered_records)
+        link_of(records).ends_lineage = True
+        return records

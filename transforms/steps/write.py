@@ -30,11 +30,10 @@ from ..writer.resume import refuse_other_dataset
 from ..writer.splits import Holdout
 from .arguments import Keys, OnError, Path, as_recorded
 from .graph import Writer, unwindowed, write_batches
-from .launches import AppliedWriter, add_writer
-from .lineage import job_ending_in, lineage, link_of, receive_ledgers
+from .lineage import AppliedWriter, add_writer, job_ending_in, lineage, link_of, receive_ledgers
 from .rows import as_batches
-from .shipping import Parcel, stage_files
 from .step import Elements, Step
+from .workers import Parcel, stage_files
 
 _SPLIT_NAME = re.compile(r"[A-Za-z0-9][\w-]*")
 

@@ -22,23 +22,6 @@ from .read_ahead import ReadAhead, RemoteFile, Span
 from .store import FileInfo, is_url, traits
 from .temporary import temporary_folder, using_temporary_folder
 
-__all__ = [
-    "Commits",
-    "FileInfo",
-    "Span",
-    "expand_braces",
-    "is_on_hub",
-    "is_url",
-    "one_launch",
-    "pinned",
-    "pinned_roots",
-    "refuse_too_many_names",
-    "require_writable",
-    "temporary_folder",
-    "traits",
-    "using_temporary_folder",
-]
-
 _BYTES_WORTH_MAPPING = 1 << 20
 _NAMES_WORTH_A_LISTING = 8
 _PARALLEL_REQUESTS = 16

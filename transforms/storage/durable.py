@@ -1,6 +1,7 @@
 """Makes local files outlast a power cut. In a bucket, a file is safe once it has been written."""
 
 import contextlib
+import io
 import os
 import pathlib
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,8 @@ from typing import BinaryIO
 
 from .. import storage
 from . import local
+
+_STEP_BYTES = 16 << 20
 
 
 @contextlib.contextmanager
@@ -39,3 +42,20 @@ def sync_names(paths: Iterable[str]) -> None:
     for folder in sorted(folders, reverse=True):
         with contextlib.suppress(FileNotFoundError, PermissionError):  # we have made nothing in such a folder
             local.sync(str(folder))
+
+
+class WriteBehind:
+    """Sends a large local file on to the disk while it is written, so that syncing it has little left to wait for.
+
+    The next writes also reuse its pages. Fresh ones can cost several times as much, above all in a virtual machine.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._sent = stream, 0
+        self._is_local = isinstance(stream, io.BufferedWriter) and hasattr(os, "posix_fadvise")
+
+    def reached(self, size: int) -> None:
+        if self._is_local and size - self._sent >= _STEP_BYTES:
+            # This starts writing the pages that are new, and drops those that have been written.
+            os.posix_fadvise(self._stream.fileno(), 0, size, os.POSIX_FADV_DONTNEED)
+            self._sent = size

@@ -4,5 +4,3 @@ from . import resume, status
 from .launch import Launch
 from .locks import locking
 from .ownership import remove_own_staging
-
-__all__ = ["Launch", "locking", "remove_own_staging", "resume", "status"]

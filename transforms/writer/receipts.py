@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 from .. import storage
 from ..data.column_check import ColumnCheck
-from ..data.documents import to_document
+from ..data.documents import from_document, to_document
 from ..data.provenance import FileTally, Origin
 from ..data.rejects import Filter, Reject
 from ..data.tokens import TokenizerInfo
@@ -54,7 +54,7 @@ class Receipt(NamedTuple):
             files=[FileTally(*tally) for tally in stored["files"]],
             columns=ColumnCheck.from_json(stored["columns"]),
             tokenizer=TokenizerInfo(**tokenizer) if tokenizer else None,
-            first_reject=Reject.from_json(reject) if reject else None,
+            first_reject=from_document(Reject, reject) if reject else None,
             filtered=[(Filter(*why), count) for why, count in stored["filtered"]],
             staged=tuple(map(StagedRows.from_json, stored["staged"])),
         )

@@ -8,9 +8,8 @@ import collections
 from collections.abc import Iterable, Sequence
 
 from .. import storage
-from .frames import read_frames
 from .receipts import Receipt, list_receipts
-from .staged_files import StagedRows
+from .staged_files import StagedRows, read_frames
 from .workspace import Published, Staging, Workspace, read_note
 
 USED = "used"

@@ -1,13 +1,16 @@
 """A staged file holds one or more tables, each whole or cut into buckets for a sort.
 
-It is a series of frames, each with rows of one table. Tables that are cut into buckets lie bucket by bucket, so that
-one request gives a stretch of buckets of them all. With tables 0 and 1 and three buckets:
+It is a series of frames. Each has a table's number in the file, some of its rows as an Arrow IPC stream, and a CRC-32
+of both. Tables that are cut into buckets lie bucket by bucket, so that one request gives a stretch of buckets of them
+all. With tables 0 and 1 and three buckets:
 
     [0|rows] [1|rows]   [1|rows]   [0|rows] [1|rows]
     ^ edge              ^ edge     ^ edge            ^ edge
 """
 
 import base64
+import collections
+import functools
 import itertools
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,12 +19,12 @@ from typing import Any, BinaryIO, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from zlib_ng.zlib_ng import crc32
 
 from .. import storage
 from ..data.columns import conform_table, with_column
 from ..data.provenance import NO_TASK, ORIGINS, PROVENANCE
 from ..errors import DataError, changed_input
-from .frames import WORD_BYTES, FrameWriter, read_frames
 from .id_spans import IdSpan
 from .output import OutputSpec
 
@@ -37,6 +40,73 @@ PLACE = FILE, POSITION, KEY, ORIGIN, ORIGIN_POSITION
 
 BUCKET_BITS = 6
 BUCKETS = 1 << BUCKET_BITS
+WORD_BYTES = 8
+
+
+class FrameWriter:
+    """Writes frames. Closing does nothing, since closing the real stream is what publishes an object."""
+
+    closed = False
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self._checksum, self.position = stream, 0, stream.tell()
+
+    def add(self, number: int, table: pa.Table, is_bucket: bool) -> int:
+        """Writes one, and gives the size of the table's stream."""
+        self._checksum = 0
+        self.write(number.to_bytes(WORD_BYTES, "little"))
+        start = self.position
+        # A bucket is small, and the calls for its many parts would cost more than joining them.
+        sink = pa.BufferOutputStream() if is_bucket else pa.PythonFile(self, "w")
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        if is_bucket:
+            self.write(sink.getvalue())
+        size = self.position - start
+        self.write(self._checksum.to_bytes(WORD_BYTES, "little"))
+        return size
+
+    def write(self, data: Any) -> None:
+        self._checksum = crc32(data, self._checksum)
+        self._stream.write(data)
+        self.position += len(data)
+
+    def close(self) -> None:
+        pass
+
+
+def read_frames(content: pa.Buffer, size: int) -> dict[int, list[pa.Table]]:
+    """Gives the tables by their numbers. Raises ValueError unless the content is whole frames of that size in all."""
+    data, view, frames = pa.BufferReader(content), memoryview(content), collections.defaultdict(list)
+    start = 0
+    while start < size:
+        try:
+            data.seek(start + WORD_BYTES)
+            table = _read_stream(data)
+        except (pa.ArrowException, OSError, StopIteration) as error:
+            raise ValueError("a frame is damaged") from error
+        end = data.tell()
+        if crc32(view[start:end]).to_bytes(WORD_BYTES, "little") != bytes(view[end : end + WORD_BYTES]):
+            raise ValueError("a frame is damaged")
+        frames[int.from_bytes(view[start : start + WORD_BYTES], "little")].append(table)
+        start = end + WORD_BYTES
+    return frames
+
+
+def _read_stream(data: pa.BufferReader) -> pa.Table:
+    """Reads one stream. A sort reads thousands of small ones, so their schema is parsed only once."""
+    start = data.tell()
+    messages = pa.ipc.MessageReader.open_stream(data)
+    schema, rest = _schema_from(next(messages).serialize().to_pybytes()), list(messages)
+    if any(message.type == "dictionary" for message in rest):  # only Arrow's own reader can put those in place
+        data.seek(start)
+        return pa.ipc.open_stream(data).read_all()
+    return pa.Table.from_batches([pa.ipc.read_record_batch(message, schema) for message in rest], schema)
+
+
+@functools.lru_cache(maxsize=8)
+def _schema_from(message: bytes) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(message))
 
 
 def hidden_schema(output: OutputSpec) -> pa.Schema:

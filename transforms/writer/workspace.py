@@ -20,7 +20,7 @@ from ..dataset.folder import all_present, is_present
 from ..dataset.manifest import DataFile, HashedFile, IndexFile, RejectsFile
 from ..errors import DataError
 from ..storage import durable
-from ..storage.write_behind import WriteBehind
+from ..storage.durable import WriteBehind
 from .launch import Launch, read_claim
 from .output import OutputSpec
 from .staged_files import decode_schema, encode_schema

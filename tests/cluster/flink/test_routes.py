@@ -71,8 +71,8 @@ def test_a_whole_corpus_and_then_a_remix_of_it(flink, tmp_path, cli, monkeypatch
     cli(*command, "--output", "local")
     # With every round spread over the workers, and the job's description as a file, as in a large job.
     as_if_large = "from transforms.job import rounds; from transforms.passes import shuffle; "
-    as_if_large += "from transforms.steps import shipping; shuffle._INPUT_BYTES_OF_ROUNDS = (); "
-    as_if_large += "rounds.SMALL_INPUT_BYTES = shipping.MOST_BYTES_IN_GRAPH = 0"
+    as_if_large += "from transforms.steps import workers; shuffle._INPUT_BYTES_OF_ROUNDS = (); "
+    as_if_large += "rounds.SMALL_INPUT_BYTES = workers.MOST_BYTES_IN_GRAPH = 0"
     large = [sys.executable, "-c", f"{as_if_large}; from beam_pipelines.__main__ import main; main()"]
     launch(flink, *large, *command, "--output", "flink", *through_master(flink))
     model.check(tmp_path / "flink", documents)
