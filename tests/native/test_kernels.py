@@ -11,10 +11,11 @@ from tests.support.corpora import write
 from tests.support.split_patterns import FAMILIES
 from tests.support.vocabularies import byte_level, split
 from transforms.operations.decontaminating.folding import folding_tables
-from transforms.tokenization.byte_bpe.tokenizer_json import read_pre_tokenizer
-from transforms.tokenization.spm.model_file import read_spm_file
+from transforms.tokenization.locations import read_file
+from transforms.tokenization.pre_tokenizers import read_pre_tokenizer
+from transforms.tokenization.spm_file import read_spm_file
 from transforms.tokenization.unicode_tables import character_flags, grapheme_kinds
-from transforms.tokenization.wordpiece.letters import BertOptions, letter_table
+from transforms.tokenization.wordpiece import BertOptions, letter_table
 
 pytestmark = pytest.mark.native
 
@@ -52,7 +53,7 @@ def test_neon_reads_the_same_json(tmp_path, seeds):
 
 @pytest.fixture
 def tables(tmp_path, t5):
-    character_map = read_spm_file((t5 / "spiece.model").read_bytes()).character_map
+    character_map = read_spm_file(read_file(f"{t5}/spiece.model")).character_map
     every = [character_flags("N").tobytes(), character_map, grapheme_kinds()]
     every += [letter_table(BertOptions(True, True, True, True)), letter_table(BertOptions())]
     for steps in (FAMILIES["deepseek"], FAMILIES["falcon"], [split(r"\s|7", "Removed"), byte_level(True, True)]):

@@ -1,7 +1,7 @@
 """The pre-tokenizers of well-known models, and generated ones."""
 
 from tests.support.vocabularies import byte_level, split
-from transforms.tokenization.byte_bpe.patterns import REGEXES, Pattern
+from transforms.tokenization.pre_tokenizers import REGEXES, Pattern
 
 BEHAVIOURS = ["Isolated", "Removed", "MergedWithPrevious", "MergedWithNext", "Contiguous"]
 

@@ -1,20 +1,26 @@
 """Real vocabularies from the Hub, small made-up ones, and the reference libraries set up to compare with."""
 
+import copy
 import functools
 import importlib.util
 import json
 import random
+import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import tokenizers
 from huggingface_hub import snapshot_download
 from hypothesis import strategies as st
 
 from transforms.tokenization import load_tokenizer
-from transforms.tokenization.byte_bpe.spec import spell
-from transforms.tokenization.files.contents import TokenizerFile, TokenizerLabel
-from transforms.tokenization.json_file.library import open_in_library
+from transforms.tokenization.file_choice import PLAIN_TEXT
+from transforms.tokenization.files import TokenizerLabel
+from transforms.tokenization.library import open_in_library
+from transforms.tokenization.locations import read_file
+from transforms.tokenization.spm_file import as_json, read_spm_file
+from transforms.tokenization.vocabulary import spell
 
 # Something of every class that a pattern or NFC tells apart, and runs that cross a 64-byte block.
 FRAGMENTS = [
@@ -47,10 +53,11 @@ def random_texts(count, seed=0, longest=60):
     return ["".join(rng.choices(alphabet, k=rng.randrange(longest))) for alphabet in alphabets]
 
 
-def code_point_texts(context):
-    """Every code point in the context, a thousand to a text."""
-    every = [chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000]
-    return ["".join(context.replace("_", c) for c in every[at : at + 1000]) for at in range(0, len(every), 1000)]
+def code_point_texts(context, count=None):
+    """Puts every code point, or the first `count`, into the context, a thousand to a text."""
+    every = [*range(0xD800), *range(0xE000, 0x110000)][:count]
+    parts = context.split("_")
+    return ["".join(chr(code).join(parts) for code in every[at : at + 1000]) for at in range(0, len(every), 1000)]
 
 
 @functools.cache
@@ -63,57 +70,87 @@ def mistral_file(name):
     return Path(importlib.util.find_spec("mistral_common").origin).parent / "data" / name
 
 
-@functools.lru_cache(maxsize=8)
-def loaded(source, vector=True):
-    tokenizer = load_tokenizer(source)
-    tokenizer._engine.uses_vector_code = vector
-    return tokenizer
+def mistral_as_json():
+    return json.loads(_mistral_as_json())
 
 
-@functools.lru_cache(maxsize=8)
-def reference(path, match_special=False):
-    tokenizer = tokenizers.Tokenizer.from_file(str(path))
-    tokenizer.encode_special_tokens = not match_special
-    special = {number: it.content for number, it in tokenizer.get_added_tokens_decoder().items() if it.special}
+@functools.cache
+def _mistral_as_json():
+    return as_json(read_spm_file(read_file(str(mistral_file("tokenizer.model.v1")))), {})
 
-    def encode(texts):
-        """Where the library gives a typed control token its id, the answer is that of a file without the token."""
-        rows = [it.ids for it in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
-        typed = [n for n, row in enumerate(rows) if any(special[it] in texts[n] for it in special.keys() & set(row))]
-        for n in [] if match_special else typed:
-            rows[n] = without_control_tokens().encode(texts[n], add_special_tokens=False).ids
+
+loaded = functools.lru_cache(maxsize=8)(load_tokenizer)
+
+
+def portable(tokenizer):
+    """Gives the same tokenizer without vector code, and without loading it again."""
+    twin, engine = object.__new__(type(tokenizer)), copy.copy(tokenizer._engine)
+    engine.uses_vector_code, engine._idle_encoders = False, []
+    vars(twin).update(vars(tokenizer), _engine=engine, _engines={PLAIN_TEXT: engine})
+    return twin
+
+
+class Library:
+    """A tokenizer.json on `tokenizers`. A typed control token gets the ids that it would in a file without it."""
+
+    def __init__(self, path):
+        self._path, self.tokenizer = path, tokenizers.Tokenizer.from_file(str(path))
+        self._special = {
+            n: token.content for n, token in self.tokenizer.get_added_tokens_decoder().items() if token.special
+        }
+
+    @functools.cached_property
+    def _without_control_tokens(self):
+        return open_in_library(read_file(str(self._path)), TokenizerLabel("", "", "", None, {}))
+
+    def encode(self, texts, match_special=False):
+        self.tokenizer.encode_special_tokens = not match_special
+        rows = [row.ids for row in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        for n, text in enumerate(texts if self._special and not match_special else ()):
+            if any(self._special[number] in text for number in self._special.keys() & set(rows[n])):
+                rows[n] = self._without_control_tokens.encode(text, add_special_tokens=False).ids
         return rows
 
-    @functools.cache
-    def without_control_tokens():
-        return open_in_library(TokenizerFile(str(path), Path(path).read_bytes()), TokenizerLabel("", "", "", None, {}))
 
-    return encode
+library = functools.lru_cache(maxsize=8)(Library)
+
+
+def reference(path, match_special=False):
+    return functools.partial(library(path).encode, match_special=match_special)
 
 
 def assert_same(texts, found, expected):
     if found.equals(pa.array(expected, found.type)):
         return
     for text, ours, theirs in zip(texts, found.to_pylist(), expected, strict=True):
-        assert ours == theirs, ascii(text[:300])
+        assert ours == list(theirs), ascii(text[:300])
 
 
 def check(path, texts, engine="compiled", special_tokens="text"):
-    """A tokenizer.json gives its library's ids, with and without vector code."""
+    """Checks that a tokenizer.json gives its library's ids, with and without vector code."""
     expected = reference(path, special_tokens == "match")(texts)
-    for vector in (True, False) if engine == "compiled" else (True,):
-        assert loaded(path, vector).engine == engine
-        assert_same(texts, loaded(path, vector).encode_batch(texts, special_tokens=special_tokens), expected)
+    assert loaded(path).engine == engine
+    for tokenizer in [loaded(path), portable(loaded(path))] if engine == "compiled" else [loaded(path)]:
+        assert_same(texts, tokenizer.encode_batch(texts, special_tokens=special_tokens), expected)
 
 
 @functools.cache
 def all_pairs():
-    """Every byte and every pair of bytes, those with an ASCII side first: a misplaced word boundary changes the ids."""
+    """Gives each byte and each pair, those with one ASCII side first, so that a misplaced boundary changes the ids."""
     pairs = [bytes([a, b]) for a in range(256) for b in range(256)]
     random.Random(0).shuffle(pairs)
     return [bytes([byte]) for byte in range(256)] + sorted(
         pairs, key=lambda pair: sum(byte < 128 for byte in pair) != 1
     )
+
+
+def pairs_in(texts):
+    """Gives the tokens of `all_pairs` that the texts can have, in NFC too, or after a space. They load far quicker."""
+    joined = "".join(texts)
+    content = (joined + unicodedata.normalize("NFC", joined)).encode()
+    codes = np.frombuffer(content, np.uint8).astype(np.uint16)
+    present = {code.to_bytes(2, "big") for code in np.unique(codes[:-1] << 8 | codes[1:]).tolist()}
+    return [token for token in all_pairs() if len(token) == 1 or token in present or token.startswith(b" ")]
 
 
 def byte_level(use_regex=True, add_prefix_space=False):
@@ -129,13 +166,21 @@ def added(content, **flags):
     return {"id": 0, "content": content, **off, **flags}
 
 
+_spell = functools.cache(spell)
+
+
 def write_tokenizer(folder, *steps, tokens=None, merges=None, model=(), **parts):
     tokens = tokens or all_pairs()
     merges = [(token[:1], token[1:]) for token in tokens if len(token) == 2] if merges is None else merges
-    vocabulary = {spell(token): number for number, token in enumerate(tokens)}
+    vocabulary = {_spell(token): number for number, token in enumerate(tokens)}
     document = {
         "pre_tokenizer": {"type": "Sequence", "pretokenizers": list(steps or [byte_level()])},
-        "model": {"type": "BPE", "vocab": vocabulary, "merges": [list(map(spell, it)) for it in merges], **dict(model)},
+        "model": {
+            "type": "BPE",
+            "vocab": vocabulary,
+            "merges": [list(map(_spell, pair)) for pair in merges],
+            **dict(model),
+        },
         **parts,
     }
     folder.mkdir(exist_ok=True)

@@ -7,7 +7,16 @@ import pytest
 
 from tests.support.corpora import sentences, write
 from tests.support.recipes import document_of, metaspace, replace, sequence, write_trained
-from tests.support.vocabularies import added, assert_same, byte_level, check, loaded, random_texts, reference, split
+from tests.support.vocabularies import (
+    Library,
+    added,
+    assert_same,
+    byte_level,
+    check,
+    loaded,
+    random_texts,
+    split,
+)
 from transforms import ConfigError, DataError
 from transforms.tokenization import load_tokenizer
 
@@ -45,7 +54,7 @@ def test_it_gives_the_library_s_ids_and_says_why_it_is_slow(tmp_path, recipe, ch
     path = write_trained(tmp_path, recipe, **changes)
     for special_tokens in ("text", "match"):
         check(path, TEXTS, "library", special_tokens)
-    assert reason in loaded(path, True)._engine.why_slow
+    assert reason in loaded(path)._engine.why_slow
 
 
 def test_nulls_markers_and_many_portions(tmp_path):
@@ -81,7 +90,7 @@ def test_a_random_or_broken_file_is_refused_and_the_part_is_named(tmp_path, chan
 
 def library_ids(path, texts):
     try:
-        return reference.__wrapped__(path)(texts)  # the file changes, so no cache
+        return Library(path).encode(texts)  # the file changes, so no cache
     except BaseException as error:
         assert type(error).__name__ in ("Exception", "PanicException")
         return None

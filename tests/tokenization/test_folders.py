@@ -18,19 +18,18 @@ from tests.support.vocabularies import (
     assert_same,
     hub_folder,
     loaded,
+    mistral_as_json,
     mistral_file,
+    pairs_in,
     random_texts,
     reference,
     write_tokenizer,
 )
 from transforms import ConfigError, Encode
-from transforms.tokenization import load_tokenizer, references
-from transforms.tokenization.byte_bpe.spec import spell
+from transforms.tokenization import companions, load_tokenizer, references
 from transforms.tokenization.file_choice import Needs, find_files
-from transforms.tokenization.files import classes
-from transforms.tokenization.loading import load_as_used
-from transforms.tokenization.spm.as_json import as_json
-from transforms.tokenization.spm.model_file import read_spm_file
+from transforms.tokenization.tokenizer import load_as_used
+from transforms.tokenization.vocabulary import spell
 
 MISTRAL = mistral_file("tokenizer.model.v1")
 ROBERTA_MAP = {"bos_token": "<s>", "eos_token": "</s>", "mask_token": {"content": "<mask>", "lstrip": True}}
@@ -61,7 +60,7 @@ def pair_folder(folder, gpt2, **json_files):
 
 def assert_as_transformers(folder, texts=TEXTS):
     _, auto = references.auto_tokenizer(str(folder))
-    assert_same(texts, load_tokenizer(folder).encode_batch(texts), auto(texts))
+    assert_same(texts, loaded(folder).encode_batch(texts), auto(texts))
 
 
 @pytest.mark.parametrize("legacy", [False, True])
@@ -71,12 +70,12 @@ def test_a_word_and_an_eos_that_the_config_adds_to_a_model(tmp_path, legacy, mon
     monkeypatch.setattr(sentencepiece, "sentencepiece_model_pb2", description, raising=False)
     tokens = {32000: added("zorblax"), 32001: added("<|im_end|>", special=True)}
     folder = mistral_folder(tmp_path, tokens, eos_token="<|im_end|>", legacy=legacy)
-    assert load_tokenizer(folder).encode("a zorblax", eos=True) == [264, 28705, 32000, 32001]
+    assert loaded(folder).encode("a zorblax", eos=True) == [264, 28705, 32000, 32001]
     assert_as_transformers(folder, [" ".join(filter(None, text.replace("▁", "").split(" "))) for text in TEXTS])
     # On runs of spaces the conversion of transformers 5 is wrong, since it merges in the order of the ids.
     texts = [f"a{' ' * size}value" for size in range(40)]
     expected = sentencepiece.SentencePieceProcessor(model_file=str(MISTRAL)).encode(texts)
-    assert_same(texts, load_tokenizer(folder).encode_batch(texts), expected)
+    assert_same(texts, loaded(folder).encode_batch(texts), expected)
     # A named .model gives sentencepiece's ids, whatever is beside it.
     assert load_tokenizer(folder / "tokenizer.model").encode("a zorblax", eos=True) == [264, 686, 271, 1231, 897, 2]
 
@@ -84,9 +83,9 @@ def test_a_word_and_an_eos_that_the_config_adds_to_a_model(tmp_path, legacy, mon
 def test_a_model_comes_first_where_it_is_the_whole_truth(tmp_path, t5):
     folder = mistral_folder(tmp_path, {2: added("</s>", special=True)}, eos_token="</s>")
     for source, model in [(folder, MISTRAL), (t5, t5 / "spiece.model")]:
-        assert find_files(source).label.file_name.endswith(".model")
+        assert loaded(source)._engine.label.file_name.endswith(".model")
         expected = sentencepiece.SentencePieceProcessor(model_file=str(model)).encode(TEXTS)
-        assert_same(TEXTS, load_tokenizer(source).encode_batch(TEXTS), expected)
+        assert_same(TEXTS, loaded(source).encode_batch(TEXTS), expected)
 
 
 def test_another_eos_alone_leaves_a_model_s_ids_as_they_are(tmp_path):
@@ -96,10 +95,9 @@ def test_another_eos_alone_leaves_a_model_s_ids_as_they_are(tmp_path):
     assert tokenizer.decode([264, 32000]) == "a<end>"
 
 
-def saved_as_json(folder, model=MISTRAL, **changes):
+def saved_as_json(folder, **changes):
     """Puts beside a .model the tokenizer.json that says the same, apart from the changes."""
-    document = json.loads(as_json(read_spm_file(model.read_bytes()), {}))
-    return folder_of(folder, tokenizer=document | changes)
+    return folder_of(folder, tokenizer=mistral_as_json() | changes)
 
 
 NO_PREFIX = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": False}
@@ -116,7 +114,8 @@ NO_PREFIX = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never
 def test_a_tokenizer_json_that_prepares_text_otherwise_than_the_model(tmp_path, changes, file, ids):
     folder = saved_as_json(mistral_folder(tmp_path), **changes)
     assert reference(folder / "tokenizer.json")(["Hello world"]) == [ids]
-    assert (find_files(folder).label.file_name, load_tokenizer(folder).encode("Hello world")) == (file, ids)
+    tokenizer = load_tokenizer(folder)
+    assert (tokenizer._engine.label.file_name, tokenizer.encode("Hello world")) == (file, ids)
 
 
 def test_a_post_processor_with_other_markers_than_the_model(tmp_path):
@@ -154,19 +153,19 @@ def test_a_special_token_of_the_folder_can_be_named_as_a_model_s_eos(tmp_path, t
 def test_added_tokens_json_beside_a_pair(tmp_path, gpt2):
     config = {"tokenizer_class": "GPT2Tokenizer"}
     folder = pair_folder(tmp_path, gpt2, added_tokens={"zorblax": 50257}, tokenizer_config=config)
-    assert load_tokenizer(folder).encode("a zorblax") == [64, 220, 50257]
+    assert loaded(folder).encode("a zorblax") == [64, 220, 50257]
     assert_as_transformers(folder)
 
 
 def test_a_token_that_only_the_config_adds_to_a_tokenizer_json(tmp_path, gpt2):
     config = {"tokenizer_class": "GPT2Tokenizer", "added_tokens_decoder": decoder({50257: added("zorblax")})}
     folder = folder_of(tmp_path, {"tokenizer.json": gpt2 / "tokenizer.json"}, tokenizer_config=config)
-    assert load_tokenizer(folder).encode("a zorblax") == [64, 220, 50257]
+    assert loaded(folder).encode("a zorblax") == [64, 220, 50257]
     assert_as_transformers(folder)
 
 
 def test_the_class_says_how_a_pair_splits_text(tmp_path):
-    tokens = all_pairs()
+    tokens = pairs_in(TEXTS)
     merges = "".join(f"{spell(it[:1])} {spell(it[1:])}\n" for it in tokens[256:])
     write(tmp_path / "merges.txt", "#version: 0.2\n" + merges)
     vocabulary = {spell(it): number for number, it in enumerate([*tokens, b"<|endoftext|>"])}
@@ -197,11 +196,11 @@ def test_each_model_type_is_tokenized_as_transformers_would():
     from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
 
     def family(stem):
-        groups = (classes.LIKE_BERT, classes.LIKE_ROBERTA, ("GPT2", "CodeGen"))
+        groups = (companions.LIKE_BERT, companions.LIKE_ROBERTA, ("GPT2", "CodeGen"))
         return next((group for group in groups if stem in group), stem)
 
-    theirs = {it: classes.stem_of(TOKENIZER_MAPPING_NAMES[it]) for it in classes._BY_MODEL_TYPE}
-    assert {it: family(stem) for it, stem in classes._BY_MODEL_TYPE.items()} == {
+    theirs = {it: companions.stem_of(TOKENIZER_MAPPING_NAMES[it]) for it in companions._BY_MODEL_TYPE}
+    assert {it: family(stem) for it, stem in companions._BY_MODEL_TYPE.items()} == {
         it: family(stem) for it, stem in theirs.items()
     }
 
@@ -227,8 +226,8 @@ def test_bert_s_vocab_txt_has_the_ids_of_its_tokenizer_json(tmp_path, name):
     texts, options = [*TEXTS, "a [MASK] b"], {"bos": True, "eos": True, "special_tokens": "match"}
     expected = loaded(bert / "tokenizer.json").encode_batch(texts, **options).to_pylist()
     for source in (tmp_path, tmp_path / "vocab.txt"):
-        assert load_tokenizer(source).engine == "compiled"
-        assert_same(texts, load_tokenizer(source).encode_batch(texts, **options), expected)
+        assert loaded(source).engine == "compiled"
+        assert_same(texts, loaded(source).encode_batch(texts, **options), expected)
     assert_as_transformers(tmp_path)
 
 
@@ -263,7 +262,7 @@ def test_xlm_r_has_the_ids_of_its_tokenizer_json():
     name = "FacebookAI/xlm-roberta-base"
     tokenizer = load_tokenizer(name)
     assert tokenizer.encode("Hello world", bos=True, eos=True) == [0, 35378, 8999, 2]
-    assert_same(TEXTS, tokenizer.encode_batch(TEXTS), reference(hub_folder(name) / "tokenizer.json")(TEXTS))
+    assert tokenizer.sha256 == find_files(hub_folder(name) / "tokenizer.json").sha256
 
 
 def test_a_model_that_its_class_renumbers_needs_a_tokenizer_json(tmp_path, t5):
@@ -315,7 +314,7 @@ def test_the_map_overrules_only_a_config_that_does_not_list_its_tokens(tmp_path,
 
 
 def test_a_rank_file_whose_special_tokens_are_in_the_config(tmp_path):
-    ranks, special = {token: rank for rank, token in enumerate(all_pairs())}, {"[BOS]": 70000, "</s>": 70002}
+    ranks, special = {token: rank for rank, token in enumerate(pairs_in(TEXTS))}, {"[BOS]": 70000, "</s>": 70002}
     write(tmp_path / "tiktoken.model", b"".join(b"%s %d\n" % (base64.b64encode(it), n) for it, n in ranks.items()))
     tokens = decoder({number: added(name, special=True) for name, number in special.items()})
     folder_of(tmp_path, tokenizer_config={"added_tokens_decoder": tokens, "bos_token": "[BOS]"})

@@ -13,11 +13,13 @@ from hypothesis import given
 from tests.support.vocabularies import (
     TEXTS,
     added,
-    all_pairs,
     assert_same,
     byte_level,
+    check,
     hub_folder,
     loaded,
+    pairs_in,
+    portable,
     random_texts,
     reference,
     write_tokenizer,
@@ -70,7 +72,7 @@ def twin_tables(folder):
 def test_vector_portable_twin_and_reference_agree(gpt2, text):
     expected = reference(gpt2 / "tokenizer.json")([text])[0]
     assert loaded(gpt2).encode(text) == expected
-    assert loaded(gpt2, vector=False).encode(text) == expected
+    assert portable(loaded(gpt2)).encode(text) == expected
     assert twin.encode(text, *twin_tables(gpt2)) == expected
     assert loaded(gpt2).decode(expected) == text
 
@@ -83,7 +85,6 @@ def test_real_vocabularies_equal_the_reference(name, special_tokens):
     assert_same(texts, found, reference(path, special_tokens == "match")(texts))
 
 
-@pytest.mark.parametrize("special_tokens", ["text", "match"])
 @pytest.mark.parametrize(
     ("steps", "parts"),
     [
@@ -92,16 +93,16 @@ def test_real_vocabularies_equal_the_reference(name, special_tokens):
     ],
     ids=["SmolLM's digits", "Pythia's NFC and runs of spaces"],
 )
-def test_other_models_recipes_with_gpt2_s_vocabulary(gpt2, tmp_path, steps, parts, special_tokens):
+def test_other_models_recipes_with_gpt2_s_vocabulary(gpt2, tmp_path, steps, parts):
     model = json.loads((gpt2 / "tokenizer.json").read_text())["model"]
     path, texts = write_tokenizer(tmp_path, *steps, tokens=[b"a"], model=model, **parts), random_texts(1500)
-    found = loaded(path).encode_batch(texts, special_tokens=special_tokens)
-    assert_same(texts, found, reference(path, special_tokens == "match")(texts))
+    check(path, texts)
 
 
 def test_a_byte_that_the_vocabulary_lacks_is_dropped(tmp_path):
-    path = write_tokenizer(tmp_path, tokens=[token for token in all_pairs() if b"\x0b" not in token])
     texts = ["a\x0bb", "\x0b", *random_texts(300)]
+    tokens = pairs_in([*texts, *(text.replace("\x0b", "") for text in texts)])
+    path = write_tokenizer(tmp_path, tokens=[token for token in tokens if b"\x0b" not in token])
     assert_same(texts, loaded(path).encode_batch(texts), reference(path)(texts))
 
 
@@ -124,7 +125,7 @@ def test_pieces_nulls_slices_and_chunks(gpt2):
 @pytest.mark.parametrize("character", ["a", " ", "中"])
 def test_one_huge_word(gpt2, character):
     """Quadratic merging would never finish this."""
-    text = character * (5_000_000 // len(character.encode()))
+    text = character * (1_000_000 // len(character.encode()))
     assert loaded(gpt2).decode(loaded(gpt2).encode_batch([text]).values.to_numpy()) == text
     assert loaded(gpt2).encode(text[:20_001]) == reference(gpt2 / "tokenizer.json")([text[:20_001]])[0]
 

@@ -6,7 +6,6 @@ import pickle
 import random
 
 import pytest
-import tokenizers
 
 from tests.support.corpora import prose, sentences, write
 from tests.support.recipes import document_of, metaspace, replace, sequence, write_trained
@@ -15,13 +14,12 @@ from tests.support.vocabularies import (
     check,
     code_point_texts,
     hub_folder,
+    library,
     loaded,
-    mistral_file,
+    mistral_as_json,
     random_texts,
     split,
 )
-from transforms.tokenization.spm.as_json import as_json
-from transforms.tokenization.spm.model_file import read_spm_file
 
 TEXTS = [*random_texts(800), *sentences(30, seed=1), prose()[:20_000]]
 HUB = {
@@ -64,8 +62,7 @@ def real(name):
 
 @pytest.fixture(scope="module")
 def mistral_json(tmp_path_factory):
-    model = read_spm_file(mistral_file("tokenizer.model.v1").read_bytes())
-    return write(tmp_path_factory.mktemp("mistral") / "tokenizer.json", as_json(model, {}))
+    return write(tmp_path_factory.mktemp("mistral") / "tokenizer.json", json.dumps(mistral_as_json()))
 
 
 @pytest.mark.parametrize("name", HUB)
@@ -109,7 +106,7 @@ def test_each_way_to_treat_spaces(tmp_path, recipe, spaces):
 def test_unigram_with_byte_fallback(tmp_path):
     vocabulary = document_of("unigram")["model"]["vocab"] + [[f"<0x{byte:02X}>", 0.0] for byte in range(256)]
     path = write_trained(tmp_path, "unigram", {"vocab": vocabulary, "byte_fallback": True})
-    check(path, [*TEXTS, *code_point_texts("_")[:20], "<0x41>", "<unk>"])
+    check(path, [*TEXTS, *code_point_texts("_", 20_000), "<0x41>", "<unk>"])
 
 
 def test_unigram_breaks_ties_as_the_library_does(tmp_path):
@@ -134,17 +131,17 @@ def test_each_option_of_bert_s_normalizer(tmp_path, flags, more_tokens):
 def test_one_huge_word(name, character, mistral_json):
     """Quadratic time would never finish this."""
     path = real(name) if name in HUB else mistral_json
-    short, long = loaded(path, True).encode_batch([character * 16_000, character * 3_200_000]).to_pylist()
+    short, long = loaded(path).encode_batch([character * 16_000, character * 3_200_000]).to_pylist()
     assert len(set(long)) <= len(set(short)) + 2
     check(path, [character * 16_000])
 
 
 @pytest.mark.parametrize("name", ["t5", "bert"])
 def test_pieces_decoding_and_pickling(name):
-    library, tokenizer = tokenizers.Tokenizer.from_file(str(real(name))), pickle.loads(pickle.dumps(loaded(real(name))))
-    expected = library.encode("Unaffable, café!", add_special_tokens=False)
+    theirs, tokenizer = library(real(name)).tokenizer, pickle.loads(pickle.dumps(loaded(real(name))))
+    expected = theirs.encode("Unaffable, café!", add_special_tokens=False)
     assert tokenizer.pieces("Unaffable, café!") == expected.tokens
-    assert tokenizer.decode(expected.ids) == library.decode(expected.ids)
+    assert tokenizer.decode(expected.ids) == theirs.decode(expected.ids)
 
 
 def test_an_old_file_that_names_no_types(tmp_path):

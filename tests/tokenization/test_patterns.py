@@ -1,8 +1,10 @@
 import base64
+import unicodedata
 
 import pytest
 import tiktoken
 
+from tests.support.corpora import write
 from tests.support.vocabularies import (
     added,
     all_pairs,
@@ -11,6 +13,8 @@ from tests.support.vocabularies import (
     check,
     code_point_texts,
     loaded,
+    pairs_in,
+    portable,
     random_texts,
     reference,
     split,
@@ -18,7 +22,7 @@ from tests.support.vocabularies import (
 )
 from transforms import ConfigError
 from transforms.tokenization import load_tokenizer
-from transforms.tokenization.byte_bpe.patterns import REGEXES, TIKTOKEN_CL100K, Pattern
+from transforms.tokenization.pre_tokenizers import REGEXES, TIKTOKEN_CL100K, Pattern
 
 COMPILED = {
     "gpt2": [byte_level()],
@@ -34,7 +38,8 @@ SWEEP = "a_1_!_Aa"
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_compiled_pattern_on_awkward_text(tmp_path, name):
-    check(write_tokenizer(tmp_path, *COMPILED[name]), random_texts(4000))
+    texts = random_texts(4000)
+    check(write_tokenizer(tmp_path, *COMPILED[name], tokens=pairs_in(texts)), texts)
 
 
 @pytest.mark.parametrize("name", COMPILED)
@@ -47,20 +52,17 @@ def test_compiled_pattern_on_every_code_point(tmp_path, name):
 def test_nfc_on_every_code_point(tmp_path):
     path = write_tokenizer(tmp_path, tokens=BYTES, normalizer={"type": "NFC"})
     # Marks of a high and a low class on either side show whether it reorders and whether it blocks.
-    texts = code_point_texts("a\u0301_\u0323") + code_point_texts("_")[:200] + random_texts(3000)
+    texts = code_point_texts("a\u0301_\u0323") + code_point_texts("_", 200_000) + random_texts(3000)
     assert_same(texts, loaded(path).encode_batch(texts), reference(path)(texts))
 
 
 def test_nfc_composes_all_that_decomposes(tmp_path):
-    import unicodedata
-
-    texts = [unicodedata.normalize("NFD", text) for text in code_point_texts("_")[:200]]
+    texts = [unicodedata.normalize("NFD", text) for text in code_point_texts("_", 200_000)]
     check(write_tokenizer(tmp_path, tokens=BYTES, normalizer={"type": "NFC"}), texts)
 
 
-@pytest.mark.parametrize("special_tokens", ["text", "match"])
 @pytest.mark.parametrize("add_prefix_space", [False, True])
-def test_added_tokens_with_their_flags(tmp_path, special_tokens, add_prefix_space):
+def test_added_tokens_with_their_flags(tmp_path, add_prefix_space):
     tokens = [
         added("<|endoftext|>", special=True),
         added("<mask>", special=True, lstrip=True, normalized=True),
@@ -71,10 +73,10 @@ def test_added_tokens_with_their_flags(tmp_path, special_tokens, add_prefix_spac
         added("123", lstrip=True, rstrip=True),
         added("12"),
     ]
-    path = write_tokenizer(
-        tmp_path, byte_level(True, add_prefix_space), added_tokens=tokens, normalizer={"type": "NFC"}
-    )
-    check(path, random_texts(2000), special_tokens=special_tokens)
+    texts, parts = random_texts(2000), {"added_tokens": tokens, "normalizer": {"type": "NFC"}}
+    path = write_tokenizer(tmp_path, byte_level(True, add_prefix_space), tokens=pairs_in(texts), **parts)
+    for special_tokens in ("text", "match"):
+        check(path, texts, special_tokens=special_tokens)
 
 
 @pytest.mark.parametrize("ignore_merges", [False, True])
@@ -102,14 +104,12 @@ def test_stored_truncation_padding_and_post_processor_are_ignored(tmp_path):
     assert loaded(write_tokenizer(tmp_path, tokens=BYTES, **parts)).encode("abc") == [97, 98, 99]
 
 
-RANKED = [*all_pairs(), b" the", b"llo", b"Hello", b"aaa", b"aaaa", b"   ", b"====", b"unreachable"]
+LONGER = [b" the", b"llo", b"Hello", b"aaa", b"aaaa", b"   ", b"====", b"unreachable"]
 
 
-def rank_file(folder):
-    (folder / "tokenizer.model").write_bytes(
-        b"".join(b"%s %d\n" % (base64.b64encode(it), n) for n, it in enumerate(RANKED))
-    )
-    return folder / "tokenizer.model"
+def rank_file(folder, tokens=BYTES):
+    lines = (b"%s %d\n" % (base64.b64encode(token), rank) for rank, token in enumerate(tokens))
+    return write(folder / "tokenizer.model", b"".join(lines))
 
 
 @pytest.mark.parametrize(
@@ -125,14 +125,13 @@ def rank_file(folder):
     ],
 )
 def test_rank_files_equal_tiktoken(tmp_path, pattern, regex):
-    ranks = {token: rank for rank, token in enumerate(RANKED)}
-    encoding = tiktoken.Encoding("test", pat_str=regex, mergeable_ranks=ranks, special_tokens={})
     texts = [*random_texts(3000), "unreachable", *(code_point_texts(SWEEP) if pattern == "cl100k" else ())]
-    expected = [encoding.encode_ordinary(text) for text in texts]
-    for vector in (True, False):
-        tokenizer = load_tokenizer(rank_file(tmp_path), pattern=pattern)
-        tokenizer._engine.uses_vector_code = vector
-        assert_same(texts, tokenizer.encode_batch(texts), expected)
+    ranks = {token: rank for rank, token in enumerate([*pairs_in(texts), *LONGER])}
+    encoding = tiktoken.Encoding("test", pat_str=regex, mergeable_ranks=ranks, special_tokens={})
+    expected = [encoding.encode_to_numpy(text) for text in texts]
+    tokenizer = load_tokenizer(rank_file(tmp_path, ranks), pattern=pattern)
+    assert_same(texts, tokenizer.encode_batch(texts), expected)
+    assert_same(texts, portable(tokenizer).encode_batch(texts), expected)
 
 
 @pytest.mark.parametrize("pattern", [r"\bs", r"\<\w+", r"\w+\>", r"(?<=a)[[a]-s]+", r"(?<=a)[[:alpha:]]"])

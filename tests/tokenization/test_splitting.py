@@ -10,33 +10,32 @@ from mistral_common.tokens.tokenizers.tekken import Tekkenizer
 from tests.support.corpora import prose, write
 from tests.support.split_patterns import BEHAVIOURS, FAMILIES, random_steps
 from tests.support.vocabularies import (
-    all_pairs,
     assert_same,
     byte_level,
     check,
     code_point_texts,
     loaded,
     mistral_file,
+    pairs_in,
     random_texts,
     split,
     write_tokenizer,
 )
 from transforms import ConfigError
 from transforms.tokenization import load_tokenizer
-from transforms.tokenization.spec import NotCompiled
-from transforms.tokenization.splitting.phases import Stage, compile_phase
-from transforms.tokenization.splitting.syntax import parse
+from transforms.tokenization.automaton import Stage, compile_phase
+from transforms.tokenization.pattern_syntax import parse
+from transforms.tokenization.vocabulary import NotCompiled
 
 TEXTS = [*random_texts(250, longest=25), *random_texts(6, longest=200)]
 TEKKEN = mistral_file("tekken_240911.json")
-# Far quicker to load than all pairs, and a misplaced word boundary in TEXTS still changes the ids.
-_BYTES = {byte for text in TEXTS for byte in (" " + text).encode()}
-TOKENS = [token for token in all_pairs() if len(token) == 1 or set(token) <= _BYTES]
+TOKENS = pairs_in(TEXTS)
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_a_model_s_pre_tokenizer(tmp_path, name):
-    check(write_tokenizer(tmp_path, *FAMILIES[name]), [*random_texts(2000), prose()[:30_000]])
+    texts = [*random_texts(2000), prose()[:30_000]]
+    check(write_tokenizer(tmp_path, *FAMILIES[name], tokens=pairs_in(texts)), texts)
 
 
 @pytest.mark.exhaustive
@@ -55,7 +54,7 @@ def test_each_behaviour(tmp_path, pattern, behaviour, invert):
 @pytest.mark.parametrize("pattern", [r"\w+", r"[\w]+", r"[^\w]+", r"[\W]+", r"[\s\d]+", r"[^\S]+"])
 def test_shorthands_on_latin_1_where_the_reference_has_a_table_of_its_own(tmp_path, pattern):
     texts = [f"a{chr(code)}a !{chr(code)}! 1{chr(code)}1" for code in range(1, 256)]
-    check(write_tokenizer(tmp_path, split(pattern), byte_level(False)), texts)
+    check(write_tokenizer(tmp_path, split(pattern), byte_level(False), tokens=pairs_in(texts)), texts)
 
 
 def test_byte_level_alone_does_not_split(tmp_path):
@@ -70,12 +69,12 @@ def test_generated_patterns(tmp_path, seeds):
     for seed in seeds:
         path = write_tokenizer(tmp_path / str(seed), *random_steps(random.Random(seed)), tokens=TOKENS)
         try:
-            check(path, TEXTS, loaded(path, True).engine)
+            check(path, TEXTS, loaded(path).engine)
         except BaseException as error:
             if "retry-limit-in-match" not in str(error):  # the reference gives up on some nested repeats
                 raise
         else:
-            engines.append(loaded(path, True).engine)
+            engines.append(loaded(path).engine)
     assert engines.count("compiled") > 0.7 * len(seeds)
 
 

@@ -2,9 +2,8 @@
 
 import itertools
 
-from transforms.tokenization.byte_bpe.patterns import REGEXES, Pattern
-from transforms.tokenization.byte_bpe.regex_pre_tokenizer import RegexSplitter
-from transforms.tokenization.byte_bpe.spec import spell
+from transforms.tokenization.pre_tokenizers import REGEXES, Pattern, RegexSplitter
+from transforms.tokenization.vocabulary import spell
 
 WORDS = RegexSplitter(REGEXES[Pattern.GPT2], "")
 

@@ -4,26 +4,24 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from ..data.problems import Problem, Problems
-from ..tokenization.byte_bpe.spec import token_bytes
+from ..tokenization.engine import Kind
 from ..tokenization.framing import Framing
-from ..tokenization.json_file.library import open_in_library
-from ..tokenization.json_file.parts import SPACE_SYMBOL
+from ..tokenization.library import open_in_library
 from ..tokenization.shipping import ShippedTokenizer
-from ..tokenization.spec import Kind
-from ..tokenization.vocabulary import AddedToken
+from ..tokenization.vocabulary import BYTE_TOKENS, SPACE_SYMBOL, AddedToken, token_bytes
 from . import _aligning
 from .rendering import RenderedChat
 from .typed_markers import any_of
 
 _MATCHING, _AS_TEXT = Framing(match_special=True), Framing()
-_BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
+_BYTE_OF = {name: bytes([byte]) for byte, name in enumerate(BYTE_TOKENS)}
 _IN_NO_TEXT = b"\xff"
 _NO_OFFSETS = Problem(
     "uncertain tokens", "the tokenizer changes its text, so it is not certain which tokens are trained"
@@ -38,16 +36,8 @@ class EncodedChats(NamedTuple):
     problems: Problems
 
 
-class _Stretch(NamedTuple):
-    """Of a chat with typed markers: text that is encoded by itself, or one of the template's markers."""
-
-    start: int
-    end: int
-    marker: int | None = None
-
-
 class ChatTokenizer:
-    """Safe to share between threads."""
+    """An engine that also tells which tokens are trained. Threads may share it."""
 
     def __init__(self, shipped: ShippedTokenizer) -> None:
         self._shipped, self.engine = shipped, shipped.load()
@@ -61,15 +51,15 @@ class ChatTokenizer:
         if self.engine.kind is Kind.BYTE_BPE:
             spelled = token_bytes(tokens).to_pylist()
         else:
-            spelled = [token and _piece_bytes(token) for token in tokens]
+            spelled = [token and (_BYTE_OF.get(token) or token.replace(SPACE_SYMBOL, " ").encode()) for token in tokens]
         for token in self.added.values():
             spelled[token.id] = token.content.replace(SPACE_SYMBOL, " ").encode()
-        return pa.array([it or _IN_NO_TEXT for it in spelled], pa.large_binary())
+        return pa.array([spelling or _IN_NO_TEXT for spelling in spelled], pa.large_binary())
 
     def encode(self, chats: Sequence[RenderedChat]) -> EncodedChats:
         texts = pa.array([chat.text for chat in chats], pa.large_string())
         encoded = self.engine.encode(texts, _MATCHING)
-        problems = {row: _cannot_encode(reason) for row, reason in encoded.failures.items()}
+        problems = encoded.problems()
         offsets, ids = encoded.ids.offsets.to_numpy().astype(np.int64), encoded.ids.values.to_numpy().astype(np.uint32)
         if typed := [row for row, chat in enumerate(chats) if chat.typed]:
             rows = np.split(ids, offsets[1:-1])
@@ -79,16 +69,19 @@ class ChatTokenizer:
                 rows[row] = np.array(own or [], np.uint32)
             offsets, ids = np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
         edges = [_in_bytes(chat.text, chat.edges) for chat in chats]
-        edge_offsets, all_edges = np.cumsum([0, *map(len, edges)]), np.fromiter(itertools.chain(*edges), np.int64)
-        mask, unspelled = _aligning.mark_tokens(
-            texts, edge_offsets, all_edges, offsets, ids, self._spellings, self._takes_space_after
-        )
+        mask, unspelled = self._mark(texts, edges, offsets, ids)
         for row in unspelled:
             place = slice(offsets[row], offsets[row + 1])
             if (own_mask := self._mask_of_changed_text(chats[row], ids[place].tolist())) is None:
                 problems.setdefault(row, _NO_OFFSETS)
             mask[place] = 0 if own_mask is None else own_mask
         return EncodedChats(offsets, ids, mask, problems)
+
+    def _mark(
+        self, texts: pa.Array, edges: list[list[int]], offsets: np.ndarray, ids: np.ndarray
+    ) -> tuple[np.ndarray, list[int]]:
+        edge_offsets, flat = np.cumsum([0, *map(len, edges)]), np.fromiter(itertools.chain(*edges), np.int64)
+        return _aligning.mark_tokens(texts, edge_offsets, flat, offsets, ids, self._spellings, self._takes_space_after)
 
     @functools.cached_property
     def _library(self) -> Any:
@@ -99,7 +92,7 @@ class ChatTokenizer:
             return None
 
     def _mask_of_changed_text(self, chat: RenderedChat, ids: list[int]) -> np.ndarray | None:
-        """For a text that the tokenizer normalises, or that has unknown tokens."""
+        """Makes the mask of a text that the tokenizer normalises, or that has unknown tokens."""
         if chat.edges == [0, len(chat.text)]:
             return np.ones(len(ids), np.int8)
         # The usual change, which is not worth the library's 100 MB.
@@ -118,19 +111,11 @@ class ChatTokenizer:
     def _mask_of_normalised(
         self, chat: RenderedChat, ids: list[int], normalise: Callable[[str], str]
     ) -> np.ndarray | None:
-        """None unless the ids spell the text as that changes it."""
+        """Makes the mask, if the ids spell the text as `normalise` changes it."""
         cuts = itertools.pairwise([0, *chat.edges, len(chat.text)])
         pieces = [normalise(chat.text[start:end]).encode() for start, end in cuts]
-        edges = np.cumsum([len(piece) for piece in pieces[:-1]], dtype=np.int64)
-        mask, unspelled = _aligning.mark_tokens(
-            pa.array([b"".join(pieces)]),
-            np.array([0, len(edges)]),
-            edges,
-            np.array([0, len(ids)]),
-            np.array(ids, np.uint32),
-            self._spellings,
-            self._takes_space_after,
-        )
+        text, edges = pa.array([b"".join(pieces)]), list(itertools.accumulate(map(len, pieces[:-1])))
+        mask, unspelled = self._mark(text, [edges], np.array([0, len(ids)]), np.array(ids, np.uint32))
         return None if unspelled else mask
 
     def _ids(self, texts: list[str], framing: Framing) -> list[list[int]]:
@@ -151,18 +136,14 @@ class ChatTokenizer:
         """Encodes what lies between the template's own markers as plain text."""
         ids: list[int] = []
         typed_ids = {self.added[chat.text[start:end]].id for start, end in chat.typed}
-        previous = None
-        for stretch in self._stretches(chat):
-            if stretch.marker is not None:
-                ids.append(stretch.marker)
-            elif stretch.start < stretch.end:
-                is_as_at_start = previous is None or (previous.marker is not None and self._spaces_after_markers)
-                if (own := self._plain_ids(chat.text[stretch.start : stretch.end], is_as_at_start)) is None:
-                    return None
-                if any(self.added[self.engine.tokens[it] or ""].special for it in typed_ids.intersection(own)):
-                    return None
-                ids += own
-            previous = stretch
+        is_as_at_start = True
+        for plain, marker in self._stretches(chat):
+            if (own := self._plain_ids(plain, is_as_at_start) if plain else []) is None:
+                return None
+            if any(self.added[self.engine.tokens[token] or ""].special for token in typed_ids.intersection(own)):
+                return None
+            ids += [*own, marker.id] if marker else own
+            is_as_at_start = marker is not None and self._spaces_after_markers
         return ids
 
     def _plain_ids(self, text: str, is_as_at_start: bool) -> list[int] | None:
@@ -172,34 +153,22 @@ class ChatTokenizer:
         lead, led = self._ids(["\x01", f"\x01{text}"], _AS_TEXT)
         return led[len(lead) :] if led[: len(lead)] == lead else None
 
-    def _stretches(self, chat: RenderedChat) -> list[_Stretch]:
-        text, stretches, start = chat.text, [], 0
-        hidden = list(text)
+    def _stretches(self, chat: RenderedChat) -> Iterator[tuple[str, AddedToken | None]]:
+        """Gives each text that is encoded by itself, with the template's marker that follows it, if one does."""
+        text, hidden, start = chat.text, list(chat.text), 0
         for typed_start, typed_end in chat.typed:
             hidden[typed_start:typed_end] = "\0" * (typed_end - typed_start)
         own = [(*found.span(), self.added[found[0]]) for found in self._special.finditer("".join(hidden))]
         # The tokenizer matches a marker that is not special in any text, unless the text is cut inside it.
         cuts = [(at + 1, at + 1, None) for at, end in chat.typed if not self.added[text[at:end]].special]
         token: AddedToken | None
-        for marker_start, marker_end, token in sorted([*own, *cuts], key=lambda it: it[0]):
+        for marker_start, marker_end, token in sorted([*own, *cuts], key=lambda cut: cut[0]):
             before = text[start:marker_start]
-            stretches.append(_Stretch(start, start + len(before.rstrip() if token and token.lstrip else before)))
+            yield before.rstrip() if token and token.lstrip else before, token
             start = marker_end
-            if token:
-                stretches.append(_Stretch(marker_start, marker_end, token.id))
-                while token.rstrip and text[start : start + 1].isspace():
-                    start += 1
-        return [*stretches, _Stretch(start, len(text))]
-
-
-def _piece_bytes(token: str) -> bytes:
-    if len(token) == 6 and (byte := _BYTE_TOKEN.fullmatch(token)):
-        return bytes.fromhex(byte[1])
-    return token.replace(SPACE_SYMBOL, " ").encode()
-
-
-def _cannot_encode(reason: str) -> Problem:
-    return Problem("the tokenizer cannot encode the text", f"the tokenizer cannot encode the text: {reason}")
+            while token and token.rstrip and text[start : start + 1].isspace():
+                start += 1
+        yield text[start:], None
 
 
 def _in_bytes(text: str, edges: list[int]) -> list[int]:

@@ -88,12 +88,12 @@ class Fields:
 
     @property
     def main_names(self) -> list[str]:
-        """Those that hold the chat itself."""
+        """The names of those that hold the chat itself."""
         named = (name for purpose, name in self.named if purpose in _MAIN_PURPOSES)
         return [*filter(None, [self.column]), *named]
 
     def looks_at(self, name: str) -> bool:
-        """Whether a field that the user has not named can matter to a chat."""
+        """Tells whether a field that the user has not named can matter to a chat."""
         short = folded(name)
         is_known = short == _VARIABLES or any(short in usual for usual in _USUAL.values())
         has_known_kind = any(kind.fullmatch(short) for kind in (_CHOSEN, _WITHOUT_PLACE, MEDIA))
@@ -138,7 +138,7 @@ class Layout(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def layout_of(names: tuple[str, ...], fields: Fields) -> Layout | None:
-    """None if the record holds no chat. `names` are those of its fields that are not null."""
+    """Gives the layout of a record whose fields that are not null have these names, or None if it holds no chat."""
     free = [name for name in names if name not in fields.names and fields.looks_at(name)]
     found = {
         purpose: [name for short in usual for name in free if folded(name) == short]

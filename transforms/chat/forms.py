@@ -15,12 +15,15 @@ from .messages import (
     Chat,
     Message,
     are_text_parts,
+    as_parts,
+    between_tags,
     function_of,
     text_of,
     with_arguments,
+    with_reasoning,
+    without_reasoning_keys,
 )
-from .probing import END_RESULT, RESULT, Habits, as_parts
-from .reasoning import between_tags, with_reasoning, without_reasoning_keys
+from .probing import END_RESULT, RESULT, Habits
 from .sandbox import Rendered, TemplateRefusal
 
 _Call = dict[str, Any]
@@ -29,7 +32,7 @@ _USUAL_ROLE = {"developer": SYSTEM, "ipython": TOOL}
 
 
 def in_form_taken(chat: Chat, habits: Habits) -> Chat:
-    """Given a form that it does not know, a template may write nothing, or Python's spelling of it."""
+    """Converts a chat for the template, which may write a form that it does not know as Python does, or not at all."""
     messages, tools = list(chat.messages), chat.tools
     for place, message in enumerate(messages):
         if habits.needs_reasoning_apart and chat.marked.get(place, NOT_TRAINED) == NOT_TRAINED:
@@ -46,14 +49,14 @@ def in_form_taken(chat: Chat, habits: Habits) -> Chat:
 
 
 def _with_reasoning_apart(message: Message) -> Message:
-    """A template that has its own way to write reasoning would put one in tags into the answer."""
+    """Moves reasoning out of its tags, which a template with another way to write it would put into the answer."""
     if message["role"] == ASSISTANT and (found := between_tags(text_of(message))):
         return with_reasoning(message | {"content": found[1]}, found[0])
     return message
 
 
 def _in_order_of(calls: list[_Call], results: list[Message]) -> list[Message]:
-    """Without their ids, only their order tells which result is which call's."""
+    """Sorts results as their calls are, since without ids only their order tells which is which call's."""
     order, own = [str(call.get("id")) for call in calls], [str(result.get("tool_call_id")) for result in results]
     if sorted(order) != sorted(own) or any(result["role"] not in TOOL_ROLES for result in results):
         return results
@@ -85,7 +88,8 @@ def _as_json(value: Any) -> str:
 
 def _result(content: Any, habits: Habits) -> Any:
     if type(content) is not str and not (content and are_text_parts(content)):
-        return content if habits.writes_result(type(content)) else _as_json(content)
+        kind: type = type(content)
+        return content if habits.writes_result(kind) else _as_json(content)
     text = text_of({"content": content}).strip()
     if text.startswith(RESULT) and text.endswith(END_RESULT) and habits.wraps_results:
         return text.removeprefix(RESULT).removesuffix(END_RESULT).strip("\n")
@@ -107,7 +111,7 @@ def _calling(message: Message, habits: Habits) -> Message:
 def in_other_form(
     messages: list[Message], habits: Habits, render: Callable[[list[Message]], Rendered], refusal: BadChat
 ) -> tuple[list[Message], Rendered]:
-    """For a chat that the template has refused. Some need a content in every message, or a wrapper around a call."""
+    """Renders a refused chat in another form. Some templates need a content in every message, or wrapped calls."""
     filled = [
         {"content": habits.content_beside_calls if "tool_calls" in message else ""} | message for message in messages
     ]

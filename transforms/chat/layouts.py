@@ -1,12 +1,13 @@
-"""Reads a record as a chat: a list of messages, or a prompt with its completion, and the fields around them."""
+"""Reads a record as a chat, and refuses it if one of its other fields has a part that the chat would lose."""
 
 import contextlib
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ..errors import Advice, Option, quoted
-from .fields import Fields, Layout, folded, layout_of, no_chat
+from .fields import REASONING, Fields, Layout, folded, layout_of, no_chat, preference
 from .messages import (
     ASSISTANT,
     REASONING_FIELDS,
@@ -18,17 +19,20 @@ from .messages import (
     Message,
     ignoring,
     is_filled,
+    leaves,
     malformed,
     parsed,
     string,
     text_of,
+    with_one_reasoning,
     wrong_kind,
 )
-from .other_fields import Record, decoded, is_among, is_desirable, require_nothing_left
-from .reasoning import with_one_reasoning
 from .stored_messages import read_messages
 from .tool_calls import read_tools, with_calls_from_tags, without_padding
 from .train_marks import TRAINING
+
+#: Without the fields that are null.
+Record = Mapping[str, Any]
 
 #: The variables that each rendering sets itself.
 RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt")
@@ -36,13 +40,21 @@ RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt")
 _PYTHON_S_SPELLING = re.compile(r"\s*\[\{'(role|content|from)': ")
 #: A context of this many characters is not in its question by chance.
 _LONG_CONTEXT = 40
+_WORD = re.compile(r"\w+|\S")
+_LONG = 8  # characters, from which a text is not inside a word by chance. Some scripts have no spaces
+#: Some sets have a field that says only whether the chat has reasoning, or how much.
+_REASONING_SWITCHES = ("on", "off", "true", "false", "yes", "no", "none", "low", "medium", "high")
+_VERDICTS = {
+    **dict.fromkeys(("true", "1", "1.0", "desirable", "chosen", "good"), True),
+    **dict.fromkeys(("false", "0", "0.0", "undesirable", "rejected", "bad"), False),
+}
 
 
 def read_chat(record: Record, fields: Fields, existing: Callable[[], list[str]]) -> Chat | None:
-    """None for a record that is marked as undesirable. `existing` gives the names of all its fields, for an error."""
+    """Gives a record's chat, unless it is marked as undesirable. `existing` names all its fields, for an error."""
     if not (layout := layout_of(tuple(record), fields)):
         raise no_chat(existing(), fields)
-    if layout.labels and not all(is_desirable(name, record[name], fields) for name in layout.labels):
+    if layout.labels and not all(_is_desirable(name, record[name], fields) for name in layout.labels):
         return None
     for name in layout.media:
         if is_filled(record[name]):
@@ -60,7 +72,7 @@ def read_chat(record: Record, fields: Fields, existing: Callable[[], list[str]])
         if system := _lacking_system_prompt(record, layout.system, messages):
             messages.insert(0, {"role": SYSTEM, "content": system})
             prompt_length += 1
-        require_nothing_left(record, layout, unplaced, messages, fields)
+        _require_nothing_left(record, layout, unplaced, messages, fields)
         tools, variables = _tools(record, layout), _variables(record, layout)
     if tools:
         messages = with_calls_from_tags(messages)
@@ -98,11 +110,11 @@ def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[li
     """Gives the messages, how many of them are only the prompt, and the fields that have found no place."""
     assert layout.completion
     unplaced, completion = [*layout.inputs, *layout.history], record[layout.completion]
-    prompt = decoded(record[layout.prompt], fields) if layout.prompt else None
+    prompt = _decoded(record[layout.prompt], fields) if layout.prompt else None
     if type(prompt) is str and _PYTHON_S_SPELLING.match(prompt):
         raise malformed(f"{layout.prompt} has messages as Python prints them, not as JSON")
     if fields.column or type(prompt) is not str:  # or else the answer to a question may be such JSON
-        completion = decoded(completion, fields)
+        completion = _decoded(completion, fields)
     ending = _as_messages(layout.completion, completion, ASSISTANT, fields)
     earlier = _stored(layout.messages, record[layout.messages], fields) if layout.messages else []
     if earlier and earlier[-1]["role"] != ASSISTANT:
@@ -112,11 +124,9 @@ def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[li
     else:
         earlier = []
     if fields.column and _is_whole(ending, [text_of(earlier[-1])] if earlier else [prompt] if prompt else []):
-        return (
-            ending,
-            0,
-            [*unplaced, layout.prompt] if layout.prompt and type(record[layout.prompt]) is list else unplaced,
-        )
+        if layout.prompt and type(record[layout.prompt]) is list:
+            unplaced.append(layout.prompt)
+        return ending, 0, unplaced
     if earlier:
         return earlier + ending, len(earlier), unplaced
     if prompt is None:
@@ -129,10 +139,10 @@ def _with_completion(record: Record, layout: Layout, fields: Fields) -> tuple[li
 
 
 def _is_whole(ending: list[Message], questions: list[str]) -> bool:
-    """Preference data has the whole chat in `chosen`, or only what follows the last question."""
+    """Tells whether a field has the whole chat, as `chosen` may, or only what follows the last question."""
     asked = [text_of(message) for message in ending if message["role"] == USER]
     opens_with_an_answer = ending[0]["role"] == ASSISTANT
-    return bool(asked) and (not opens_with_an_answer or all(is_among(question, asked) for question in questions))
+    return bool(asked) and (not opens_with_an_answer or all(_is_among(question, asked) for question in questions))
 
 
 def _question(prompt: str, record: Record, layout: Layout) -> str:
@@ -143,7 +153,7 @@ def _question(prompt: str, record: Record, layout: Layout) -> str:
             raise wrong_kind(name, text, "a string", ignoring(name))
         is_alpaca = folded(name) == "input" and folded(layout.prompt or "") == "instruction"
         is_at_an_end = not is_alpaca and (prompt.rstrip().endswith(text.strip()) or prompt.startswith(text.strip()))
-        if is_alpaca or not ((is_at_an_end or len(text) >= _LONG_CONTEXT) and is_among(text, asked)):
+        if is_alpaca or not ((is_at_an_end or len(text) >= _LONG_CONTEXT) and _is_among(text, asked)):
             asked.append(text)
     return "\n".join(filter(None, asked))
 
@@ -175,7 +185,7 @@ def _lacking_system_prompt(record: Record, names: Sequence[str], messages: list[
     for name in names:
         with _optional(name):
             text, own = string(name, record[name] or ""), text_of(messages[0])
-            is_there = (has_one or folded(name) != SYSTEM) and is_among(text, [own])
+            is_there = (has_one or folded(name) != SYSTEM) and _is_among(text, [own])
             if not text or is_there or text == lacking:
                 continue
             if lacking or messages[0]["role"] == SYSTEM:
@@ -204,3 +214,91 @@ def _variables(record: Record, layout: Layout) -> dict[str, Any]:
         for reserved in variables.keys() & RESERVED_VARIABLES:
             raise malformed(f"{name} cannot set {reserved}")
     return variables
+
+
+def _is_desirable(name: str, value: Any, fields: Fields) -> bool:
+    """Reads a field's verdict. One that is known to hold a verdict must have one; others may hold anything."""
+    if folded(name) in ("chosen", "rejected", "masked") and name not in fields.names:
+        # As a rule these hold an answer. Only a bool is a verdict.
+        return value is not False if folded(name) == "chosen" else value is not True
+    spelled = str(value).strip().lower()
+    verdict, is_known = _VERDICTS.get(spelled), name in fields.names or folded(name) in ("ktotag", "desirable")
+    if is_known and verdict is None:
+        raise malformed(f"{name} is {quoted(str(value))}, not true or false", ignoring(name))
+    if not is_known and folded(name) == "label" and spelled in ("0", "0.0", "bad"):
+        advice = Advice.of(
+            "To filter such chats, use {}, and to train them, {}",
+            Option("fields", f"label={name}"),
+            Option("fields", f"ignore={name}"),
+        )
+        raise BadChat("unclear label", f"{name} is {spelled}, which may mark a bad answer or name a class", advice)
+    return verdict is not False
+
+
+def _decoded(value: Any, fields: Fields) -> Any:
+    """Gives the messages, if it is the JSON text of one or more."""
+    if type(value) is str and value.lstrip().startswith(("[", "{")):
+        with contextlib.suppress(ValueError, RecursionError):
+            items = found if type(found := json.loads(value)) is list else [found]
+            if items and all(type(item) is dict and item.keys() & {fields.role, "from"} for item in items):
+                return items
+    return value
+
+
+def _is_among(text: str, texts: Sequence[str]) -> bool:
+    """Tells whether one of the texts has its words, however they are spaced."""
+    if len(text := text.strip()) > _LONG and any(text in other for other in texts):
+        return True
+    words = f" {' '.join(_WORD.findall(text))} "
+    return not text or any(words in f" {' '.join(_WORD.findall(other))} " for other in texts)
+
+
+def _said_in(value: Any, fields: Fields) -> list[str]:
+    """Gives the texts in a field's value, without the roles of any messages or the types of their parts."""
+    value = _decoded(value, fields)
+    items = value if type(value) is list else [value]
+    said = [item.get("content", item.get("value", item)) if type(item) is dict else item for item in items]
+    return [leaf for leaf in map(str, leaves(said, [])) if leaf != "text"]
+
+
+def _require_nothing_left(
+    record: Record, layout: Layout, unplaced: Sequence[str], messages: list[Message], fields: Fields
+) -> None:
+    """Refuses a record if one of its other fields has text that belongs in the messages, and is not there."""
+    last = text_of(messages[-1]).strip()
+    for name in layout.chosen:
+        if (said := _said_in(record[name], fields)) and said[-1].strip() not in ("", last):
+            raise preference(name)
+    for name in layout.answers if messages[-1]["role"] != ASSISTANT else ():
+        if is_filled(record[name]):
+            advice = Advice.of("To train on it, use {}", Option("column", name))
+            raise BadChat("an answer apart", f"its messages end without an answer, and it has {quoted(name)}", advice)
+    for name in (*unplaced, *layout.others):
+        if is_filled(record[name]) and not _is_in_chat(name, record, messages, fields):
+            reason = f"the field {quoted(name)} seems to belong to the chat, and has no place in it"
+            raise BadChat("a field without a place", reason, _placing(name, record, layout))
+
+
+def _is_in_chat(name: str, record: Record, messages: list[Message], fields: Fields) -> bool:
+    said, texts = _said_in(record[name], fields), list(map(text_of, messages))
+    if REASONING.fullmatch(folded(name)):
+        texts += [message.get("reasoning_content", "") for message in messages]
+        return str(record[name]).lower() in _REASONING_SWITCHES or all(_is_among(text, texts) for text in said)
+    # Some sets also have the whole chat in their own frame.
+    is_a_copy = folded(name) == "prompt" and all(_is_among(text, said) for text in "\n".join(texts[-2:]).split("\n"))
+    return is_a_copy or all(_is_among(text, texts[:-1]) for text in said)
+
+
+def _placing(name: str, record: Record, layout: Layout) -> Advice:
+    free = [purpose for purpose in ("context", "input") if purpose not in layout.purposes]
+    if REASONING.fullmatch(folded(name)):
+        free = ["reasoning"]
+    elif layout.messages or type(record.get(layout.prompt or "")) is not str:
+        free = []
+    if not free or type(record[name]) is not str:
+        return ignoring(name)
+    return Advice.of(
+        "Say what it is, as in {}, or leave it out with {}",
+        Option("fields", f"{free[0]}={name}"),
+        Option("fields", f"ignore={name}"),
+    )

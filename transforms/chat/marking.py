@@ -48,7 +48,7 @@ def _marks_of(word: str) -> re.Pattern[str]:
 
 
 class _Marker:
-    """Puts marks inside each text's outer white space, which many templates trim."""
+    """A marker that puts marks inside each text's outer white space, which many templates trim."""
 
     def __init__(self, word: str) -> None:
         self._word = word
@@ -83,10 +83,10 @@ class _Marker:
         if type(value) is not dict:
             return value
         is_reasoning = is_reasoning or value.get("type") == "thinking"
-        return {key: it if key == "type" else self._value(it, owner, is_reasoning) for key, it in value.items()}
+        return {key: item if key == "type" else self._value(item, owner, is_reasoning) for key, item in value.items()}
 
     def _answer(self, text: str, owner: int) -> str:
-        """Templates cut an answer at its reasoning's tags, and would separate a pair that spans them."""
+        """Marks each part of an answer by itself, since templates cut it at its reasoning's tags."""
         before, closing, answer = text.rpartition(END_THINK)
         if not closing:
             return self._text(text, owner, False)
@@ -113,7 +113,7 @@ class _Marker:
 
 
 class _InnerMarker(_Marker):
-    """For a template that looks at how a text starts or ends, or whether it is empty: marks the middle instead."""
+    """A marker of each text's middle, for a template that looks at how a text starts or ends, or if it is empty."""
 
     def _within(self, core: str, owner: int, is_reasoning: bool) -> str:
         middle = (len(core) + 1) // 2
@@ -126,7 +126,7 @@ class _InnerMarker(_Marker):
 
 
 def locate(messages: list[Message], text: str, render: Callable[[list[Message]], str]) -> Located | None:
-    """None if no marks leave the text as it is."""
+    """Finds each message in the text. Gives None if no marks leave the text as it is."""
     word = absent_word(text)
     for marker in (_Marker(word), _InnerMarker(word)):
         marked = [marker.message(message, place) for place, message in enumerate(messages)]
@@ -142,7 +142,7 @@ def locate(messages: list[Message], text: str, render: Callable[[list[Message]],
 
 
 def _anchors(marker: _Marker, pieces: list[str], text: str) -> tuple[list[Anchor], set[int]] | None:
-    """None unless the marks come in their pairs."""
+    """Gives the anchors and the pairs that were seen, or None unless the marks come in their pairs."""
     numbers = pieces[1::6]
     if numbers != pieces[4::6] or "b" in pieces[2::6] or "a" in pieces[5::6]:
         return None

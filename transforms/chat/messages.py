@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..data.problems import Problem
-from ..errors import Advice, Option
+from ..errors import Advice, Option, listed
 
 Message = dict[str, Any]
 
@@ -80,12 +80,12 @@ def string(what: str, value: Any) -> str:
 
 
 def is_filled(value: Any) -> bool:
-    """A table may have the JSON text of nothing where a record has no value."""
+    """Tells whether there is a value. A table may have JSON text such as "[]" where a record has none."""
     return bool(value) and value not in ("[]", "{}", "null")
 
 
 def function_of(call: dict[str, Any]) -> dict[str, Any]:
-    """The part of a tool call, or of a tool, that has its name."""
+    """Gives the part of a tool call, or of a tool, that has its name."""
     inner = call.get("function")
     return inner if isinstance(inner, dict) else call
 
@@ -144,3 +144,48 @@ def question_of(chat: Chat) -> str:
         if message["role"] == USER:
             return text_of(message).strip()
     return text_of(chat.messages[0]).strip()
+
+
+def between_tags(text: str) -> tuple[str, str] | None:
+    """Gives the reasoning that the text starts with, and the rest."""
+    if not (text := text.lstrip()).startswith(THINK):
+        return None
+    reasoning, end, rest = text.removeprefix(THINK).partition(END_THINK)
+    return (reasoning.strip(), rest.lstrip()) if end else None
+
+
+def with_reasoning(message: Message, reasoning: str) -> Message:
+    return message | dict.fromkeys(message.keys() & REASONING_FIELDS | {"thinking", "reasoning_content"}, reasoning)
+
+
+def without_reasoning_keys(message: Message) -> Message:
+    return {key: value for key, value in message.items() if key not in REASONING_FIELDS}
+
+
+def with_one_reasoning(what: str, message: Message) -> Message:
+    """Gives a message its reasoning once: under the keys that templates read, or between tags in its content.
+
+    Raises BadChat if it has two that differ.
+    """
+    if message.keys().isdisjoint(REASONING_FIELDS):
+        return message
+    keys = [key for key in REASONING_FIELDS if key in message]
+    given = [_without_tags(string(f"the reasoning of {what}", message[key])) for key in keys]
+    inline = between_tags(text_of(message))
+    if len({text.strip() for text in (*given, *(inline or ())[:1])} - {""}) > 1:
+        filled = [key for key in keys if message[key]]
+        reason = f"{what} has different reasoning in {listed([*filled, *(['content'] if inline else [])])}"
+        raise malformed(reason, ignoring(filled[-1]))
+    reasoning = next(filter(str.strip, given), given[0])
+    if (inline and (inline[0] or not reasoning.strip())) or (END_THINK in text_of(message) and not reasoning.strip()):
+        return without_reasoning_keys(message)
+    return with_reasoning(message | {"content": inline[1]} if inline else message, reasoning)
+
+
+def _without_tags(reasoning: str) -> str:
+    found = between_tags(reasoning)
+    return found[0] if found and not found[1] else reasoning
+
+
+def as_parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}]

@@ -1,11 +1,11 @@
 """Finds what a template has left out of a chat, and refuses the chat unless the user allows that."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option, quoted
-from .marking import Located
+from .marking import Anchor, Located
 from .messages import SYSTEM_ROLES, TOOL_ROLES, BadChat, Chat, Message, function_of, is_filled, leaves, text_of
 from .sandbox import OTHER_TEMPLATE
 from .tool_calls import schema_of
@@ -39,7 +39,7 @@ class Loss(NamedTuple):
 
 
 def is_plainly_whole(messages: list[Message], text: str) -> bool:
-    """Whether each message has only content, and these stand in the text in their order. Then nothing is lost."""
+    """Tells whether each message has only content, and these stand in the text in order. Then nothing is lost."""
     end = 0
     for message in messages:
         if len(message) != 2 or type(message.get("content")) is not str:
@@ -53,7 +53,7 @@ def is_plainly_whole(messages: list[Message], text: str) -> bool:
 
 
 def lost_texts(messages: list[Message], text: str, located: Located) -> list[Loss]:
-    """Raises BadChat if a question or an answer is lost, since the rest then makes no sense."""
+    """Gives the texts that are lost. Raises BadChat for a question or an answer, since the rest then makes no sense."""
     losses = [_loss_of(messages[place], place, is_reasoning) for place, is_reasoning in sorted(located.dropped)]
     for place, message in enumerate(messages):
         for key, kind in _OWN_KEYS.items() if len(message) > 2 or "content" not in message else ():
@@ -101,22 +101,27 @@ def _described(tool: dict[str, Any]) -> list[Any]:
 def frame_of(text: str, messages: list[Message], located: Located | None, spans: list[Span]) -> str:
     """Gives the text without the spans, and without what anyone but the system says."""
     anchors = located.anchors if located else []
-    said = [anchor[:2] for anchor in anchors if messages[anchor.message]["role"] not in SYSTEM_ROLES]
-    pieces, passed = [], 0
-    for start, end in sorted([*said, *(span[:2] for span in spans)]):
-        pieces.append(text[passed:start])
-        passed = max(passed, end)
-    return " ".join([*pieces, text[passed:]])
+    said = [anchor for anchor in anchors if messages[anchor.message]["role"] not in SYSTEM_ROLES]
+    return _text_between(text, 0, len(text), [*said, *spans])
+
+
+def _text_between(text: str, start: int, end: int, holes: Iterable[Anchor | Span]) -> str:
+    """Gives a stretch of the text, with a space in place of each hole."""
+    pieces = []
+    for first, last in sorted(hole[:2] for hole in holes):
+        pieces.append(text[start : min(first, end)])
+        start = max(start, last)
+    return " ".join([*pieces, text[start:end]])
 
 
 def _has_words_of(value: Any, text: str) -> bool:
-    """Whether the text has the first word of each string and integer in the value."""
+    """Tells whether the text has the first word of each string and integer in the value."""
     texts = [str(leaf) for leaf in leaves([value], []) if type(leaf) is not float]  # which has several spellings
     return all(word[0] in text for word in map(_PLAIN_WORD.search, texts) if word)
 
 
 def lost_calls(messages: list[Message], text: str, located: Located, spans: list[Span]) -> Iterator[Loss]:
-    """Without `spans`, a call counts as written wherever it stands between the messages around it."""
+    """Gives the calls that are lost. Without `spans`, one may stand anywhere between the messages around it."""
     for place, message in enumerate(messages):
         if "tool_calls" in message:
             functions = list(map(function_of, message["tool_calls"]))
@@ -128,20 +133,12 @@ def lost_calls(messages: list[Message], text: str, located: Located, spans: list
 
 
 def _written_for(place: int, text: str, located: Located, spans: list[Span]) -> str:
-    """The message's turn, without the content and the reasoning, which may mention a tool too."""
+    """Gives the message's turn, without the content and the reasoning, which may mention a tool too."""
     end = min((anchor.start for anchor in located.anchors if anchor.message > place), default=len(text))
     start = max((anchor.end for anchor in located.anchors if anchor.message < place and anchor.end <= end), default=0)
-    own = [span for span in spans if span.message in (place, UNKNOWN)]
-    stretches = [(max(span.start, start), min(span.end, end)) for span in own]
-    for anchor in located.anchors:
-        if anchor.message == place:
-            stretches = [
-                piece
-                for first, last in stretches
-                for piece in ((first, min(last, anchor.start)), (max(first, anchor.end), last))
-                if piece[0] < piece[1]
-            ]
-    return " ".join(text[first:last] for first, last in stretches)
+    own = [anchor for anchor in located.anchors if anchor.message == place]
+    turn = (span for span in spans if span.message in (place, UNKNOWN) and span.start < end and span.end > start)
+    return " ".join(_text_between(text, max(span.start, start), min(span.end, end), own) for span in turn)
 
 
 def refuse_unless_allowed(losses: Sequence[Loss], allowed: Collection[str]) -> None:

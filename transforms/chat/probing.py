@@ -9,8 +9,19 @@ from typing import Any, NamedTuple
 
 from ..tokenization.framing import TURN_ENDS
 from .marking import agreement
-from .messages import ASSISTANT, END_THINK, SYSTEM, SYSTEM_ROLES, THINK, TOOL_ROLES, USER, BadChat, Message
-from .reasoning import with_reasoning
+from .messages import (
+    ASSISTANT,
+    END_THINK,
+    SYSTEM,
+    SYSTEM_ROLES,
+    THINK,
+    TOOL_ROLES,
+    USER,
+    BadChat,
+    Message,
+    as_parts,
+    with_reasoning,
+)
 
 #: Takes messages, tools and whether to add the generation prompt.
 Render = Callable[[list[Message], list[Any] | None, bool], str]
@@ -18,7 +29,7 @@ Render = Callable[[list[Message], list[Any] | None, bool], str]
 #: What looks like a marker, whether or not the tokenizer has it as a token.
 MARKER = r"<[^<>\s]+>|\[[A-Z_/]+\]"
 _ATOM = re.compile(rf"{MARKER}|\w+|.", re.DOTALL)
-_ASKED, _ANSWER, _ASKED_AGAIN, _ANSWER_AGAIN, _ARGUMENT, _RESULT, _RULES = (f"Probe{it}Text" for it in "ABCDEFG")
+_ASKED, _ANSWER, _ASKED_AGAIN, _ANSWER_AGAIN, _ARGUMENT, _RESULT, _RULES = (f"Probe{key}Text" for key in "ABCDEFG")
 _PARAMETERS = {
     "type": "object",
     "properties": {"key": {"type": "string", "description": "A key."}},
@@ -43,7 +54,7 @@ class Opening(NamedTuple):
 
 
 def agreed_length(opening: str, text: str, at: int = 0) -> int:
-    """How much of the opening stands at that place. A marker or a word counts only whole."""
+    """Counts how much of the opening stands at that place. A marker or a word counts only whole."""
     agreed = agreement(opening, text[at : at + len(opening)])
     if agreed == len(opening):
         return agreed
@@ -57,31 +68,28 @@ def _after(text: str, word: str, until: str | None = None) -> str:
     return tail.partition(until)[0] if until else tail
 
 
-def as_parts(text: str) -> list[dict[str, str]]:
-    return [{"type": "text", "text": text}]
-
-
 class Habits:
-    """Of one template with one set of variables. Raises BadChat if it cannot render the simplest chat."""
+    """The ways of one template with one set of variables. Raises BadChat if it cannot render the simplest chat."""
 
     def __init__(
         self, render: Render, strings: Collection[str], eos: str | None, odd_markers: Collection[str], needs_tools: bool
     ) -> None:
-        """`strings` are those in its code. `odd_markers` are special tokens that do not look like markers."""
+        """Probes it. `strings` are those in its code, and `odd_markers` special tokens that look like none."""
         self._render, self._known_ends, self.strings = render, {*TURN_ENDS, eos}, strings
-        self._is_written: dict[object, bool] = {}
         self._marker = re.compile("|".join([*map(re.escape, sorted(odd_markers, key=len, reverse=True)), MARKER]))
         self._usual_tools = _TOOLS if needs_tools else None
-        self._forms: dict[str, tuple[bool, bool]] = {}
+        # Each is asked for many messages, and renders a chat to find out.
+        self.forms_for, self.writes_result = functools.cache(self._forms_for), functools.cache(self._writes_result)
+        self.writes_every_part = functools.cache(self._writes_every_part)
+        self.writes_reasoning = functools.cache(self._writes_reasoning)
         self._find_simple_chat()
         asked, answer = self._say(USER, _ASKED), self._say(ASSISTANT, _ANSWER)
         one_turn = self._text([asked, answer])
         #: A chat of two turns, which shows the markers that give a chat its structure.
         self.sample = one_turn
+        again = self._say(USER, _ASKED_AGAIN), self._say(ASSISTANT, _ANSWER_AGAIN)
         with contextlib.suppress(BadChat):
-            self.sample = self._text(
-                [asked, answer, self._say(USER, _ASKED_AGAIN), self._say(ASSISTANT, _ANSWER_AGAIN)]
-            )
+            self.sample = self._text([asked, answer, *again])
         last, middle = _after(one_turn, _ANSWER), self.sample.partition(_ANSWER)[2].partition(_ASKED_AGAIN)[0]
         #: Whether a turn is ended only by the marker that opens the next one.
         self.ends_with_next_role = not self._marker.search(last)
@@ -95,8 +103,9 @@ class Habits:
         with contextlib.suppress(BadChat):
             self._probe_tools(asked, answer, turns)
         self.stop = re.compile("|".join(map(re.escape, self.stops)) or "(?!)")
+        unanswered = self._text_with()
         #: The header alone, without what ends the message before it.
-        self.header = self._bare_header(_after(self._text([asked]), _ASKED)) if self._ends_alone(asked) else ""
+        self.header = self._bare_header(_after(unanswered, _ASKED)) if _ASKED in unanswered else ""
 
     def _find_simple_chat(self) -> None:
         first_failure = None
@@ -117,14 +126,15 @@ class Habits:
     def _text(self, messages: list[Message], tools: list[Any] | None = None, prompt: bool = False) -> str:
         return self._render([*self._preamble, *messages], tools or self._usual_tools, prompt)
 
-    def _ends_alone(self, message: Message) -> bool:
+    def _text_with(self, *messages: Message, tools: list[Any] | None = None) -> str:
+        """Renders a question and then the messages. Gives nothing if the template refuses them."""
         try:
-            return _ASKED in self._text([message])
+            return self._text([self._say(USER, _ASKED), *messages], tools)
         except BadChat:
-            return False
+            return ""
 
     def _plain_stops(self, middle: str, last: str) -> list[str]:
-        """`middle` and `last` are what follows an answer before another question, and at the end of the chat."""
+        """Finds the markers that end an answer, in what follows one in the middle of a chat and at its end."""
         in_middle, in_last = self._marker.findall(middle), self._marker.findall(last)
         in_both = self._marker.findall(last[: agreement(last, middle)])
         stops = (self._known(in_middle) or in_both[-1:] or in_middle)[:1]
@@ -136,7 +146,7 @@ class Habits:
         return [marker for marker in markers if marker in self._known_ends]
 
     def _opening(self, messages: list[Message], word: str, turns: list[str], tools: Any = None) -> Opening:
-        """`turns` are what follows the word in chats that go on with a turn of the assistant."""
+        """Splits the generation prompt by `turns`, which follow the word in chats that go on with an answer."""
         opening = _after(self._text(messages, tools, prompt=True), word)
         shared = min(agreed_length(opening, turn) for turn in turns)
         return Opening(opening[:shared], opening[shared:])
@@ -150,63 +160,48 @@ class Habits:
         calls = [{"id": _CALL_ID, "type": "function", "function": {"name": "look_up", "arguments": arguments}}]
         return self._say(ASSISTANT, "") | {"tool_calls": calls} | ({} if has_content else {"content": None})
 
-    def _text_with(self, call: Message) -> str:
-        try:
-            return self._text([self._say(USER, _ASKED), call], _TOOLS)
-        except BadChat:
-            return ""
-
     @functools.cached_property
     def _call(self) -> Message:
-        """In the first form that the template writes out, or else renders at all."""
-        calls = [self._calling(it, has_content) for has_content in (True, False) for it in _ARGUMENT_FORMS]
-        texts = list(map(self._text_with, calls))
+        """A call in the first form that the template writes out, or else renders at all."""
+        calls = [self._calling(form, has_content) for has_content in (True, False) for form in _ARGUMENT_FORMS]
+        texts = [self._text_with(call, tools=_TOOLS) for call in calls]
         merits = [(_ARGUMENT in text, bool(text), _AS_PYTHON_PRINTS_IT not in text) for text in texts]
         return calls[merits.index(max(merits))]
 
     @functools.cached_property
     def arguments_type(self) -> type:
-        """`dict` if it takes a call's arguments as an object, or else `str`."""
+        """The type in which it takes a call's arguments: `dict` or `str`."""
         return type(self._call["tool_calls"][0]["function"]["arguments"])
 
     @property
     def content_beside_calls(self) -> str | None:
-        """For a message that says nothing else. Some of DeepSeek's templates write calls only beside a null."""
+        """The content of a message that only calls. Some of DeepSeek's templates write calls only beside a null."""
         return None if self._call["content"] is None else ""
 
     def stop_after(self, message: Message) -> str:
         return self._stop_after_calls if "tool_calls" in message else self.last_stop
 
     def _text_with_result(self, content: Any) -> str:
-        """Gives what follows the question."""
-        messages = [self._say(USER, _ASKED), self._call, self._result(content), self._say(ASSISTANT, _ANSWER)]
-        try:
-            return _after(self._text(messages, _TOOLS), _ASKED)
-        except BadChat:
-            return ""
+        """Renders a call with this result, and gives what follows the question."""
+        text = self._text_with(self._call, self._result(content), self._say(ASSISTANT, _ANSWER), tools=_TOOLS)
+        return _after(text, _ASKED) if _ASKED in text else ""
 
-    def writes_result(self, kind: type) -> bool:
-        """Whether it writes a result of that type, and not as Python prints it."""
-        if kind not in self._is_written:
-            text = self._text_with_result(_RESULTS[kind]) if kind in _RESULTS else ""
-            self._is_written[kind] = str(_NUMBER) in text and _AS_PYTHON_PRINTS_IT not in text
-        return self._is_written[kind]
+    def _writes_result(self, kind: type) -> bool:
+        """Tells whether it writes a result of that type, and not as Python prints it."""
+        text = self._text_with_result(_RESULTS[kind]) if kind in _RESULTS else ""
+        return str(_NUMBER) in text and _AS_PYTHON_PRINTS_IT not in text
 
     @functools.cached_property
     def wraps_results(self) -> bool:
         return RESULT in self._text_with_result(self._say(USER, _RESULT)["content"])
 
-    def _writes_answer(self, form: str, answer: Message) -> bool:
-        if form not in self._is_written:
-            self._is_written[form] = False
-            with contextlib.suppress(BadChat):
-                text = self._text([self._say(USER, _ASKED), answer])
-                self._is_written[form] = _RESULT in text and "'thinking'" not in text and '"thinking"' not in text
-        return self._is_written[form]
+    def _writes_answer(self, answer: Message) -> bool:
+        text = self._text_with(answer)
+        return _RESULT in text and "'thinking'" not in text and '"thinking"' not in text
 
-    def writes_reasoning(self, is_inline: bool) -> bool:
-        """Whether it writes that of a chat's last turn: from the content, or else from a key of its own."""
-        return self._writes_answer("inline" if is_inline else "key", self._thinking(is_inline))
+    def _writes_reasoning(self, is_inline: bool) -> bool:
+        """Tells whether it writes that of a chat's last turn: from the content, or else from a key of its own."""
+        return self._writes_answer(self._thinking(is_inline))
 
     def _thinking(self, is_inline: bool) -> Message:
         if is_inline:
@@ -218,11 +213,8 @@ class Habits:
         """Whether it writes reasoning from a key, and does not take one in tags for the same."""
         if not self.writes_reasoning(False) and not self.needs_reasoning_as_part:
             return False
-        texts = []
-        for is_inline in (True, False):
-            with contextlib.suppress(BadChat):
-                texts.append("".join(self._text([self._say(USER, _ASKED), self._thinking(is_inline)]).split()))
-        return len(texts) < 2 or texts[0] != texts[1]
+        inline, apart = ("".join(self._text_with(self._thinking(is_inline)).split()) for is_inline in (True, False))
+        return not inline or inline != apart
 
     @functools.cached_property
     def writes_call_ids(self) -> bool:
@@ -231,15 +223,12 @@ class Habits:
     @functools.cached_property
     def writes_bare_tools(self) -> bool:
         """Whether it takes a function for a tool, without OpenAI's wrapper around it."""
-        try:
-            return "Looks up." in self._text([self._say(USER, _ASKED)], [_TOOLS[0]["function"]])
-        except BadChat:
-            return False
+        return "Looks up." in self._text_with(tools=[_TOOLS[0]["function"]])
 
     @functools.cached_property
     def needs_reasoning_as_part(self) -> bool:
         parts = [{"type": "thinking", "thinking": _RESULT}, *as_parts(_ANSWER)]
-        return not self.writes_reasoning(False) and self._writes_answer("part", {"role": ASSISTANT, "content": parts})
+        return not self.writes_reasoning(False) and self._writes_answer({"role": ASSISTANT, "content": parts})
 
     def _result(self, content: Any) -> Message:
         return {"role": "tool", "name": "look_up", "tool_call_id": _CALL_ID, "content": content}
@@ -260,28 +249,21 @@ class Habits:
         opening = self._opening([asked, self._call, result], _RESULT, [_after(answered, _RESULT)], _TOOLS)
         self.openings |= dict.fromkeys(TOOL_ROLES, opening)
 
-    def forms_for(self, role: str) -> tuple[bool, bool]:
-        """Whether it renders that role's content as a string, and as a list of parts."""
-        if role not in self._forms:
-            self._forms[role] = self._renders(role, _RESULT), self._renders(role, as_parts(_RESULT))
-        return self._forms[role]
+    def _forms_for(self, role: str) -> tuple[bool, bool]:
+        """Tells whether it renders that role's content as a string, and as a list of parts."""
+        return self._renders(role, _RESULT), self._renders(role, as_parts(_RESULT))
 
     @functools.cached_property
     def plain_roles(self) -> set[str]:
-        """Those whose messages it takes as they are, if their content is a string."""
+        """The roles whose messages it takes as they are, if their content is a string."""
         return {role for role in (SYSTEM, USER, ASSISTANT) if self.forms_for(role)[0]}
 
-    def writes_every_part(self, role: str) -> bool:
-        if role not in self._is_written:
-            self._is_written[role] = self._renders(role, as_parts(_ARGUMENT) + as_parts(_RESULT))
-        return self._is_written[role]
+    def _writes_every_part(self, role: str) -> bool:
+        return self._renders(role, as_parts(_ARGUMENT) + as_parts(_RESULT))
 
     def _renders(self, role: str, content: Any) -> bool:
-        asked, answer, probe = (
-            self._say(USER, _ASKED),
-            self._say(ASSISTANT, _ANSWER),
-            {"role": role, "content": content},
-        )
+        asked, answer = self._say(USER, _ASKED), self._say(ASSISTANT, _ANSWER)
+        probe = {"role": role, "content": content}
         try:
             if role in SYSTEM_ROLES:
                 text = self._render([probe, asked, answer], self._usual_tools, False)

@@ -38,29 +38,29 @@ def records_in(table: pa.Table, fields: Fields) -> list[dict[str, Any]]:
 def _values(column: pa.Array) -> list[Any]:
     if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         texts, undecodable = as_strings(column)
-        return [column[row].as_py() if row in undecodable else it for row, it in enumerate(texts.to_pylist())]
+        return [column[row].as_py() if row in undecodable else text for row, text in enumerate(texts.to_pylist())]
     if not pa.types.is_nested(column.type):
         return to_python(column)
     return [_as_json_has_it(value, column.type) for value in to_python(column)]
 
 
 def _as_json_has_it(value: Any, kind: pa.DataType) -> Any:
-    """A struct has every key that any row has, so its nulls are keys that this row lacked."""
+    """Converts a nested value. A struct has every key that any row has, so its nulls are keys that this row lacked."""
     if value is None or type(value) in (bool, int, float):
         return value
     if is_json(kind):
         return loads(value)
     if pa.types.is_struct(kind):
-        return {key: _as_json_has_it(it, kind.field(key).type) for key, it in value.items() if it is not None}
+        return {key: _as_json_has_it(item, kind.field(key).type) for key, item in value.items() if item is not None}
     if pa.types.is_map(kind):
-        return {str(key): _as_json_has_it(it, kind.item_type) for key, it in dict(value).items()}
+        return {str(key): _as_json_has_it(item, kind.item_type) for key, item in dict(value).items()}
     if type(value) is list:
-        return [_as_json_has_it(it, kind.value_type) for it in value]
+        return [_as_json_has_it(item, kind.value_type) for item in value]
     return value if type(value) is str else json.loads(dumps(value))
 
 
 def without_surrogates(text: str) -> tuple[str, int]:
-    """JSON can spell half of a pair, which is no character. Also gives how many were replaced."""
+    """Replaces each half of a surrogate pair, which JSON can spell, and counts them."""
     try:
         text.encode()
     except UnicodeEncodeError:

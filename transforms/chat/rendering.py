@@ -17,8 +17,7 @@ from .omissions import Loss, frame_of, is_plainly_whole, lost_calls, lost_settin
 from .probing import Habits
 from .sandbox import MAX_CHARACTERS, OTHER_TEMPLATE, Rendered, Template, TemplateRefusal
 from .templates import DEFAULT, FOR_TOOLS, Templates
-from .trained_spans import in_part, spans_of
-from .turns import UNKNOWN, Span, Turns
+from .turns import UNKNOWN, Span, Turns, in_part, spans_of
 from .typed_markers import StandIns, has_typed
 
 TrainOn = Literal["assistant", "last", "all"]
@@ -50,11 +49,11 @@ class RenderedChat(NamedTuple):
 
 
 class Renderer:
-    """For one thread at a time."""
+    """A job's compiled templates, for one thread at a time."""
 
     def __init__(self, settings: RenderSettings, odd_markers: Collection[str] = ()) -> None:
         self._settings, self._odd_markers = settings, odd_markers
-        self.templates = {name: Template(it, settings.date) for name, it in settings.templates.sources.items()}
+        self.templates = {name: Template(source, settings.date) for name, source in settings.templates.sources.items()}
         self._habits = functools.lru_cache(_REMEMBERED_HABITS)(self._probe)
 
     def habits(self, name: str = DEFAULT, variables: Mapping[str, Any] | None = None) -> Habits:
@@ -93,7 +92,7 @@ class _Text(NamedTuple):
 
 
 class _Rows:
-    """Makes one row of a chat, and another for each turn whose reasoning the template drops once a later one follows.
+    """The rows of a chat: one, and another for each turn whose reasoning the template drops once a later one follows.
 
     Such a row ends with that turn, so it has the text that the model saw and wrote then. Each turn is trained in one.
     """
@@ -206,7 +205,7 @@ class _Rows:
         return [Span(start, start + len(enclosed), UNKNOWN) for start, enclosed in found.tagged if enclosed]
 
     def _require_allowed(self, losses: list[Loss], trained: Set[int]) -> None:
-        """A turn that this row does not train may lack what the model would not be shown again either."""
+        """Refuses the losses, but for what an untrained turn lacks that the model would not be shown again either."""
 
         def is_harmless(loss: Loss) -> bool:
             if loss.kind not in _ONLY_AT_THE_END or loss.message in trained:

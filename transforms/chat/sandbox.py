@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import jinja2.compiler
 import jinja2.ext
-import jinja2.meta
 import jinja2.runtime
 import jinja2.sandbox
 import jinja2.utils
@@ -45,7 +44,7 @@ class _Runaway(Exception):
 
 
 class _Namespace(jinja2.utils.Namespace):
-    """Keeps its values as plain attributes, which are several times quicker to read."""
+    """A namespace that keeps its values as plain attributes, which are several times quicker to read."""
 
     __getattribute__ = object.__getattribute__
 
@@ -63,7 +62,7 @@ class _Namespace(jinja2.utils.Namespace):
 
 
 class _Dict:
-    """Stands for `dict`, without giving a template the type itself."""
+    """A stand-in for `dict`, which does not give a template the type itself."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> dict[Any, Any]:
         return dict(*args, **kwargs)
@@ -82,7 +81,7 @@ class _GenerationTag(jinja2.ext.Extension):
 
 
 class _Compiler(jinja2.compiler.CodeGenerator):
-    """Writes what the sandbox always allows as plain Python, which triples a template's speed."""
+    """A compiler that writes what the sandbox always allows as plain Python, which triples a template's speed."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Any) -> None:
         if node.attr in _DICT_ATTRIBUTES:
@@ -181,7 +180,7 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         separators: Any = None,
         sort_keys: bool = False,
     ) -> str:
-        """A chat is rendered at least twice with the same tools, so the last rendering's results are used again."""
+        """Encodes a value, or takes the last rendering's result, since a chat is rendered twice with its tools."""
         encoder = _json_encoder(bool(ensure_ascii), indent, separators and tuple(separators), bool(sort_keys))
         key = id(value), encoder  # the value is kept, so its id is not given to another
         found = self._earlier_json.get(key) or (value, encoder.encode(value))
@@ -231,19 +230,19 @@ def _count_work(tree: nodes.Template) -> None:
             assignment.node = _through("_storing", assignment.node)  # type: ignore[arg-type]
     # Other output reaches `render` at once, and is counted there.
     buffering = [*tree.find_all(_BUFFERING), *(loop for loop in tree.find_all(nodes.For) if loop.recursive)]
-    for output in {id(it): it for block in buffering for it in block.find_all(nodes.Output)}.values():
-        output.nodes = [_through("_writing", it) for it in output.nodes]
+    for output in {id(node): node for block in buffering for node in block.find_all(nodes.Output)}.values():
+        output.nodes = [_through("_writing", node) for node in output.nodes]
 
 
 class Template:
-    """For one thread at a time. Raises jinja2.TemplateSyntaxError if the source is broken."""
+    """A compiled template, for one thread at a time. Raises jinja2.TemplateSyntaxError if the source is broken."""
 
     def __init__(self, source: str, date: datetime.datetime) -> None:
         self._sandbox = _Sandbox(date)
         tree = self._sandbox.parse(source)
-        self.has_tags = any(it.name == "_tagging" for it in tree.find_all(nodes.Filter))
+        self.has_tags = any(node.name == "_tagging" for node in tree.find_all(nodes.Filter))
         #: The names that it reads, such as `tools` and `strftime_now`.
-        self.names = {it.name for it in tree.find_all(nodes.Name) if it.ctx == "load"}
+        self.names = {node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"}
         #: The strings in its code, such as the roles that it knows.
         self.strings = {constant.value for constant in tree.find_all(nodes.Const) if type(constant.value) is str}
         _count_work(tree)

@@ -23,9 +23,9 @@ from .messages import (
     parsed,
     string,
     text_of,
+    with_one_reasoning,
     wrong_kind,
 )
-from .reasoning import with_one_reasoning
 from .tool_calls import read_calling, read_calls, without_copied_calls
 from .train_marks import DETAILS, TRAINING, take_mark, training_of
 
@@ -146,7 +146,7 @@ def _with_role_and_content(what: str, message: Message, fields: Fields) -> Messa
 
 
 def _are_parts(content: Any, role: str) -> bool:
-    """A tool's result may be any JSON, and so a list of objects that have a type of their own."""
+    """Tells a list of parts from a tool's result, which may be a list of objects with a type of their own."""
     if type(content) is not list or not all(type(part) is dict and "type" in part for part in content):
         return False
     return role not in TOOL_ROLES or (bool(content) and all(map(_is_part_of_a_result, content)))

@@ -13,6 +13,7 @@ from .messages import (
     NOT_TRAINED,
     BadChat,
     Message,
+    between_tags,
     function_of,
     malformed,
     parsed,
@@ -20,7 +21,6 @@ from .messages import (
     text_of,
     with_arguments,
 )
-from .reasoning import between_tags
 from .train_marks import TRAINING, take_mark
 
 Call = dict[str, Any]
@@ -89,7 +89,7 @@ def _in_tags(text: str) -> tuple[str, list[Any]] | None:
 
 
 def without_copied_calls(message: Message) -> Message:
-    """Some sets have a message's calls as `tool_calls`, and again in tags in its content."""
+    """Takes calls in tags out of a message's content if it also has them as `tool_calls`, as some sets do."""
     if "tool_calls" in message and (found := _in_tags(text_of(message))):
         names = [function_of(call)["name"] for call in message["tool_calls"]]
         if names == [call.get("name") if type(call) is dict else None for call in found[1]]:
@@ -98,7 +98,7 @@ def without_copied_calls(message: Message) -> Message:
 
 
 def with_calls_from_tags(messages: list[Message]) -> list[Message]:
-    """For a chat with tools: makes calls of the tags that end an answer, unless the chat asks for such tags."""
+    """Makes calls of the tags that end an answer in a chat with tools, unless the chat asks for such tags."""
     texts = enumerate(map(text_of, messages))
     if not (tagged := [place for place, text in texts if "<" in text and _OPENING in text]):  # the first is quicker
         return messages
@@ -115,14 +115,14 @@ def with_calls_from_tags(messages: list[Message]) -> list[Message]:
 
 
 def read_tools(name: str, given: Any, are_bare: bool) -> list[Any]:
-    """`are_bare` says that the field lists the functions themselves, as ShareGPT does."""
+    """Reads a field of tools. `are_bare` says that it lists the functions themselves, as ShareGPT does."""
     given = [] if given == "null" else given or []
     tools = [_without_nulls(parsed("a tool", tool, dict)) for tool in parsed(name, given, list)]
     return [{"type": "function", "function": tool} if are_bare and "function" not in tool else tool for tool in tools]
 
 
 def _without_nulls(value: dict[str, Any]) -> dict[str, Any]:
-    """An export from Arrow gives each object every key that any other has. Only a default can really be null."""
+    """Drops the nulls that an export from Arrow gives each object. Only a default can really be null."""
     return {
         key: _without_nulls(item) if type(item) is dict else item
         for key, item in value.items()
@@ -156,7 +156,7 @@ def without_padding(call: Call, tools: Sequence[Any]) -> Call:
 
 
 def _declared(value: Any, schema: Any) -> Any:
-    """An object whose keys the schema does not list stays as it is."""
+    """Drops the null arguments that the schema does not list. An object without listed keys stays as it is."""
     if type(schema) is not dict:
         return value
     if type(value) is list:

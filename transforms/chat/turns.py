@@ -1,4 +1,6 @@
-"""Finds the assistant's turns in the text of a template that has no `{% generation %}` tags.
+"""Finds the assistant's turns in a rendered chat, and narrows them to the messages and the parts that are trained.
+
+If the template has no `{% generation %}` tags, the turns are found like this:
 
     <|user|>Hi<|end|>\\n<|assistant|><think></think>Hello<|end|>\\n<|user|>Bye
             ^^                                    ^^^^^                   ^^^  the anchors, from marking.py
@@ -8,14 +10,16 @@ A turn starts where the text stops agreeing with the generation prompt, and ends
 own last anchor. Whatever does not fit this picture makes the chat a bad record.
 """
 
+import bisect
 import collections
 import functools
+import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from .marking import Anchor, Located, uncertain
-from .messages import ASSISTANT, USER, BadChat, Message, function_of
+from .messages import ASSISTANT, USER, BadChat, Message, Training, function_of, text_of
 from .probing import Habits, Opening, agreed_length
 
 #: For the message of a span that tags gave.
@@ -30,7 +34,7 @@ class Span(NamedTuple):
 
 class Turns:
     def __init__(self, text: str, located: Located, habits: Habits, prompt: Callable[[list[Message]], str]) -> None:
-        """`prompt` renders some messages with the generation prompt."""
+        """Finds the turns, as `spans`. `prompt` renders some messages with the generation prompt."""
         self._text, self._located, self._habits, self._prompt = text, located, habits, prompt
         self._messages = located.marked
         self._anchors: dict[int, list[Anchor]] = collections.defaultdict(list)
@@ -65,7 +69,7 @@ class Turns:
             self._add_text_after_results(place, late)
 
     def _add_text_after_results(self, place: int, late: list[Anchor]) -> None:
-        """Gemma 4 writes what the assistant says with a call only after the tool's result."""
+        """Adds what the assistant says with a call, which Gemma 4 writes only after the tool's result."""
         stop = self._habits.stop.match(self._text, late[-1].end)
         self.spans.append(Span(late[0].start, stop.end() if stop else late[-1].end, place))
 
@@ -98,16 +102,16 @@ class Turns:
             return None
         opening = prompted[marks[-1].end() :]
         agreed = agreed_length(opening, self._text, before.mark)
-        lacks_only_prefill = any(it.prefill.endswith(opening[agreed:]) for it in self._habits.openings.values())
+        lacks_only_prefill = any(other.prefill.endswith(opening[agreed:]) for other in self._habits.openings.values())
         return before.mark + agreed if lacks_only_prefill else None
 
     def _past_prefill(self, opening: Opening, at: int) -> int:
         return at + agreed_length(opening.prefill, self._text, at) if opening.prefill else at
 
     def _start_by_header(self, place: int, earliest: int) -> int:
-        """For a turn that follows no located message: the first of a chat, or one after another of the assistant's."""
+        """Finds the start of a turn that follows no located message: a chat's first, or one after another answer."""
         own, header = self._anchors.get(place), self._habits.header
-        later = (it.start for it in self._located.anchors[self._passed :] if it.start >= earliest)
+        later = (anchor.start for anchor in self._located.anchors[self._passed :] if anchor.start >= earliest)
         latest = next(later, len(self._text))
         found = self._text.find(header, earliest, latest) if header else -1
         if found >= 0:
@@ -127,7 +131,9 @@ class Turns:
         raise uncertain(f"message {place + 1} does not start as the generation prompt does")
 
     def _has_others_text(self, place: int, start: int, end: int) -> bool:
-        return any(it.message != place and start <= it.start < end for it in self._located.anchors[self._passed :])
+        return any(
+            anchor.message != place and start <= anchor.start < end for anchor in self._located.anchors[self._passed :]
+        )
 
     def _end_of(self, place: int, start: int, own_end: int, limit: int) -> int:
         message = self._messages[place]
@@ -143,7 +149,7 @@ class Turns:
         return stop.end()
 
     def _past_further_parts(self, place: int, start: int, own_end: int, end: int, limit: int) -> int:
-        """Some templates write reasoning, each call and the answer as messages of their own."""
+        """Gives the end of a turn whose reasoning, calls and answer the template may write as separate messages."""
         text, header = self._text, self._habits.header
         names = [function_of(call)["name"] for call in self._messages[place].get("tool_calls", ())]
         is_alone = place + 1 == len(self._messages) or (
@@ -162,7 +168,7 @@ class Turns:
         return end
 
     def _check(self) -> None:
-        """Each of the assistant's anchors lies in its own turn, and nobody else's in any."""
+        """Checks that each of the assistant's anchors lies in its own turn, and nobody else's in any."""
         spans, current = self.spans, 0
         for start, end, message, *_ in self._located.anchors:
             while current < len(spans) and spans[current].end <= start:
@@ -182,9 +188,80 @@ def _as_a_word(name: str) -> re.Pattern[str]:
 
 
 def calls_in(names: list[str], text: str, start: int, end: int) -> int:
-    """How many of the names, from the first on, stand in that order between the two places."""
+    """Counts how many of the names, from the first on, stand in that order between the two places."""
     for count, name in enumerate(names):
         if not (found := _as_a_word(name).search(text, start, end)):
             return count
         start = found.end()
     return len(names)
+
+
+def spans_of(wanted: Set[int], messages: list[Message], spans: list[Span], anchors: list[Anchor]) -> list[Span]:
+    answers = [place for place, message in enumerate(messages) if message["role"] == ASSISTANT]
+    if len(wanted) == len(answers):
+        return spans
+    return [span for span in spans if _is_wanted(span, wanted, answers, anchors)]
+
+
+def _overlap(anchor: Anchor, span: Span) -> bool:
+    return anchor.start < span.end and anchor.end > span.start
+
+
+def _is_wanted(span: Span, wanted: Set[int], answers: list[int], anchors: list[Anchor]) -> bool:
+    """Tells whether a span is a wanted message's. A tag does not say whose it is, but the anchors near it do."""
+    if span.message != UNKNOWN:
+        return span.message in wanted
+    owners = {anchor.message for anchor in anchors if _overlap(anchor, span)} & set(answers)
+    if not owners:
+        earliest = max((anchor.message for anchor in anchors if anchor.end <= span.start), default=0)
+        latest = min((anchor.message for anchor in anchors if anchor.start >= span.end), default=answers[-1])
+        owners = {place for place in answers if earliest <= place <= latest}
+    if not owners or (owners & wanted and owners - wanted):
+        raise uncertain("it is not clear which message a generation tag belongs to")
+    return bool(owners & wanted)
+
+
+def in_part(
+    place: int, message: Message, training: Training, text: str, spans: list[Span], anchors: list[Anchor]
+) -> list[Span]:
+    """Cuts the parts of one message that are not trained out of the spans.
+
+    What the template writes before the first part goes with that part, and anything else with the part before it.
+    """
+    own = [anchor for anchor in anchors if anchor.message == place]
+    turn = [span for span in spans if span.message == place or any(_overlap(anchor, span) for anchor in own)]
+    others = (anchor for anchor in anchors if anchor.message != place)
+    if not own or not turn or any(_overlap(anchor, span) for anchor in others for span in turn):
+        raise uncertain(f"the parts of message {place + 1} are not in a turn of their own")
+    switches = list(_switches(message, training, text, own))
+    if "tool_calls" in message:
+        name = function_of(message["tool_calls"][0])["name"]
+        if calls_in([name], text, turn[0].start, own[0].start):
+            switches.insert(0, (0, training.calls))
+        else:
+            switches.append((own[-1].end, training.calls))
+    cut = [span for span in spans if span not in turn]
+    runs = [next(run) for _, run in itertools.groupby(switches, lambda switch: switch[1])]
+    starts = [0, *(start for start, _ in runs[1:]), len(text)]
+    for (start, end), (_, is_trained) in zip(itertools.pairwise(starts), runs, strict=True):
+        # A token that has only its white space in a trained part belongs to the part beside it.
+        piece = text[start:end]
+        start += len(piece) - len(piece.lstrip()) if start else 0
+        end -= len(piece) - len(piece.rstrip()) if end < len(text) else 0
+        cut += [Span(max(start, span.start), min(end, span.end), place) for span in turn if is_trained]
+    return sorted(span for span in cut if span.start < span.end)
+
+
+def _switches(message: Message, training: Training, text: str, own: Sequence[Anchor]) -> Iterator[tuple[int, bool]]:
+    """Gives places in the rendered text, each with whether it is trained from there on."""
+    content, offsets, passed = text_of(message), [offset for offset, _ in training.switches], 0
+    for anchor in own:
+        if anchor.is_reasoning and (message.get("reasoning_content") or type(message.get("content")) is list):
+            yield anchor.start, training.reasoning
+            continue
+        if (start := content.find(text[anchor.start : anchor.end], passed)) < 0:
+            raise uncertain(f"the template changes the text of message {anchor.message + 1}")
+        passed = start + anchor.end - anchor.start
+        first, last = bisect.bisect_right(offsets, start) - 1, bisect.bisect_left(offsets, passed)
+        for offset, is_trained in training.switches[first:last]:
+            yield anchor.start + max(offset - start, 0), is_trained

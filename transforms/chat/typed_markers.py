@@ -23,8 +23,8 @@ def any_of(words: Iterable[str]) -> re.Pattern[str]:
     """Matches the longest. Shared beginnings are tried once, since some tokenizers have thousands of markers."""
 
     def branches(endings: list[str]) -> str:
-        groups = itertools.groupby(filter(None, endings), lambda it: it[0])
-        ways = [re.escape(first) + branches([it[1:] for it in group]) for first, group in groups]
+        groups = itertools.groupby(filter(None, endings), lambda ending: ending[0])
+        ways = [re.escape(first) + branches([ending[1:] for ending in group]) for first, group in groups]
         if "" in endings:
             return f"(?:{'|'.join(ways)})?" if ways else ""
         return ways[0] if len(ways) == 1 else f"(?:{'|'.join(ways)})"
@@ -34,17 +34,13 @@ def any_of(words: Iterable[str]) -> re.Pattern[str]:
 
 
 def odd_markers(added: Mapping[str, AddedToken]) -> list[str]:
-    """The special tokens that their looks do not give away."""
-    return [
-        content
-        for content, token in added.items()
-        if token.special and not re.fullmatch(MARKER, content) and content.strip()
-    ]
+    """Gives the special tokens that their looks do not give away."""
+    return [name for name, token in added.items() if token.special and not re.fullmatch(MARKER, name) and name.strip()]
 
 
 def markers_to_keep_as_text(added: Mapping[str, AddedToken], sample: str) -> re.Pattern[str]:
-    """The special tokens, and the other added ones that structure a simple chat, as DeepSeek's role markers do."""
-    structuring = (it for it in re.findall(MARKER, sample) if it in added and "think" not in it.lower())
+    """Matches the special tokens, and other added ones that structure a simple chat, as DeepSeek's role markers do."""
+    structuring = (name for name in re.findall(MARKER, sample) if name in added and "think" not in name.lower())
     return any_of([*(content for content, token in added.items() if token.special), *structuring])
 
 
@@ -107,7 +103,7 @@ class StandIns:
         return f"{self._word}{self._typed.index(marker)}n"
 
     def restore(self, text: str, edges: list[int]) -> tuple[str, list[int], list[tuple[int, int]]]:
-        """The text with its markers, the edges as places in that, and the start and end of each typed marker."""
+        """Gives the text with its markers, the edges as places in that, and the start and end of each typed marker."""
         ends: list[int] = []
         pieces, typed, shifts = [], [], [0]
         for found in re.finditer(f"{self._word}([0-9]+)n", text):

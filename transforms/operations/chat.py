@@ -31,6 +31,7 @@ from .operation import Operation, Outcome
 IDS = "input_ids"
 
 _CHATS_AT_ONCE = 512  # as Python objects, they take ten times the room
+_MAX_RENDERERS = 16
 _NO_ROW = RenderedChat("", [], [], {})
 _UNDESIRABLE = "marked as undesirable"
 _TOO_DEEP = Problem("malformed chat", "it is nested too deeply")
@@ -48,6 +49,17 @@ def chat_tokenizer(shipped: ShippedTokenizer) -> ChatTokenizer:
             _tokenizers.clear()
             _tokenizers[shipped.sha256] = ChatTokenizer(shipped)
         return _tokenizers[shipped.sha256]
+
+
+def renderer_for(tokenizer: ChatTokenizer, settings: RenderSettings) -> tuple[Renderer, re.Pattern[str]]:
+    """Gives this thread's renderer, and a pattern of the markers that stay text where a chat has them."""
+    made, key = vars(_per_thread), f"{tokenizer.engine.label.sha256} {settings}"
+    if key not in made:
+        if len(made) >= _MAX_RENDERERS:
+            made.clear()
+        renderer = Renderer(settings, odd_markers(tokenizer.added))
+        made[key] = renderer, markers_to_keep_as_text(tokenizer.added, renderer.habits().sample)
+    return made[key]
 
 
 class _Found(NamedTuple):
@@ -132,13 +144,13 @@ class EncodeChats(Operation):
 
     def _render(self, table: pa.Table, tokenizer: ChatTokenizer) -> tuple[list[RenderedChat], list[_Found]]:
         """Gives the rows of some records, and the rest of what each gave. One without a chat gets an empty row."""
-        renderer, markers = self._renderer(tokenizer)
+        renderer, markers = renderer_for(tokenizer, self.settings)
         every_row, found = [], []
         for number, record in enumerate(records_in(table, self.fields)):
             rows = [_NO_ROW]
             try:
                 if chat := read_chat(record, self.fields, lambda number=number: _names_in(table, number)):  # type: ignore[misc]
-                    rows = list(map(_mended, renderer.render(chat, markers)))
+                    rows = list(map(_mended, renderer.render(chat, None if self.match_special else markers)))
                     text = without_surrogates(all_text_of(chat))[0] if self.text_output else None
                     if text and len(rows) > 1 and len(text) * len(rows) > MAX_CHARACTERS:
                         raise too_many_rows()
@@ -150,14 +162,6 @@ class EncodeChats(Operation):
                 found.append(_Found([{}], problem=error.problem if isinstance(error, BadChat) else _TOO_DEEP))
             every_row += rows
         return every_row, found
-
-    def _renderer(self, tokenizer: ChatTokenizer) -> tuple[Renderer, re.Pattern[str] | None]:
-        key = self.tokenizer.sha256, self.settings, self.match_special
-        if getattr(_per_thread, "key", None) != key:
-            renderer = Renderer(self.settings, odd_markers(tokenizer.added))
-            markers = None if self.match_special else markers_to_keep_as_text(tokenizer.added, renderer.habits().sample)
-            _per_thread.key, _per_thread.made = key, (renderer, markers)
-        return _per_thread.made
 
 
 def _set_aside_untrained(outcome: Outcome, of_row: Sequence[_Found], mask: pa.Array) -> None:

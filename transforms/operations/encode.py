@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..data.measure import list_lengths
-from ..data.problems import Problem
 from ..data.text_checks import MILLION, TextCounts
 from ..data.tokens import TokenColumns, TokenizerInfo
 from ..errors import Advice
@@ -23,7 +22,6 @@ from .operation import Operation, Outcome, text_column
 EncodeOutput = Literal["ids", "pieces", "both"]
 
 PIECES = "pieces"
-_NO_IDS = "the tokenizer cannot encode the text"
 # What Python's str.strip removes. Arrow's own idea of white space differs.
 _WHITE_SPACE = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
@@ -76,8 +74,12 @@ class EncodeText(Operation):
         """Takes the BOS and EOS of a dataset of the same tokenizer, unless the user has chosen others."""
         assert self.tokenizer_info
         markers: dict[str, Any] = {role: getattr(earlier, role) for role in self.open_markers}
-        markers = {role: it for role, it in markers.items() if it is not None or role not in self.wanted_markers}
-        names: dict[str, Any] = {f"{role}_token": self.tokenizer.load().name_of(it) for role, it in markers.items()}
+        markers = {
+            role: token for role, token in markers.items() if token is not None or role not in self.wanted_markers
+        }
+        names: dict[str, Any] = {
+            f"{role}_token": self.tokenizer.load().name_of(token) for role, token in markers.items()
+        }
         return dataclasses.replace(
             self,
             framing=dataclasses.replace(self.framing, **markers),
@@ -92,8 +94,8 @@ class EncodeText(Operation):
         engine = self.tokenizer.load()
         texts, problems = text_column(self.column, columns[self.column], table)
         texts = pc.utf8_trim(texts, _WHITE_SPACE) if self.strip else texts
-        ids, truncated, failures = engine.encode(texts, self.framing)
-        problems |= {row: Problem(_NO_IDS, f"{_NO_IDS}: {reason}") for row, reason in failures.items()}
+        ids, truncated, _ = encoded = engine.encode(texts, self.framing)
+        problems |= encoded.problems()
         if self.framing.match_special:
             ids = _without_doubled_markers(ids, self.framing, self.open_markers)
         notes, lengths = {"truncated_rows": truncated}, np.maximum(list_lengths(ids) - self.framing.marker_count, 0)

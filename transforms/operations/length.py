@@ -43,7 +43,7 @@ class KeepByLength(Operation):
         return Outcome({}, problems, dropped=dropped)
 
     def _lengths(self, column: pa.Array) -> tuple[np.ndarray, Problems]:
-        """-1 for a row that has none."""
+        """Measures each row, and gives -1 for one that has no length."""
         if is_list(column.type):
             return pc.list_value_length(column).fill_null(-1).to_numpy(), {}
         texts, others = as_strings(column)

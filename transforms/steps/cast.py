@@ -34,8 +34,8 @@ class SafeCastKV(ColumnStep):
         if not self.types:
             raise ConfigError("types names no column.", "types")
         formats = {
-            name: CellFormat(it, self.item_separator, self.kv_separator, self.duplicates, self.trim)
-            for name, it in parse_types(self.types, "types").items()
+            name: CellFormat(wanted, self.item_separator, self.kv_separator, self.duplicates, self.trim)
+            for name, wanted in parse_types(self.types, "types").items()
         }
         self._cast = CastColumns(formats, self.on_error)
 

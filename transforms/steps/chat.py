@@ -1,6 +1,5 @@
 """ChatEncode."""
 
-import contextlib
 import dataclasses
 import datetime
 import functools
@@ -18,22 +17,17 @@ from ..chat.messages import BadChat
 from ..chat.omissions import Droppable
 from ..chat.probing import Habits
 from ..chat.rendering import Renderer, RenderSettings, TrainOn
-from ..chat.templates import DEFAULT, choose_templates
-from ..chat.typed_markers import odd_markers
+from ..chat.templates import ChatModel
 from ..data.documents import Json
 from ..data.masks import LOSS_MASK
 from ..data.provenance import QUESTION
 from ..data.tokens import ChatInfo, TooLong
 from ..errors import Advice, ConfigError, Option, did_you_mean, quoted
 from ..job.spec import StepSpec
-from ..operations.chat import IDS, EncodeChats, chat_tokenizer
+from ..operations.chat import IDS, EncodeChats, chat_tokenizer, renderer_for
 from ..operations.operation import Operation
-from ..tokenization.engine import Engine
-from ..tokenization.file_choice import CHATS, choose_files
-from ..tokenization.files.companions import CONFIG, Companions
-from ..tokenization.files.finding import Found, locate_with_templates
 from ..tokenization.framing import SpecialTokens
-from ..tokenization.shipping import ShippedTokenizer
+from ..tokenization.locations import made_from_files
 from .arguments import OnError, Path, as_recorded
 from .column_step import ColumnStep
 from .encode import describe_tokenizer, location_of
@@ -105,14 +99,10 @@ class ChatEncode(ColumnStep):
 
     @functools.cached_property
     def _encode(self) -> EncodeChats:
-        found = locate_with_templates(self.tokenizer, self.pattern)
-        templates = choose_templates(found, self.template)
-        files = choose_files(found, CHATS)
-        shipped = ShippedTokenizer.of(files)
-        tokenizer = chat_tokenizer(shipped)
-        engine = tokenizer.engine
+        model = made_from_files(self.tokenizer, self.pattern, ChatModel, with_templates=True)
+        templates, tokenizer, engine = model.templates(self.template), chat_tokenizer(model.tokenizer), model.engine
         framing = engine.framing(None, None, None, "match")
-        variables = _special_tokens(found, engine) | (self.variables or {})
+        variables = model.special_tokens | (self.variables or {})
         allowed = [self.allow_dropped] if isinstance(self.allow_dropped, str) else self.allow_dropped or ()
         settings = RenderSettings(templates, variables, self._date, self.train_on, frozenset(allowed))
         renderer = _tried_renderer(settings, tokenizer)
@@ -121,12 +111,12 @@ class ChatEncode(ColumnStep):
             hint = did_you_mean(unused, names)
             raise ConfigError(f"The template does not read the variable {quoted(unused)}.{hint}", "variables")
         stop_token = _stop_token(renderer.habits(), settings, tokenizer)
-        date = (str(self.date or DEFAULT_DATE)) if "strftime_now" in names else None
+        date = str(self.date or DEFAULT_DATE) if "strftime_now" in names else None
         return EncodeChats(
-            shipped,
+            model.tokenizer,
             settings,
             ChatInfo(templates.origin, templates.sha256, self.train_on, date, stop_token, has_questions=True),
-            tokenizer_info=describe_tokenizer(self.tokenizer, files, engine, framing),
+            tokenizer_info=describe_tokenizer(self.tokenizer, self.pattern, engine, framing),
             fields=self._fields,
             text_output=self.text_column,
             max_length=self.max_length,
@@ -150,23 +140,10 @@ def _stop_token(habits: Habits, settings: RenderSettings, tokenizer: ChatTokeniz
     return None if settings.variables.get("eos_token") == habits.last_stop else habits.last_stop
 
 
-def _special_tokens(found: Found, engine: Engine) -> dict[str, Any]:
-    config = found.files.get("config")
-    companions = Companions(found.companions or ({CONFIG: config} if config else {}))
-    tokens = companions.special_tokens()
-    for role in ("bos", "eos"):
-        if f"{role}_token" not in tokens and f"{role}_token" not in companions.config:
-            with contextlib.suppress(ConfigError):  # then it has none
-                framing = engine.framing(role == "bos", role == "eos", None, "match")
-                tokens[f"{role}_token"] = engine.name_of(getattr(framing, role)) or ""
-    return dict(sorted(tokens.items()))
-
-
 def _tried_renderer(settings: RenderSettings, tokenizer: ChatTokenizer) -> Renderer:
     origin = settings.templates.origin
     try:
-        renderer = Renderer(settings, odd_markers(tokenizer.added))
-        renderer.habits(DEFAULT)
+        return renderer_for(tokenizer, settings)[0]
     except jinja2.TemplateSyntaxError as error:
         raise ConfigError(
             f"The chat template {origin} is broken at line {error.lineno}: {error.message}", "template"
@@ -175,4 +152,3 @@ def _tried_renderer(settings: RenderSettings, tokenizer: ChatTokenizer) -> Rende
         advice = Advice.of("If it needs variables, give them with {}", Option("variables"))
         message = f"The chat template {origin} fails on a simple chat: {bad.problem.reason}."
         raise ConfigError(message, "template", advice=[advice]) from None
-    return renderer

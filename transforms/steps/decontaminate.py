@@ -72,7 +72,7 @@ class Decontaminate(ColumnStep):
         return self._operation
 
     def short_items(self) -> list[Json]:
-        """The `file`, `unit`, `position`, `column` and `text` of each question that is too short to match."""
+        """Lists the `file`, `unit`, `position`, `column` and `text` of each question that is too short to match."""
         return list(self._items.short_items())
 
     def recorded_options(self) -> Json:

@@ -14,12 +14,11 @@ from ..data.tokens import TokenizerInfo
 from ..errors import ConfigError
 from ..operations.encode import PIECES, EncodeOutput, EncodeText
 from ..storage.credentials import without_credentials
-from ..tokenization.engine import Engine
-from ..tokenization.file_choice import Needs, find_files
-from ..tokenization.files.contents import TokenizerFiles
+from ..tokenization.engine import Engine, Kind
+from ..tokenization.file_choice import Needs
 from ..tokenization.framing import Framing, Marker, SpecialTokens
-from ..tokenization.shipping import ShippedTokenizer
-from ..tokenization.spec import Kind
+from ..tokenization.locations import made_from_files
+from ..tokenization.shipping import ship_files
 from .arguments import OnError, Path
 from .column_step import ColumnStep
 
@@ -56,7 +55,7 @@ class EncodeStep(ColumnStep):
         return self._encode
 
     def adds_bos(self) -> bool:
-        """Whether the model's own files put a BOS before a text."""
+        """Tells whether the model's own files put a BOS before a text."""
         return self._encode.tokenizer.load().adds_bos
 
     def recorded_options(self) -> Json:
@@ -65,13 +64,11 @@ class EncodeStep(ColumnStep):
     @functools.cached_property
     def _encode(self) -> EncodeText:
         special_tokens = self.special_tokens or "text"
-        needs = Needs.of(special_tokens, (self.bos, self.eos))
-        files = find_files(self.tokenizer, getattr(self, "pattern", None), needs)
-        shipped = ShippedTokenizer.of(files)
-        engine = shipped.load()
+        needs, pattern = Needs.of(special_tokens, (self.bos, self.eos)), getattr(self, "pattern", None)
+        shipped, engine = made_from_files(self.tokenizer, pattern, ship_files, needs)
         if self.kind not in (engine.kind, Kind.OTHER):
             found = "no such" if engine.kind is Kind.OTHER else f"a {engine.kind.value}"
-            takes = f"{type(self).__name__} takes {self.kind.value}, and {files.name} is {found} model."
+            takes = f"{type(self).__name__} takes {self.kind.value}, and {engine.label.name} is {found} model."
             raise ConfigError(f"{takes} Use {self.for_kind(engine.kind).__name__}.", "tokenizer")
         framing = engine.framing(*engine.document_markers(self.bos, self.eos), self.max_length, special_tokens)
         given = {"bos": self.bos, "eos": self.eos}
@@ -79,7 +76,7 @@ class EncodeStep(ColumnStep):
             type(self).__name__,
             shipped,
             framing,
-            tokenizer_info=describe_tokenizer(self.tokenizer, files, engine, framing),
+            tokenizer_info=describe_tokenizer(self.tokenizer, pattern, engine, framing),
             column=self.column,
             output_column=self.output_column,
             output=self.output,
@@ -95,26 +92,26 @@ class EncodeStep(ColumnStep):
 
 
 def describe_tokenizer(
-    given: Path | Sequence[Any], files: TokenizerFiles, engine: Engine, framing: Framing
+    given: Path | Sequence[Any], pattern: str | None, engine: Engine, framing: Framing
 ) -> TokenizerInfo:
     return TokenizerInfo(
-        name=without_credentials(files.name),
+        name=without_credentials(engine.label.name),
         location=location_of(given),
-        pattern=files.pattern,
-        sha256=files.sha256,
+        pattern=pattern,
+        sha256=engine.label.sha256,
         engine=engine.implementation,
         vocab_size=len(engine.tokens),
         id_type="uint16" if engine.id_type == pa.uint16() else "uint32",
         bos=framing.bos,
         eos=framing.eos,
-        file=engine.file_name,
+        file=engine.label.file_name,
         bos_token=engine.name_of(framing.bos),
         eos_token=engine.name_of(framing.eos),
     )
 
 
 def location_of(tokenizer: Path | Sequence[Any]) -> str | list[str] | None:
-    """How the tokenizer can be found again, from any working directory. None if it was given in memory."""
+    """Says how the tokenizer can be found again, from any working directory. Gives None for one in memory."""
     if isinstance(tokenizer, str | os.PathLike):
         path = storage.absolute(tokenizer)
         return path if os.path.exists(path) else without_credentials(os.fspath(tokenizer))

@@ -1,6 +1,5 @@
 """Tokenizers that give the reference libraries' ids. Nothing here imports Beam."""
 
-from .loading import load_tokenizer
-from .tokenizer import Tokenizer
+from .tokenizer import Tokenizer, load_tokenizer
 
 __all__ = ["Tokenizer", "load_tokenizer"]

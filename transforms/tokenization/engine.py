@@ -1,6 +1,7 @@
 """What encodes text: the part that all kinds of tokenizer share."""
 
 import abc
+import enum
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,11 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ..data.problems import Problem, Problems
 from ..errors import Advice, ConfigError, Option, did_you_mean, listed, quoted
 from .core import _core
+from .files import TokenizerLabel
 from .framing import END_MARKERS, START_MARKERS, Framing, Marker, SpecialTokens, ends_a_turn
-from .spec import Kind, TokenizerSpec
-from .vocabulary import AddedToken
+from .vocabulary import AddedToken, with_added
+
+
+class Kind(enum.Enum):
+    BYTE_BPE = "byte-level BPE"
+    SENTENCEPIECE = "SentencePiece"
+    OTHER = "other"
 
 
 class Encoded(NamedTuple):
@@ -24,9 +32,13 @@ class Encoded(NamedTuple):
     #: Why the tokenizer has no ids for a text, by its row. Only a file without a usable unknown token has such texts.
     failures: Mapping[int, str] = {}
 
+    def problems(self) -> Problems:
+        kind = "the tokenizer cannot encode the text"
+        return {row: Problem(kind, f"{kind}: {reason}") for row, reason in self.failures.items()}
+
 
 def list_array(offsets: NDArray[np.int64], values: pa.Array, texts: pa.Array) -> pa.Array:
-    """Lists that are null where the text is."""
+    """Makes lists that are null where the text is."""
     mask = texts.is_null() if texts.null_count else None
     if len(values) < 2**31:
         return pa.ListArray.from_arrays(offsets.astype(np.int32), values, mask=mask)
@@ -40,42 +52,36 @@ def count_in(texts: pa.Array, counter: _core.MarkerCounter) -> NDArray[np.int64]
 
 
 class Engine(abc.ABC):
-    """Safe to share between threads: each call borrows a word cache of its own."""
+    """A loaded tokenizer. Threads may share it, since each call borrows a word cache of its own."""
 
-    def __init__(self, spec: TokenizerSpec, tokens: list[str | None], special: dict[str, int], kind: Kind) -> None:
-        self.name, self.sha256, self.file_name = spec.label.name, spec.label.sha256, spec.label.file_name
-        self.kind, self.implementation = kind, "compiled"
+    def __init__(
+        self, label: TokenizerLabel, tokens: Sequence[str | None], added: Sequence[AddedToken], kind: Kind
+    ) -> None:
+        self.label, self.kind, self.implementation = label, kind, "compiled"
         self.why_slow: str | None = None
         #: As the vocabulary spells them, by id.
-        self.tokens = tokens
-        self.id_type = pa.uint16() if len(tokens) <= 2**16 else pa.uint32()
+        self.tokens = with_added(tokens, added)
+        #: Those that are cut out of a text before the model sees it.
+        self.added_tokens = added
+        self.id_type = pa.uint16() if len(self.tokens) <= 2**16 else pa.uint32()
         #: The id that stands for text which the model cannot spell, if there is one.
         self.unknown: int | None = None
         self.uses_vector_code = True
-        self._spec, self._special = spec, special
+        self._special = {token.content: token.id for token in added if token.special}
         self._model: _core.Model
         self._idle_encoders: list[_core.Encoder] = []
         self._require_stated_ids(lambda token: not token["special"])
 
     def _require_stated_ids(self, is_used: Callable[[Mapping[str, Any]], bool]) -> None:
-        """A config may give a token another id than the vocabulary does. That matters only to a job that uses it."""
-        for token in filter(is_used, self._spec.label.folder_tokens()):
+        """Refuses a config that gives a token another id than the vocabulary does, if the job uses that token."""
+        for token in filter(is_used, self.label.folder_tokens()):
             name, stated = token["content"], token["id"]
             if self.tokens[stated : stated + 1] != [name]:
                 found = self.tokens.index(name) if name in self.tokens else "none"
                 raise ConfigError(
-                    f"The files of {self.name} disagree: the added token {quoted(name)} is said to have the id "
+                    f"The files of {self.label.name} disagree: the added token {quoted(name)} is said to have the id "
                     f"{stated}, and the vocabulary gives it {found}."
                 )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._spec,)
-
-    @property
-    def added_tokens(self) -> Sequence[AddedToken]:
-        """Those that are cut out of a text before the model sees it."""
-        special = [AddedToken(content, number) for content, number in self._special.items()]
-        return getattr(self._spec, "added", special)
 
     @abc.abstractmethod
     def decode(self, ids: list[int]) -> str: ...
@@ -108,11 +114,10 @@ class Engine(abc.ABC):
         first, last = self._marker("bos", bos), self._marker("eos", eos)
         markers = (self.name_of(first), self.name_of(last))
         self._require_stated_ids(lambda token: special_tokens == "match" or token["content"] in markers)
-        if max_length is not None:
-            if max_length <= len([marker for marker in (first, last) if marker is not None]):
-                raise ConfigError(f"max_length={max_length} leaves no room for any text.")
-            max_length = min(max_length, 2**40)
-        return Framing(first, last, max_length, special_tokens == "match")
+        framing = Framing(first, last, max_length and min(max_length, 2**40), special_tokens == "match")
+        if max_length is not None and max_length <= framing.marker_count:
+            raise ConfigError(f"max_length={max_length} leaves no room for any text.")
+        return framing
 
     def document_markers(self, bos: Marker, eos: Marker) -> tuple[Marker, Marker]:
         """Gives the BOS and EOS with which a job frames documents as the model's own were framed.
@@ -125,8 +130,8 @@ class Engine(abc.ABC):
             return bos, eos
         if len(ends := [name for name in END_MARKERS if name in self._special]) != 1:
             raise ConfigError(
-                f"The EOS of {self.name} is {turn_end}, which ends a chat's turn, and its files do not say which token "
-                f"ends a document. Its special tokens: {listed(ends or self._special)}.",
+                f"The EOS of {self.label.name} is {turn_end}, which ends a chat's turn, and its files do not say which "
+                f"token ends a document. Its special tokens: {listed(ends or self._special)}.",
                 "eos",
                 advice=[Advice.of("Name one with {}", Option("eos", "NAME"))],
             )
@@ -135,16 +140,15 @@ class Engine(abc.ABC):
     @property
     def adds_bos(self) -> bool:
         """Whether the model's own files put a BOS before a text."""
-        stated = self._spec.label.settings().get("add_bos_token")
+        stated = self.label.settings.get("add_bos_token")
         return stated if isinstance(stated, bool) else self._has_bos_by_default()
 
     def _has_bos_by_default(self) -> bool:
-        label = self._spec.label
-        is_converted = label.file_name.endswith(".model")  # then it has no post-processor that could say
-        return "bos" in label.processor_adds or (is_converted and START_MARKERS[0] in self._special)
+        is_converted = self.label.file_name.endswith(".model")  # then it has no post-processor that could say
+        return "bos" in self.label.processor_adds or (is_converted and START_MARKERS[0] in self._special)
 
     def remarks(self) -> list[Advice]:
-        """What a user should know before a job runs."""
+        """Gives what a user should know before a job runs."""
         return [Advice(f"{self.why_slow}. The ids are the same")] if self.why_slow else []
 
     def name_of(self, token: int | None) -> str | None:
@@ -165,7 +169,7 @@ class Engine(abc.ABC):
 
     @functools.cached_property
     def marker_pattern(self) -> re.Pattern[str]:
-        """Matches what `count_markers` counts."""
+        """A pattern that matches what `count_markers` counts."""
         return re.compile("|".join(map(re.escape, self._typed_markers)))
 
     def count_dropped(self, texts: pa.Array) -> int:
@@ -173,7 +177,7 @@ class Engine(abc.ABC):
         return 0
 
     def _own_marker(self, role: str) -> int | None:
-        """The id that the model file itself gives to "bos" or "eos"."""
+        """Gives the id that the model file itself has for "bos" or "eos"."""
         return None
 
     def _marker(self, role: str, wanted: Marker) -> int | None:
@@ -182,20 +186,20 @@ class Engine(abc.ABC):
         if isinstance(wanted, str):
             if wanted not in self._special and wanted not in self.tokens:
                 hint = did_you_mean(wanted, self._special) or f" Its special tokens: {listed(self._special)}."
-                raise ConfigError(f"{role}={quoted(wanted)} is not a token of {self.name}.{hint}")
+                raise ConfigError(f"{role}={quoted(wanted)} is not a token of {self.label.name}.{hint}")
             return self._special[wanted] if wanted in self._special else self.tokens.index(wanted)
         if (own := self._own_marker(role)) is not None:
             return own
-        if (configured := self._spec.label.configured_token(role)) is not None:
+        if (configured := self.label.configured_token(role)) is not None:
             return self._marker(role, configured)
-        if 0 <= (added := self._spec.label.processor_adds.get(role, -1)) < len(self.tokens):
+        if 0 <= (added := self.label.processor_adds.get(role, -1)) < len(self.tokens):
             return added
         known = [name for name in (START_MARKERS if role == "bos" else END_MARKERS) if name in self._special]
         if role == "bos" and not known and END_MARKERS[0] in self._special:
             known = [END_MARKERS[0]]  # GPT-2 uses one marker for both
         if len(known) != 1:
             raise ConfigError(
-                f"{role}=True, but {self.name} has {'several possible' if known else 'no'} {role.upper()} "
+                f"{role}=True, but {self.label.name} has {'several possible' if known else 'no'} {role.upper()} "
                 f"token{'s' if known else ''}. Name one, from: {listed(known or self._special)}."
             )
         return self._special[known[0]]

@@ -8,18 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import ConfigError
-from .byte_bpe.merges_file import splitting_of
-from .byte_bpe.patterns import FAMILIES, REGEXES, TIKTOKEN_CL100K, Pattern
-from .byte_bpe.tekken import is_tekken
-from .files.contents import FileFormat, TokenizerFile, TokenizerFiles
-from .json_file.library import open_in_library
-from .json_file.parts import JsonDocument
+from .byte_bpe import is_tekken, splitting_of
+from .files import FileFormat, TokenizerFile, TokenizerFiles
+from .json_file import JsonDocument
+from .library import open_in_library
+from .pre_tokenizers import FAMILIES, REGEXES, TIKTOKEN_CL100K, Pattern
 
 Reference = Callable[[list[str]], list[list[int]]]
 
 
 def reference_for(files: TokenizerFiles) -> tuple[str, Reference]:
-    """The library's name and version, and its way of encoding."""
+    """Gives the name and version of the files' reference library, and its way of encoding."""
     libraries = {
         FileFormat.SENTENCEPIECE_MODEL: _sentencepiece,
         FileFormat.RANK_FILE: _tiktoken,
@@ -35,7 +34,7 @@ def reference_for(files: TokenizerFiles) -> tuple[str, Reference]:
 
 
 def auto_tokenizer(name: str) -> tuple[str, Reference] | None:
-    """None unless `transformers` is installed. It raises whatever that library does if it cannot load the name."""
+    """Gives the same for `AutoTokenizer`, if `transformers` is installed. Raises whatever that does for a bad name."""
     if importlib.util.find_spec("transformers") is None:
         return None
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it would warn that PyTorch is missing
@@ -63,7 +62,7 @@ def _tiktoken(files: TokenizerFiles) -> tuple[str, Reference]:
     pattern = REGEXES.get(family.pattern, TIKTOKEN_CL100K) if family else files.pattern
     lines = (line.split() for line in files["ranks"].text().splitlines() if line.strip())
     ranks = {base64.b64decode(token): int(rank) for token, rank in lines}
-    words = {it["content"]: it["id"] for it in files.label.folder_tokens() if not it["special"]}
+    words = {token["content"]: token["id"] for token in files.label.folder_tokens() if not token["special"]}
     encoding = tiktoken.Encoding("reference", pat_str=pattern or "", mergeable_ranks=ranks, special_tokens=words)
     return f"tiktoken {tiktoken.__version__}", lambda texts: encoding.encode_batch(
         texts, num_threads=os.cpu_count() or 1, allowed_special="all"
@@ -87,7 +86,7 @@ def _tokenizers(files: TokenizerFiles) -> tuple[str, Reference]:
 
     tokenizer = open_in_library(files.get("json") or _pair_as_json(files), files.label)
     return f"tokenizers {tokenizers.__version__}", lambda texts: [
-        it.ids for it in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        row.ids for row in tokenizer.encode_batch_fast(texts, add_special_tokens=False)
     ]
 
 
@@ -105,4 +104,4 @@ def _pair_as_json(files: TokenizerFiles) -> TokenizerFile:
         [*splits, pre_tokenizers.ByteLevel(prefix_space, use_regex=is_own)]
     )
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC()] if nfc else [])
-    return TokenizerFile(files.paths["vocab"], tokenizer.to_str().encode())
+    return TokenizerFile(files["vocab"].path, tokenizer.to_str().encode())

@@ -1,5 +1,6 @@
 """A tokenizer that can be pickled without its vocabulary. Each worker process builds its engine once."""
 
+import copy
 import dataclasses
 import threading
 from collections.abc import Sequence
@@ -7,8 +8,10 @@ from typing import Self
 
 from ..storage.shipping import ShippedFile
 from .engine import Engine
-from .files.contents import TokenizerFiles
-from .loading import build_engine
+from .file_choice import Needs, choose_files
+from .files import TokenizerFiles
+from .locations import Found
+from .tokenizer import build_engine
 
 _MAX_LOADED = 8
 
@@ -39,8 +42,13 @@ class ShippedTokenizer:
             return _loaded.get(self.sha256) or _remember(self.files())
 
 
+def ship_files(found: Found, needs: Needs) -> tuple[ShippedTokenizer, Engine]:
+    shipped = ShippedTokenizer.of(choose_files(found, needs))
+    return shipped, shipped.load()
+
+
 def forget_words() -> None:
-    """For when this process has tokenized all that it will."""
+    """Frees the word caches, once this process has tokenized all that it will."""
     with _lock:
         for engine in _loaded.values():
             engine.forget_words()
@@ -48,7 +56,14 @@ def forget_words() -> None:
 
 def _remember(files: TokenizerFiles) -> Engine:
     known = _loaded.pop(files.sha256, None)
-    _loaded[files.sha256] = known if known and known.name == files.name else build_engine(files)
+    _loaded[files.sha256] = _named_as(files, known) if known else build_engine(files)
     if len(_loaded) > _MAX_LOADED:
         del _loaded[next(iter(_loaded))]
     return _loaded[files.sha256]
+
+
+def _named_as(files: TokenizerFiles, engine: Engine) -> Engine:
+    """Gives an engine that shares this one's tables and word caches, for the same files under another name."""
+    renamed = copy.copy(engine)
+    renamed.label = dataclasses.replace(engine.label, name=files.name, file_name=files.label.file_name)
+    return renamed

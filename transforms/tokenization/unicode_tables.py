@@ -33,20 +33,14 @@ def nfc_tables() -> NfcTables:
     return NfcTables(*(_tables()[name] for name in NfcTables._fields))
 
 
-def members(name: str, reference: Reference = "tokenizers") -> NDArray[np.bool_] | None:
-    """Which code points are in a category, a script, "space" or "word". None for a name that is not known."""
+def members(name: str, reference: Reference = "tokenizers") -> NDArray[np.bool_]:
+    """Tells which code points are in a category, a script, "space" or "word". None are, if the name is unknown."""
     classes = _tables()["tokenizers"] | _tables()[reference]
     parts = [name] if name in classes else [part for part in classes if len(part) == 2 and part[0] == name]
     found = np.zeros(CODE_POINTS, np.bool_)
     for part in parts:
         for first, end in zip(classes[part][::2], classes[part][1::2], strict=True):
             found[first:end] = True
-    return found if parts else None
-
-
-def known_members(name: str) -> NDArray[np.bool_]:
-    found = members(name)
-    assert found is not None, name
     return found
 
 
@@ -56,13 +50,13 @@ def lowercase_letters() -> dict[int, list[int]]:
 
 @functools.cache
 def grapheme_kinds() -> bytes:
-    """The table of core/precompiled.h. It is stored as where each run of one value starts, and that value."""
+    """Gives the table of core/precompiled.h. It is stored as where each run of one value starts, and that value."""
     starts, values = np.array(_tables()["graphemes"]).T
     return values.astype(np.uint8).repeat(np.diff(starts, append=CODE_POINTS)).tobytes()
 
 
 def _unstable() -> list[int]:
-    """A superset of what NFC may change, reorder or join to the character before."""
+    """Gives a superset of what NFC may change, reorder or join to the character before."""
     tables = nfc_tables()
     joining = {code for code, _ in tables.combining} | {second for _, second, _ in tables.compositions}
     composed = {result for _, _, result in tables.compositions}
@@ -72,10 +66,10 @@ def _unstable() -> list[int]:
 
 @functools.cache
 def character_flags(number_class: str) -> NDArray[np.uint8]:
-    """The core's table. `Digits` knows more numbers ("numeric") than the patterns do ("N")."""
+    """Gives the core's table of characters. `Digits` knows more numbers ("numeric") than the patterns do ("N")."""
     flags = np.zeros(CODE_POINTS, np.uint8)
     for bit, names in (_FLAGS | {_NUMBER: [number_class]}).items():
         for name in names:
-            flags[known_members(name)] |= bit
+            flags[members(name)] |= bit
     flags[_unstable()] |= _UNSTABLE
     return flags

@@ -61,7 +61,7 @@ class CellFormat:
         return _SCALAR, [self.type]
 
     def cast(self, cells: pa.Array) -> tuple[pa.Array, Problems]:
-        """A bad cell becomes null."""
+        """Casts the cells. A bad one becomes null."""
         shape, scalars = self._layout()
         valid, offsets, buffers, faults = cast_cells(
             cells,

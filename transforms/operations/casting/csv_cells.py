@@ -42,6 +42,6 @@ def _as_json(wanted: pa.DataType, cells: pa.Array) -> tuple[pa.Array, Problems]:
 
 
 def _trimmed(cells: pa.Array) -> pa.Array:
-    """An empty cell becomes null."""
+    """Trims the cells, and makes the empty ones null."""
     cells = pc.ascii_trim_whitespace(cells)
     return pc.if_else(pc.equal(cells, ""), None, cells)

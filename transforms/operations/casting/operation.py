@@ -40,7 +40,7 @@ class CastColumns(Operation):
 
 
 def _cast(column: pa.Array, format: CellFormat) -> tuple[pa.Array, Problems]:
-    """Strings are parsed. Any other value passes if it fits the type as it is."""
+    """Parses the strings. Any other value passes if it fits the type as it is."""
     cells, others = as_strings(column)
     parsed, problems = format.cast(cells)
     if not others:
@@ -49,10 +49,11 @@ def _cast(column: pa.Array, format: CellFormat) -> tuple[pa.Array, Problems]:
     values, misfits = convert(column.take(rows), format.type)
     places = np.arange(len(column))
     places[rows] = len(column) + np.arange(len(rows))
-    return pa.concat_arrays([parsed, values]).take(places), problems | {rows[n]: it for n, it in misfits.items()}
+    problems |= {rows[number]: misfit for number, misfit in misfits.items()}
+    return pa.concat_arrays([parsed, values]).take(places), problems
 
 
 def _could_fit(found: pa.DataType, wanted: pa.DataType) -> bool:
-    """A stray number among strings is a bad cell. A column of numbers that is to hold maps is the wrong column."""
+    """Tells a column with bad cells from the wrong column, such as one of numbers that is to hold maps."""
     holds_cells = is_json(found) or plain_type(found) in (pa.string(), pa.binary())
     return holds_cells or pa.types.is_nested(found) == pa.types.is_nested(wanted)

@@ -19,7 +19,7 @@ _HANGUL_LETTERS = re.compile("[\u1100-\u11ff]+")
 
 
 def folding_tables() -> tuple[NDArray[np.uint32], bytes]:
-    """The roles and the replacements of word_folder.h. Roles are stored as where each run starts, and its value."""
+    """Gives the roles and the replacements of word_folder.h. Roles are stored as each run's start and value."""
     stored = json.loads(resources.files(__package__).joinpath("folding.json").read_bytes())
     starts, values = np.array(stored["roles"]).T
     roles = values.astype(np.uint32).repeat(np.diff(starts, append=_CODE_POINTS))
@@ -36,5 +36,5 @@ def word_folder() -> WordFolder:
 
 
 def readable(folded: bytes) -> str:
-    """Folded words as they are shown, with Korean in syllables again."""
+    """Spells folded words as they are shown, with Korean in syllables again."""
     return _HANGUL_LETTERS.sub(lambda letters: unicodedata.normalize("NFC", letters[0]), folded.decode().rstrip(" "))

@@ -86,7 +86,7 @@ def pack_items(sources: Sequence[EvaluationFile], columns: Sequence[str], ngram:
 
 
 def _rows(reader: RecordReader, sources: Sequence[EvaluationFile], legend: Legend) -> Iterator[list[tuple[Any, ...]]]:
-    """Rows of _TEXTS, some whole records at a time. Only the texts decide where a list ends. Fills the legend."""
+    """Gives rows of _TEXTS, some whole records at a time, and fills the legend. Only texts decide where a list ends."""
     rows, size, columns = [], 0, dict[str, int]()
     for number, source in enumerate(sources):
         for place, record in reader.records(source):
@@ -142,7 +142,7 @@ class _KeptTexts:
         self._texts.append(words)
 
     def pack(self, legend: str) -> bytes:
-        """An Arrow stream of the texts' sizes, kinds and places, and after it their words."""
+        """Gives an Arrow stream of the texts' sizes, kinds and places, and after it their words."""
         table = pa.concat_tables(self._tables).replace_schema_metadata({"legend": legend})
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:

@@ -67,7 +67,7 @@ def has_several_words(text: str) -> bool:
 
 
 def texts_of(record: Record) -> list[Text]:
-    """Every string of the record, with each question's choices right after it.
+    """Gives every string of the record, with each question's choices right after it.
 
     A question is a field that is named like one, or that asks. In a record without any, each string of prose is one.
     """
@@ -86,7 +86,7 @@ def texts_of(record: Record) -> list[Text]:
 
 
 def _texts_of_line(line: str) -> list[Text]:
-    """The question may be one of the cells between tabs, or have its answer after it."""
+    """Gives a line's texts. The question may be one of the cells between tabs, or have its answer after it."""
     cells = [cell.strip() for cell in line.split("\t") if cell.strip()]
     if len(cells) == 1 and (asked := _UP_TO_A_QUESTION_MARK.match(_ITEM_NUMBER.sub("", cells[0]))):
         cells = [asked[0]] if asked[0] != _ITEM_NUMBER.sub("", cells[0]) else cells
@@ -145,7 +145,7 @@ def _texts_in(
 
 
 def _parts(name: str, elements: list[Any], fields: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """Each element as a record. A list of questions may stand beside one that has the choices of each."""
+    """Gives each element as a record. A list of questions may stand beside one that has the choices of each."""
     beside = {
         other: value
         for other, value in fields.items()
@@ -157,7 +157,7 @@ def _parts(name: str, elements: list[Any], fields: dict[str, Any]) -> Iterator[d
 
 
 def _holds_questions(value: list[Any] | dict[str, Any]) -> bool:
-    """Whether a field such as "multiple_choice" or "1" holds whole items, and not the choices of one."""
+    """Tells whether a field such as "multiple_choice" or "1" holds whole items, and not the choices of one."""
     first = value[0] if isinstance(value, list) and value else value
     return isinstance(first, dict) and any(names_a_question(name) and name not in ("text", "content") for name in first)
 
@@ -173,7 +173,7 @@ def _with_choices(question: Text, choices: list[Text]) -> Iterator[Text]:
 
 
 def _choices_in(value: Any) -> Iterable[str]:
-    """The strings at any depth, but for labels. An object of scores has the choices as its keys."""
+    """Gives the strings at any depth, but for labels. An object of scores has the choices as its keys."""
     if isinstance(value, dict):
         if len(value) > 1 and all(isinstance(score, int | float) for score in value.values()):
             return list(value)

@@ -37,7 +37,7 @@ class EvaluationFile(NamedTuple):
 
 
 class RecordReader:
-    """`columns` are those that the readers were given, if any."""
+    """A reader of evaluation records. `columns` are those that the files' readers were given, if any."""
 
     def __init__(self, columns: Sequence[str]) -> None:
         self._columns = columns
@@ -95,7 +95,7 @@ class RecordReader:
             yield from self._of_batches(source, itertools.chain(first, batches))
 
     def _of_document(self, file: FileInfo, as_lines: DataError | None) -> _Records:
-        """`as_lines` is what is wrong with a file that should be JSONL, and is raised if it is no other JSON."""
+        """Loads a file whole. If it is no JSON, raises `as_lines`, which is what was wrong with it as JSONL."""
         try:
             values = list(_json_values(_text_of(file)))
         except json.JSONDecodeError as error:
@@ -114,7 +114,7 @@ def _batches(source: EvaluationFile) -> Iterator[Batch]:
 
 
 def _joining_answers(records: _Records) -> _Records:
-    """Some files repeat a question for each of its choices. The first of those records is given them all."""
+    """Gives the first of the records that repeat a question for each of its choices all of those choices."""
 
     def question_of(found: tuple[Place, dict[str, Any]]) -> object:
         place, record = found
@@ -137,7 +137,7 @@ def _text_of(file: FileInfo) -> str:
 
 
 def _bare_rows(file: FileInfo) -> list[tuple[int, list[str]]]:
-    """Each row with its line, if the file is a table whose first row is an item, as MMLU's are. Else nothing."""
+    """Gives each row with its line, if the file is a table whose first row is an item, as MMLU's are."""
     text = _text_of(file)
     tables = filter(None, (_table_in(text, delimiter, quoting) for delimiter, quoting in _DIALECTS))
     rows = max(tables, key=lambda rows: len(rows[0][1]), default=[])
@@ -147,7 +147,7 @@ def _bare_rows(file: FileInfo) -> list[tuple[int, list[str]]]:
 
 
 def _table_in(text: str, delimiter: str, quoting: Any) -> list[tuple[int, list[str]]]:
-    """Nothing unless all rows have as many cells. A delimiter that is not in the text makes no table of one column."""
+    """Gives the rows, if all have as many cells. A delimiter that the text lacks makes no table of one column."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, quoting=quoting, strict=True)
     try:
         rows = [(reader.line_num - sum(cell.count("\n") for cell in cells), cells) for cells in reader if cells]
@@ -158,7 +158,7 @@ def _table_in(text: str, delimiter: str, quoting: Any) -> list[tuple[int, list[s
 
 
 def _values(column: pa.Array) -> list[Any]:
-    """As JSON has them. Bytes are a string if they are UTF-8."""
+    """Gives the values as JSON has them. Bytes are a string if they are UTF-8."""
     if plain_type(column.type) in (pa.string(), pa.binary()):
         return list(as_strings(column)[0].to_pylist())
     if is_json(column.type) or pa.types.is_nested(column.type):
@@ -177,7 +177,7 @@ def _as_json(value: Any) -> Any:
 
 
 def _json_values(text: str) -> Iterator[Any]:
-    """One after another, as jq prints them."""
+    """Parses values that stand one after another, as jq prints them."""
     decoder, at = json.JSONDecoder(), 0
     while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         value, at = decoder.raw_decode(text, at)
@@ -185,7 +185,7 @@ def _json_values(text: str) -> Iterator[Any]:
 
 
 def _records_in(document: Any) -> Iterator[tuple[str | None, dict[str, Any]]]:
-    """Those of an array or of an object around them, each with its key if it is in no list."""
+    """Gives the records of an array or of an object around them, each with its key if it is in no list."""
     if not isinstance(document, dict) or _is_one_record(document):
         yield from ((None, _as_record(element)) for element in (document if isinstance(document, list) else [document]))
         return

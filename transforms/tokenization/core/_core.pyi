@@ -68,7 +68,7 @@ def wordpiece(
 
 class MergeList:
     def read(self, content: bytes) -> slice | None:
-        """Where a tokenizer.json has its merges. None if it has none, or if anything about them is unusual."""
+        """Finds a tokenizer.json's merges. Gives None if it has none, or if anything about them is unusual."""
 
     def __len__(self) -> int: ...
     def look_up(self, tokens: pa.Array, rows: NDArray[np.uint32]) -> bool:

@@ -8,20 +8,21 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from ...errors import quoted
-from ..spec import NotCompiled
-from ..unicode_tables import CODE_POINTS, Reference, members
+from ..errors import quoted
+from .unicode_tables import CODE_POINTS, Reference, members
+from .vocabulary import NotCompiled
 
 #: A set of characters has a bit for each code point. One more stands for the end of the text.
 EVERY_CHARACTER, END = (1 << CODE_POINTS) - 1, 1 << CODE_POINTS
 
+SHORTHANDS = {"s": "space", "d": "Nd", "w": "word"}
+
 _MAX_PATTERN = 2000
 _CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "f": "\f", "v": "\v"}
-_SHORTHANDS = {"s": "space", "d": "Nd", "w": "word"}
 _QUANTIFIERS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _OTHER_FOLDS = {"s": "ſ", "k": "\u212a"}
 # To Oniguruma these are word characters, but not between brackets.
-_WORDS_OUTSIDE_SETS = sum(1 << ord(it) for it in "²³¹¼½¾")
+_WORDS_OUTSIDE_SETS = sum(1 << ord(character) for character in "²³¹¼½¾")
 # Without regard to case, these also match one character: ß, or a ligature.
 _FOLDS_TO_ONE = re.compile("ss|st|ff|fi|fl|[sf][*+{]")
 
@@ -55,9 +56,8 @@ Expression = OneOf | InTurn | Choice | Repeat | LookAhead
 
 @functools.cache
 def named_set(name: str, reference: Reference = "tokenizers") -> int:
-    """Empty for a name that is not known."""
-    found = members(name, reference)
-    return 0 if found is None else int.from_bytes(np.packbits(found, bitorder="little").tobytes(), "little")
+    """Gives the set of a category or a script, which is empty if the name is not known."""
+    return int.from_bytes(np.packbits(members(name, reference), bitorder="little").tobytes(), "little")
 
 
 def literal(text: str) -> Expression:
@@ -138,7 +138,7 @@ class _Parser:
             self.refuse("(?i:")
         letters = {chr(code).lower() for code in range(128) if characters >> code & 1}
         others = "".join(letter + letter.upper() + _OTHER_FOLDS.get(letter, "") for letter in letters)
-        return OneOf(functools.reduce(operator.or_, (1 << ord(it) for it in others)))
+        return OneOf(functools.reduce(operator.or_, (1 << ord(letter) for letter in others)))
 
     def _group(self, kind: str | None) -> Expression:
         before, ignored_case = self.rest, self._ignores_case
@@ -154,10 +154,10 @@ class _Parser:
         return LookAhead(body, kind == "!") if kind in ("=", "!") else body
 
     def _set(self, in_brackets: bool = False) -> int:
-        """Nothing, if what follows is a single character."""
+        """Takes a set of characters, or gives 0 if what follows is a single character."""
         if match := self._take(r"\\([pP])\{(\^?)([A-Z]\w*)\}|\\([sdwSDW])"):
             letter = match[1] or match[4]
-            found = named_set(match[3] or _SHORTHANDS[letter.lower()], self._reference) or self.refuse(match[0])
+            found = named_set(match[3] or SHORTHANDS[letter.lower()], self._reference) or self.refuse(match[0])
             if in_brackets and letter in "wW" and self._reference == "tokenizers":
                 found &= ~_WORDS_OUTSIDE_SETS
             return EVERY_CHARACTER ^ found if letter.isupper() != bool(match[2]) else found

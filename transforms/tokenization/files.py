@@ -10,11 +10,11 @@ import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from ...errors import ConfigError
+from ..errors import ConfigError
 
 
 class FileFormat(enum.Enum):
-    """Each value is the role of the file that has the vocabulary."""
+    """The kind of file that has the vocabulary. Each value is that file's role."""
 
     SENTENCEPIECE_MODEL = "model"
     TOKENIZER_JSON = "json"
@@ -27,6 +27,10 @@ class FileFormat(enum.Enum):
 class TokenizerFile:
     path: str
     content: bytes
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
 
     def text(self) -> str:
         try:
@@ -45,7 +49,7 @@ class TokenizerFile:
 
 
 def token_name(token: Any) -> str | None:
-    """A config gives a token as its text, or as an object with its flags."""
+    """Gives the text of a token, which a config has as a string or as an object with its flags."""
     name = token.get("content") if isinstance(token, dict) else token
     return name if isinstance(name, str) and name else None
 
@@ -61,11 +65,12 @@ class TokenizerLabel:
     folder: Mapping[str, Any]  # what the folder's other files add
     processor_adds: Mapping[str, int] = dataclasses.field(default_factory=dict)  # as "bos" and "eos"
 
+    @functools.cached_property
     def settings(self) -> dict[str, Any]:
         return self.config.json_object() if self.config else {}
 
     def configured_token(self, role: str) -> str | None:
-        return self.folder.get(f"{role}_token") or token_name(self.settings().get(f"{role}_token"))
+        return self.folder.get(f"{role}_token") or token_name(self.settings.get(f"{role}_token"))
 
     def folder_tokens(self) -> list[dict[str, Any]]:
         return self.folder.get("added_tokens", [])
@@ -75,57 +80,57 @@ class TokenizerLabel:
 class TokenizerFiles:
     """All that is needed to build a tokenizer anywhere.
 
-    The files are keyed by role: those of FileFormat, "merges", "config", "numbering" and "folder". The numbering is a
-    vocabulary that came with a SentencePiece model. The last is no file, but what the folder's other files add.
+    The roles are those of FileFormat, "merges", "config", "numbering" and "folder". The numbering is a vocabulary that
+    came with a SentencePiece model. The last is no file, but what the folder's other files add.
     """
 
     name: str
-    contents: Mapping[str, bytes]
-    paths: Mapping[str, str]
+    by_role: Mapping[str, TokenizerFile]
     pattern: str | None = None
+
+    def __getitem__(self, role: str) -> TokenizerFile:
+        return self.by_role[role]
+
+    def get(self, role: str) -> TokenizerFile | None:
+        return self.by_role.get(role)
+
+    @property
+    def paths(self) -> dict[str, str]:
+        return {role: file.path for role, file in self.by_role.items()}
 
     @property
     def format(self) -> FileFormat:
-        return next(format for format in FileFormat if format.value in self.contents)
+        return next(format for format in FileFormat if format.value in self.by_role)
 
     @functools.cached_property
     def sha256(self) -> str:
         digest = hashlib.sha256((self.pattern or "").encode())
-        for role, content in sorted(self.contents.items()):
-            digest.update(f"\0{role}\0{len(content)}\0".encode())
-            digest.update(content)
+        for role, file in sorted(self.by_role.items()):
+            digest.update(f"\0{role}\0{len(file.content)}\0".encode())
+            digest.update(file.content)
         return digest.hexdigest()
 
     @property
     def label(self) -> TokenizerLabel:
-        file_name = self.paths[self.format.value].rpartition("/")[2]
-        folder = json.loads(self.contents.get("folder", "{}"))
-        return TokenizerLabel(self.name, self.sha256, file_name, self.get("config"), folder)
+        folder = json.loads(self["folder"].content) if "folder" in self.by_role else {}
+        return TokenizerLabel(self.name, self.sha256, self[self.format.value].name, self.get("config"), folder)
 
-    def having(self, role: str, content: bytes | None) -> Self:
-        if content is None:
+    def with_folder(self, summary: bytes | None) -> Self:
+        if summary is None:
             return self
-        return dataclasses.replace(
-            self, contents={**self.contents, role: content}, paths={**self.paths, role: self.name}
-        )
-
-    def __getitem__(self, role: str) -> TokenizerFile:
-        return TokenizerFile(self.paths[role], self.contents[role])
-
-    def get(self, role: str) -> TokenizerFile | None:
-        return self[role] if role in self.contents else None
+        return dataclasses.replace(self, by_role={**self.by_role, "folder": TokenizerFile(self.name, summary)})
 
     def pack(self) -> bytes:
-        """One file to stage. The same tokenizer always gives the same bytes."""
-        about = json.dumps({"name": self.name, "paths": self.paths, "pattern": self.pattern}).encode()
+        """Gives one file to stage. The same tokenizer always gives the same bytes."""
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
-            for role, content in {"about": about, **self.contents}.items():
-                archive.writestr(zipfile.ZipInfo(role), content)
+            archive.writestr(zipfile.ZipInfo("about"), json.dumps([self.name, self.paths, self.pattern]))
+            for role, file in self.by_role.items():
+                archive.writestr(zipfile.ZipInfo(role), file.content)
         return packed.getvalue()
 
     @classmethod
     def unpack(cls, packed: bytes) -> Self:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
-            contents = {role: archive.read(role) for role in archive.namelist()}
-        return cls(**json.loads(contents.pop("about")), contents=contents)
+            name, paths, pattern = json.loads(archive.read("about"))
+            return cls(name, {role: TokenizerFile(path, archive.read(role)) for role, path in paths.items()}, pattern)

@@ -15,18 +15,21 @@ So the words are " ", " " and "x", and the time is linear in the text whatever t
 """
 
 import enum
-from collections.abc import Callable, Hashable, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..spec import NotCompiled
-from .syntax import END, Choice, Expression, InTurn, LookAhead, OneOf, Repeat
+from .pattern_syntax import END, EVERY_CHARACTER, Choice, Expression, InTurn, LookAhead, OneOf, Repeat
+from .unicode_tables import CODE_POINTS
+from .vocabulary import NotCompiled
 
 #: The first two classes: a character's later bytes, and a character that an earlier stage has removed.
-RESERVED_CLASSES = 2
+_RESERVED_CLASSES = 2
 
 _MAX_NODES = 600
+_MAX_CLASSES = 128  # a symbol is a byte
 _MAX_PLACES = 128  # a forward state is a byte
 _MAX_ENTRIES = 1 << 16  # a backward state is 16 bits: the start of its row
 _DONE, _FAILS = -1, -2  # where a node leads, if not to one that takes a character
@@ -34,10 +37,12 @@ _BETWEEN_MATCHES = -3
 _EVERY_SYMBOL = 0, 255
 _COMMON = 1 << ord("e") | 1 << ord(" ")
 
+#: A SplitPhase of core/splitter.h.
+Phase = dict[str, Any]
 T = TypeVar("T", bound=Hashable)
 
 
-def too_large() -> NotCompiled:
+def _too_large() -> NotCompiled:
     return NotCompiled("a pattern whose automaton would be too large")
 
 
@@ -69,8 +74,8 @@ class _Look(NamedTuple):
     then: int
 
 
-class Graph:
-    """A set of nodes has a bit for each."""
+class _Graph:
+    """The nodes of a pattern. A set of nodes has a bit for each."""
 
     def __init__(self, pattern: Expression) -> None:
         if _may_be_empty(pattern):
@@ -82,7 +87,7 @@ class Graph:
 
     def _new(self, node: _Take | _Look | list[int]) -> int:
         if len(self._nodes) >= _MAX_NODES:
-            raise too_large()
+            raise _too_large()
         self._nodes.append(node)
         return len(self._nodes) - 1
 
@@ -120,7 +125,7 @@ class Graph:
         return sum(1 << n for n, node in self.takers.items() if node.characters & characters)
 
     def follow(self, number: int, succeeding: int) -> int:
-        """The node that takes the next character, given those that could and still succeed."""
+        """Gives the node that takes the next character, from those that could and still succeed."""
         if number == _DONE:
             return _DONE
         known = self._known.setdefault(succeeding, {})
@@ -151,7 +156,7 @@ def _may_be_empty(expression: Expression) -> bool:
 
 
 class _States(Generic[T]):
-    """Numbers states as they are met, and gives a row for each."""
+    """States, numbered as they are met."""
 
     def __init__(self, first: T, most: int) -> None:
         self.all, self._numbers, self._most = [first], {first: 0}, most
@@ -159,7 +164,7 @@ class _States(Generic[T]):
     def number(self, state: T) -> int:
         if state not in self._numbers:
             if len(self.all) >= self._most:
-                raise too_large()
+                raise _too_large()
             self._numbers[state] = len(self.all)
             self.all.append(state)
         return self._numbers[state]
@@ -176,8 +181,8 @@ class _Note(NamedTuple):
     is_inside: bool = False  # of a character
 
 
-def stage_tables(graph: Graph, classes: Sequence[int], behaviour: Behaviour, invert: bool) -> dict[str, Any]:
-    """A SplitStage of core/splitter.h. The characters of a class are alike to every node."""
+def _stage_tables(graph: _Graph, classes: Sequence[int], behaviour: Behaviour, invert: bool) -> dict[str, Any]:
+    """Makes a SplitStage of core/splitter.h. The characters of a class are alike to every node."""
     notes, backward = _backward(graph, classes)
     places = _States(_BETWEEN_MATCHES, _MAX_PLACES)
 
@@ -194,7 +199,7 @@ def stage_tables(graph: Graph, classes: Sequence[int], behaviour: Behaviour, inv
     forward = np.array(places.rows(lambda place: [next_state(place, note) for note in notes])).T.repeat(2, axis=1)
     width = max(len(backward[0]), forward.shape[1])
     if len(notes) * width > _MAX_ENTRIES:
-        raise too_large()
+        raise _too_large()
     removes = [behaviour is Behaviour.REMOVED and (place != _BETWEEN_MATCHES) != invert for place in places.all]
     matches_all = all(graph.follow(graph.start, note.succeeding) >= 0 for note in notes if not note.is_inside)
     does_remove = any(removes) and not (invert and matches_all)
@@ -206,24 +211,23 @@ def stage_tables(graph: Graph, classes: Sequence[int], behaviour: Behaviour, inv
     }
 
 
-def _symbols_in_matches(graph: Graph, classes: Sequence[int]) -> tuple[int, int]:
-    """The lowest and the highest, if most text has none between them."""
+def _symbols_in_matches(graph: _Graph, classes: Sequence[int]) -> tuple[int, int]:
+    """Gives the lowest and the highest symbol of a match, if most text has none between them."""
     used = [number for number, characters in enumerate(classes) if graph.taking(characters)]
     if not used or any(characters & _COMMON for characters in classes[used[0] : used[-1] + 1]):
         return _EVERY_SYMBOL
     return 2 * used[0], 2 * used[-1] + 1
 
 
-def _backward(graph: Graph, classes: Sequence[int]) -> tuple[list[_Note], list[list[int]]]:
+def _backward(graph: _Graph, classes: Sequence[int]) -> tuple[list[_Note], list[list[int]]]:
     at_the_end, takers = graph.taking(END), [graph.taking(characters) for characters in classes]
     notes = _States(_Note(at_the_end, is_inside=True), _MAX_ENTRIES // (2 * len(classes)))
 
     def row(later: _Note) -> list[int]:
         succeeding = at_the_end if later.starts_word else later.succeeding
         possible = graph.leading_to(succeeding)
-        found = [
-            notes.number(_Note(possible & it, starts)) for it in takers[RESERVED_CLASSES:] for starts in (False, True)
-        ]
+        ways = itertools.product(takers[_RESERVED_CLASSES:], (False, True))
+        found = [notes.number(_Note(possible & taking, starts)) for taking, starts in ways]
         # What was removed is passed over, like the inside of a character. Its first byte keeps the cut before it.
         inside = notes.number(_Note(succeeding, is_inside=True))
         return [inside, inside, inside, notes.number(_Note(at_the_end, is_inside=True)), *found]
@@ -233,3 +237,39 @@ def _backward(graph: Graph, classes: Sequence[int]) -> tuple[list[_Note], list[l
 
 def _widened(rows: np.ndarray, width: int, item: type[np.integer]) -> bytes:
     return np.pad(rows, ((0, 0), (0, width - rows.shape[1]))).astype(item).tobytes()
+
+
+class Stage(NamedTuple):
+    pattern: Expression
+    behaviour: Behaviour = Behaviour.ISOLATED
+    invert: bool = False
+
+
+def compile_phase(
+    stages: Sequence[Stage], prefix_space: bool = False, spelling: Mapping[int, int] | None = None
+) -> Phase:
+    """Makes the core's tables for some stages. With a `spelling`, the stages see each byte as that character."""
+    graphs = [_Graph(stage.pattern) for stage in stages]
+    classes = _classes({node.characters for graph in graphs for node in graph.takers.values()})
+    # The classes that a stage cares for then stand together, which lets the core skip the text that has none.
+    classes.sort(key=lambda characters: [not graph.taking(characters) for graph in graphs])
+    classes = [0] * _RESERVED_CLASSES + classes
+    symbols = np.zeros(CODE_POINTS, np.uint8)
+    for number, characters in enumerate(classes):
+        packed = np.frombuffer(characters.to_bytes(CODE_POINTS // 8, "little"), np.uint8)
+        symbols += np.unpackbits(packed, bitorder="little") * np.uint8(2 * number)
+    return {
+        "symbols": (symbols[[spelling[byte] for byte in range(256)]] if spelling else symbols).tobytes(),
+        "stages": [_stage_tables(graph, classes, *stage[1:]) for graph, stage in zip(graphs, stages, strict=True)],
+        "prefix_space": prefix_space,
+    }
+
+
+def _classes(sets: set[int]) -> list[int]:
+    classes = [EVERY_CHARACTER]
+    for characters in sorted(sets):
+        inside = [whole & characters for whole in classes]
+        classes = [side for whole, part in zip(classes, inside, strict=True) for side in (part, whole ^ part) if side]
+        if _RESERVED_CLASSES + len(classes) > _MAX_CLASSES:
+            raise _too_large()
+    return classes

@@ -1,7 +1,6 @@
 """Any deterministic tokenizer.json, on the `tokenizers` library."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import json
@@ -10,13 +9,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...errors import ConfigError, quoted
-from ..engine import Encoded, Engine
-from ..files.contents import TokenizerFile, TokenizerLabel
-from ..framing import Framing
-from ..spec import Kind, TokenizerSpec
-from ..vocabulary import MAX_ID, AddedToken, special_ids, with_added
-from .parts import JsonDocument, JsonSpec, Part, control_tokens
+from ..errors import ConfigError, quoted
+from .engine import Encoded, Engine, Kind
+from .files import TokenizerFile, TokenizerLabel
+from .framing import Framing
+from .json_file import JsonDocument, Part, control_tokens
+from .vocabulary import MAX_ID, AddedToken, spell
 
 _PARTS = ("model", "normalizer", "pre_tokenizer", "post_processor", "decoder", "added_tokens", "truncation", "padding")
 _IN_NO_TEXT = "\0\U0010ffff"
@@ -61,14 +59,14 @@ def _without_control_tokens(whole: Part, of_folder: list[Part]) -> Part:
 
 
 def _reason_of(error: BaseException) -> str:
-    """The library raises a plain Exception, or on a panic in Rust something that is not even that."""
+    """Gives the message of one of the library's errors: a plain Exception, or a panic in Rust. Raises any other."""
     if type(error) is not Exception and type(error).__name__ != "PanicException":
         raise error
     return str(error)
 
 
 def _merge_without_prefix(document: JsonDocument) -> str | None:
-    """The library cuts the prefix's length off unseen, and aborts the process if that is inside a character."""
+    """Names a merge on which the library would abort the process, by cutting a prefix off inside a character."""
     with contextlib.suppress(LookupError, TypeError, AttributeError):  # the library names those faults itself
         prefix = document.model["continuing_subword_prefix"].encode()
         for merge in document.model["merges"]:
@@ -79,7 +77,7 @@ def _merge_without_prefix(document: JsonDocument) -> str | None:
 
 
 def broken_part(document: JsonDocument) -> ConfigError | None:
-    """Why the library does not load the file."""
+    """Says why the library does not load the file, if it does not."""
     import tokenizers
 
     def fault_of(text: str) -> str | None:
@@ -98,45 +96,44 @@ def broken_part(document: JsonDocument) -> ConfigError | None:
     return ConfigError(f"{document.path} is not a usable tokenizer.json: {part} is broken ({fault}).")
 
 
-@dataclasses.dataclass
-class LibrarySpec(TokenizerSpec):
-    file: TokenizerFile
-    kind: Kind
-    not_compiled: str
-    unknown: int | str | None
-    drops_characters: bool  # that its vocabulary lacks
+class JsonEngine(Engine):
+    """An engine that leaves decoding to the library. Decoding is rare, and has as many variants again as encoding."""
 
+    def __init__(self, document: JsonDocument, tokens: Sequence[str | None], added: Sequence[AddedToken]) -> None:
+        super().__init__(document.label, tokens, added, document.kind)
+        self._library = functools.cache(functools.partial(open_in_library, document.file, document.label))
 
-def read_for_library(document: JsonDocument, not_compiled: str) -> LibrarySpec:
-    if 0 < (document.model.get("dropout") or 0) < 1:
-        raise ConfigError(
-            f"{document.path} has the BPE option dropout, which gives other ids each time. Set it to null there."
-        )
-    unknown = (
-        None if document.model.get("byte_fallback") else document.model.get("unk_id", document.model.get("unk_token"))
-    )
-    drops = document.model_type == "BPE" and unknown is None and not document.model.get("byte_fallback")
-    if drops and document.kind is Kind.BYTE_BPE:
-        from tokenizers.pre_tokenizers import ByteLevel
-
-        drops = not document.model["vocab"].keys() >= set(ByteLevel.alphabet())
-    return LibrarySpec(document.label, document.file, document.kind, not_compiled, unknown, drops)
+    def decode(self, ids: list[int]) -> str:
+        return self._library(True).decode(ids, skip_special_tokens=False)
 
 
 class LibraryEngine(Engine):
-    def __init__(self, spec: LibrarySpec) -> None:
-        self._library = functools.cache(functools.partial(open_in_library, spec.file, spec.label))
+    def __init__(self, document: JsonDocument, not_compiled: str) -> None:
+        model = document.model
+        if 0 < (model.get("dropout") or 0) < 1:
+            raise ConfigError(
+                f"{document.path} has the BPE option dropout, which gives other ids each time. Set it to null there."
+            )
+        self._library = functools.cache(functools.partial(open_in_library, document.file, document.label))
         library = self._library(True)
-        added = library.get_added_tokens_decoder()
-        highest = max([*library.get_vocab().values(), *added], default=-1)
+        added = [
+            AddedToken(
+                token.content, number, token.special, token.normalized, token.single_word, token.lstrip, token.rstrip
+            )
+            for number, token in library.get_added_tokens_decoder().items()
+        ]
+        highest = max([*library.get_vocab().values(), *(token.id for token in added)], default=-1)
         if not 0 <= highest <= MAX_ID:
-            raise ConfigError(f"{spec.file.path}: the vocabulary must have ids, and none above {MAX_ID:,}.")
-        tokens = [added[n].content if n in added else library.id_to_token(n) for n in range(highest + 1)]
-        super().__init__(spec, tokens, {it.content: n for n, it in added.items() if it.special}, spec.kind)
+            raise ConfigError(f"{document.path}: the vocabulary must have ids, and none above {MAX_ID:,}.")
+        super().__init__(document.label, list(map(library.id_to_token, range(highest + 1))), added, document.kind)
         self.implementation = "library"
-        self.why_slow = f"it has {spec.not_compiled}, so it runs slowly, on the `tokenizers` library"
-        self.unknown = library.token_to_id(spec.unknown) if isinstance(spec.unknown, str) else spec.unknown
-        self._alphabet = set("".join(filter(None, tokens))) if spec.drops_characters else None
+        self.why_slow = f"it has {not_compiled}, so it runs slowly, on the `tokenizers` library"
+        unknown = None if model.get("byte_fallback") else model.get("unk_id", model.get("unk_token"))
+        self.unknown = library.token_to_id(unknown) if isinstance(unknown, str) else unknown
+        drops_characters = document.model_type == "BPE" and unknown is None and not model.get("byte_fallback")
+        if self.kind is Kind.BYTE_BPE and model["vocab"].keys() >= set(spell(bytes(range(256)))):
+            drops_characters = False
+        self._alphabet = set("".join(filter(None, self.tokens))) if drops_characters else None
 
     def count_dropped(self, texts: pa.Array) -> int:
         if self._alphabet is None:
@@ -149,28 +146,21 @@ class LibraryEngine(Engine):
             dropped += sum(map(text.count, set(text) - self._alphabet))
         return dropped
 
-    @property
-    def added_tokens(self) -> Sequence[AddedToken]:
-        return [
-            AddedToken(it.content, number, it.special, it.normalized, it.single_word, it.lstrip, it.rstrip)
-            for number, it in self._library(True).get_added_tokens_decoder().items()
-        ]
-
     def encode(self, texts: pa.Array, framing: Framing) -> Encoded:
         chunks, truncated, done = [pa.array([], pa.list_(self.id_type))], 0, 0
         failures: dict[int, str] = {}
         for some in _in_portions(texts.to_pylist()):
             results = self._ids([text or "" for text in some], framing.match_special)
-            failures |= {done + row: it for row, it in enumerate(results) if isinstance(it, str)}
-            rows, cut = framing.around(some, [[] if isinstance(it, str) else it for it in results], int)
+            failures |= {done + row: result for row, result in enumerate(results) if isinstance(result, str)}
+            rows, cut = framing.around(some, [[] if isinstance(ids, str) else ids for ids in results], int)
             chunks.append(pa.array(rows, chunks[0].type))
             truncated, done = truncated + cut, done + len(some)
         return Encoded(pa.concat_arrays(chunks), truncated, failures)
 
     def _ids(self, texts: list[str], match_special: bool) -> list[list[int] | str]:
-        """For each text its ids, or the library's reason for giving none."""
+        """Gives each text's ids, or the library's reason for giving none."""
         try:
-            return [it.ids for it in self._library(match_special).encode_batch_fast(texts, add_special_tokens=False)]
+            return [row.ids for row in self._library(match_special).encode_batch_fast(texts, add_special_tokens=False)]
         except BaseException as error:
             reason = _reason_of(error)
         return [reason] if len(texts) == 1 else [self._ids([text], match_special)[0] for text in texts]
@@ -181,16 +171,5 @@ class LibraryEngine(Engine):
 
 def _in_portions(texts: Sequence[str | None]) -> Iterator[list[str | None]]:
     ends = itertools.accumulate(len(text or "") + 1 for text in texts)
-    for _, portion in itertools.groupby(zip(ends, texts, strict=True), lambda it: it[0] // _CHARACTERS_AT_ONCE):
+    for _, portion in itertools.groupby(zip(ends, texts, strict=True), lambda pair: pair[0] // _CHARACTERS_AT_ONCE):
         yield [text for _, text in portion]
-
-
-class DecodedByLibrary(Engine):
-    """A compiled engine for a tokenizer.json. Decoding is rare, and has as many variants again as encoding."""
-
-    def __init__(self, spec: JsonSpec, tokens: Sequence[str | None], kind: Kind) -> None:
-        super().__init__(spec, with_added(tokens, spec.added), special_ids(spec.added), kind)
-        self._library = functools.cache(functools.partial(open_in_library, spec.file, spec.label))
-
-    def decode(self, ids: list[int]) -> str:
-        return self._library(True).decode(ids, skip_special_tokens=False)

@@ -9,16 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..core import _core
-from ..engine import Encoded, Engine
-from ..framing import Framing
-from ..spec import Kind
-from ..vocabulary import special_ids, with_added, with_stated_ids
-from .model_file import BPE, UNIGRAM, PieceType, SpmFile
-from .spec import SpmSpec, not_a_model
+from .core import _core
+from .engine import Encoded, Engine, Kind
+from .files import TokenizerFiles
+from .framing import Framing
+from .spm_file import BPE, UNIGRAM, PieceType, SpmFile, not_a_model, read_spm_file
+from .vocabulary import BYTE_TOKENS, SPACE_SYMBOL, UNKNOWN_PENALTY, AddedToken, with_added, with_stated_ids
 
-_SPACE = "\u2581"
-_UNKNOWN_PENALTY = 10.0
 _MATCHED = (PieceType.NORMAL, PieceType.USER_DEFINED)
 
 
@@ -28,18 +25,20 @@ def _core_covers(model: SpmFile) -> bool:
     user_defined = [piece for piece, kind in pieces if kind == PieceType.USER_DEFINED]
     known = model.model_type in (UNIGRAM, BPE) and types <= set(PieceType) and PieceType.UNKNOWN in types
     # The core spells the space piece as one byte, and the library looks at no more than 64 nested symbols.
-    if not (known and model.escape_spaces and _SPACE in normal and all(len(piece) <= 64 for piece in user_defined)):
+    if not (
+        known and model.escape_spaces and SPACE_SYMBOL in normal and all(len(piece) <= 64 for piece in user_defined)
+    ):
         return False
     return model.model_type == UNIGRAM or (PieceType.UNUSED not in types and set("".join(normal)) <= normal)
 
 
 def _scores(model: SpmFile) -> list[float]:
-    """As the unigram search uses them."""
+    """Gives the scores as the unigram search uses them."""
     scores = list(model.scores)
     lowest = min(score for score, kind in zip(scores, model.types, strict=True) if kind == PieceType.NORMAL)
     for number, kind in enumerate(model.types):
         if kind == PieceType.UNKNOWN:
-            scores[number] = lowest - _UNKNOWN_PENALTY
+            scores[number] = lowest - UNKNOWN_PENALTY
         elif kind == PieceType.USER_DEFINED:
             scores[number] = 0.1 * (len(model.pieces[number].encode()) - 1)
     return scores
@@ -48,15 +47,14 @@ def _scores(model: SpmFile) -> list[float]:
 def _compile(model: SpmFile) -> _core.Model:
     pieces = list(zip(model.pieces, model.types, strict=True))
     byte_ids = {piece: number for number, (piece, kind) in enumerate(pieces) if kind == PieceType.BYTE}
+    # No normalised text has a plain space, so a piece with one never matches.
+    matched = [piece if kind in _MATCHED and " " not in piece else None for piece, kind in pieces]
     return _core.sentencepiece(
-        # No normalised text has a plain space, so a piece with one never matches.
-        pa.array(
-            [piece.replace(_SPACE, " ") if kind in _MATCHED and " " not in piece else None for piece, kind in pieces]
-        ),
+        pc.replace_substring(pa.array(matched), SPACE_SYMBOL, " "),
         unigram=model.model_type == UNIGRAM,
         scores=_scores(model),
         user_defined=[kind == PieceType.USER_DEFINED for kind in model.types],
-        byte_ids=[byte_ids[f"<0x{byte:02X}>"] for byte in range(256)] if model.byte_fallback else [],
+        byte_ids=[byte_ids[name] for name in BYTE_TOKENS] if model.byte_fallback else [],
         unknown=model.types.index(PieceType.UNKNOWN),
         character_map=model.character_map,
         protected_texts=[piece.encode() for piece, kind in pieces if kind == PieceType.USER_DEFINED],
@@ -67,18 +65,23 @@ def _compile(model: SpmFile) -> _core.Model:
 
 
 class SpmEngine(Engine):
-    def __init__(self, spec: SpmSpec) -> None:
+    def __init__(self, files: TokenizerFiles) -> None:
         import sentencepiece  # here, to keep its import off byte-level jobs
 
-        self._library, model = sentencepiece.SentencePieceProcessor(), spec.model
+        label, file, model = files.label, files["model"], read_spm_file(files["model"])
+        self._library = sentencepiece.SentencePieceProcessor()
         try:
-            self._library.LoadFromSerializedProto(spec.file.content)
+            self._library.LoadFromSerializedProto(file.content)
         except (RuntimeError, ValueError, IndexError, OSError) as error:
-            raise not_a_model(spec.file, error) from None
+            raise not_a_model(file, error) from None
         special = {piece: n for n, piece in enumerate(model.pieces) if model.types[n] == PieceType.CONTROL}
-        added = with_stated_ids(spec.label, model.pieces)  # a BOS or EOS, which is never matched
-        super().__init__(spec, with_added(model.pieces, added), special | special_ids(added), Kind.SENTENCEPIECE)
-        if not _core_covers(model):
+        of_folder = with_stated_ids(label, model.pieces)  # a BOS or EOS, which is never matched
+        markers = special | {token.content: token.id for token in of_folder if token.special}
+        added = [AddedToken(name, number) for name, number in markers.items()]
+        super().__init__(label, with_added(model.pieces, of_folder), added, Kind.SENTENCEPIECE)
+        if _core_covers(model):
+            self._model = _compile(model)
+        else:
             self.implementation = "library"
             self.why_slow = (
                 "the compiled core does not cover this model, so it runs slowly, on the `sentencepiece` library"
@@ -86,11 +89,9 @@ class SpmEngine(Engine):
         self.unknown = None if model.byte_fallback else self._library.unk_id()
         longest_first = sorted(special, key=len, reverse=True)
         self._special_pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
-        if self.implementation == "compiled":
-            self._model = _compile(model)
 
     def _own_marker(self, role: str) -> int | None:
-        if f"{role}_token" in self._spec.label.folder:
+        if f"{role}_token" in self.label.folder:
             return None
         number = self._library.bos_id() if role == "bos" else self._library.eos_id()
         return number if number >= 0 else None
@@ -101,7 +102,7 @@ class SpmEngine(Engine):
     def decode(self, ids: list[int]) -> str:
         runs = itertools.groupby(ids, lambda number: number < self._library.vocab_size())
         return "".join(
-            self._library.decode(list(run)) if is_own else "".join(self.tokens[it] or "" for it in run)
+            self._library.decode(list(run)) if is_own else "".join(self.tokens[number] or "" for number in run)
             for is_own, run in runs
         )
 
@@ -117,7 +118,7 @@ class SpmEngine(Engine):
         return super().encode(pa.array(segments, pa.large_string()), Framing()).ids.to_pylist()
 
     def pieces(self, texts: pa.Array, ids: pa.Array, framing: Framing) -> pa.Array:
-        """An unknown piece keeps its text, which its id cannot give: the library spells the rows that have one."""
+        """Spells the ids. The library spells each row with an unknown piece, whose text its id cannot give."""
         pieces = super().pieces(texts, ids, framing)
         if self.unknown is None:
             return pieces

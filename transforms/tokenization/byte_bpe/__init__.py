@@ -1,1 +1,0 @@
-"""Byte-level BPE: its spec, the files that give one, and its engine."""

@@ -1,1 +1,0 @@
-"""Finding and holding a tokenizer's files."""

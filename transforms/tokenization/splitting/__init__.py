@@ -1,1 +1,0 @@
-"""Turns split patterns into the tables that core/splitter.h runs."""

@@ -1,1 +1,0 @@
-"""SentencePiece: its spec, the file that gives one, and its engine."""

@@ -1,1 +1,0 @@
-"""WordPiece with the normalizer and pre-tokenizer of BERT."""
