@@ -13,7 +13,6 @@ from transforms import DataError
 from transforms.storage.shipping import ShippedFile
 from transforms.tokenization import shipping
 from transforms.tokenization.file_choice import find_files
-from transforms.tokenization.tokenizer import Tokenizer
 from transforms.writer import resume, status
 from transforms.writer.launch import Launch
 from transforms.writer.output import OutputSpec
@@ -111,7 +110,7 @@ def test_a_worker_finds_the_tokenizer_wherever_it_was_left(gpt2, tmp_path, monke
     with pytest.raises(DataError, match="The tokenizer did not reach this worker"):
         workers.load()
     launchers.file.copy_to(f"{tmp_path}/{place}")
-    assert Tokenizer(workers.load()).encode("Hello world") == [15496, 995]
+    assert workers.load().decode([15496, 995]) == "Hello world"
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from transforms.steps.failures import reporting_failure
 from transforms.storage.credentials import without_credentials
 from transforms.tokenization import load_tokenizer
 from transforms.tokenization.file_choice import find_files
-from transforms.tokenization.files.contents import TokenizerFiles
+from transforms.tokenization.files import TokenizerFiles
 from transforms.writer import resume, status
 from transforms.writer.launch import Launch
 from transforms.writer.output import OutputSpec

@@ -11,8 +11,8 @@ from tests.support.pipelines import manifest_of, rejects_of, run
 from tests.support.recipes import write_trained
 from tests.support.vocabularies import hub_folder, loaded, reference
 from transforms import ByteBPEEncode, ConfigError, Encode, SpmTokenize, open_dataset
-from transforms.tokenization.files.finding import locate
-from transforms.tokenization.loading import load_as_used
+from transforms.tokenization.locations import locate
+from transforms.tokenization.tokenizer import load_as_used
 
 BERT = "google-bert/bert-base-uncased"
 TEXTS = sentences(30)

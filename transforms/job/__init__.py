@@ -3,7 +3,7 @@
 from ..data.masks import REJECT_OR_TRUNCATE
 from ..data.tokens import TokenizerInfo
 from ..inputs.shard_names import partial_runs
-from ..tokenization.loading import load_as_used
+from ..tokenization.tokenizer import load_as_used
 from .comparison import Comparison
 from .estimates import Estimate, estimate
 from .identity import identity_of

@@ -14,7 +14,6 @@ from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit
 from ..tokenization import references
 from ..tokenization.file_choice import find_files
-from ..tokenization.loading import build_engine
 from ..tokenization.tokenizer import Tokenizer
 
 _KEPT_DIFFERENCES = 5
@@ -35,7 +34,7 @@ class Comparison:
         """`limit` is a size of text, after which the rest of an input is left out."""
         self._limit = parse_size(limit, "--limit") if limit else None
         files = find_files(tokenizer, pattern)
-        self._ours = Tokenizer(build_engine(files))
+        self._ours = Tokenizer(files)
         self.library, self._reference = references.reference_for(files)
         #: The name of `transformers`, or why it takes no part although it is installed.
         self.auto_library: str | None = None

@@ -21,10 +21,10 @@ from ..inputs.listing import find_inputs, fingerprint, list_again
 from ..inputs.work_units import WorkUnit
 from ..operations.encode import PIECES, EncodeText
 from ..storage.store import FileInfo
+from ..tokenization.engine import Kind
 from ..tokenization.file_choice import find_files
 from ..tokenization.framing import Framing
 from ..tokenization.shipping import ShippedTokenizer
-from ..tokenization.spec import Kind
 
 _ENDING = re.compile(r"(\.(json|jsonl|ndjson))?(\.(gz|zst|zstd|bz2|xz))?$", re.IGNORECASE)
 _SCRATCH = "_tokenbeam_attempts"

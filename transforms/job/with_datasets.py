@@ -10,7 +10,7 @@ from ..errors import ConfigError, quoted
 from ..inputs.reader import Reader
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
-from ..tokenization.files.finding import locate
+from ..tokenization.locations import locate
 from ..writer.output import Dedup, OutputSpec
 from .inherited_splits import with_inherited_splits
 

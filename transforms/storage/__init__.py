@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from . import local, remote, zips
 from .braces import expand_braces, refuse_too_many_names
-from .hub.pinning import Commits, one_launch, pinned, pinned_roots
+from .hub.pinning import Commits, one_launch, pinned, pinned_roots, this_launch
 from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
 from .store import FileInfo, is_url, traits
@@ -33,6 +33,7 @@ __all__ = [
     "pinned_roots",
     "refuse_too_many_names",
     "require_writable",
+    "this_launch",
     "traits",
 ]
 

@@ -26,6 +26,11 @@ def one_launch() -> Iterator[None]:
         _of_this_launch.reset(outer)
 
 
+def this_launch() -> object | None:
+    """Gives an object that stays the same until the outermost `one_launch` block ends, or None outside one."""
+    return _of_this_launch.get()
+
+
 def pinned(paths: Iterable[str], commits: Commits) -> tuple[str, ...]:
     """Paths on the Hub get their commit, and others stay. Outside `one_launch`, `commits` remembers what was found."""
     return tuple(_pinned(path, commits) if is_on_hub(path) else path for path in paths)
