@@ -79,7 +79,7 @@ def test_duplicates_in_a_struct(duplicates, expected):
 
 def test_a_duplicate_in_a_long_cell():
     cell = ";".join(f"{n}:1" for n in range(100))
-    assert [it is BAD for it in cast([cell, cell + ";7:1"], "map<int16,int8>")[0]] == [False, True]
+    assert [value is BAD for value in cast([cell, cell + ";7:1"], "map<int16,int8>")[0]] == [False, True]
 
 
 def test_trim():

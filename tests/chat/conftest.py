@@ -15,7 +15,7 @@ STOCK = sorted(path.stem for path in TEMPLATES.glob("*.jinja") if not path.stem.
 
 @pytest.fixture(scope="session")
 def smol():
-    return SMOL
+    return hub_folder(SMOL)
 
 
 @pytest.fixture(scope="session")
@@ -26,8 +26,10 @@ def every_marker(tmp_path_factory):
     markers = sorted(set(re.findall(r"</?[|｜][\w▁]+[|｜]?>|<\w+\|>|<\w+_of_\w+>|\[/?[A-Z_]{4,}\]|</?s>", sources)))
     tokenizer = tokenizers.Tokenizer.from_file(f"{hub_folder(SMOL)}/tokenizer.json")
     plain = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>", "<｜User｜>"]
-    tokenizer.add_special_tokens([it for it in [*markers, "<s>", "</s>", "</assistant>"] if it not in plain])
-    tokenizer.add_tokens([tokenizers.AddedToken(it, normalized=False) for it in plain])
+    tokenizer.add_special_tokens(
+        [marker for marker in [*markers, "<s>", "</s>", "</assistant>"] if marker not in plain]
+    )
+    tokenizer.add_tokens([tokenizers.AddedToken(marker, normalized=False) for marker in plain])
     tokenizer.save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<s>", "eos_token": "</s>"}))
     return folder

@@ -14,15 +14,15 @@ FORMATS = ["trl", "megatron_bridge", "olmo", "mds", "webdataset", "parquet", "js
 
 
 def turns(texts):
-    return [{"role": ("user", "assistant")[place % 2], "content": it} for place, it in enumerate(texts)]
+    return [{"role": ("user", "assistant")[place % 2], "content": text} for place, text in enumerate(texts)]
 
 
 def write_sources(folder):
-    """Gives the messages of each good record."""
+    """Writes both sources, and gives the messages of each good record."""
     rng = random.Random(0)
     talks = [turns(sentences(2 * rng.randint(1, 3), seed, longest=8)) for seed in range(150)]
     tasks = [sentences(2, 1000 + seed, longest=8) for seed in range(60)]
-    lines = [{"messages": it} for it in [*talks, *talks[:10], turns(tasks[0])]]
+    lines = [{"messages": messages} for messages in [*talks, *talks[:10], turns(tasks[0])]]
     lines[20:20] = [{"messages": [{"role": "robot", "content": "Hi"}]}, {"messages": turns(["word " * 300, "Yes"])}]
     write(folder / "talks.jsonl", jsonl(lines))
     rows = [{"instruction": asked, "input": "", "output": answered} for asked, answered in tasks]

@@ -33,7 +33,7 @@ class Result(NamedTuple):
     @property
     def trained(self):
         """The text of each run of trained tokens."""
-        runs = itertools.groupby(zip(self.mask, self.ids, strict=True), lambda it: it[0])
+        runs = itertools.groupby(zip(self.mask, self.ids, strict=True), lambda pair: pair[0])
         return [self.decode([number for _, number in run]) for is_trained, run in runs if is_trained]
 
 
@@ -45,7 +45,7 @@ def table_of(records):
 def encode_with_notes(tokenizer, records, **options):
     operation = ChatEncode(tokenizer, **options).part()
     outcome = operation.compute({}, table_of(records) if isinstance(records, list) else records)
-    problems = {row: str(it) for row, it in (outcome.undecided | outcome.unfit | outcome.problems).items()}
+    problems = {row: str(problem) for row, problem in (outcome.undecided | outcome.unfit | outcome.problems).items()}
     problems |= {row: f"filtered: {reason}" for reason, rows in outcome.dropped.items() for row in rows.tolist()}
     columns = zip(outcome.columns["input_ids"].to_pylist(), outcome.columns["loss_mask"].to_pylist(), strict=True)
     decode = chat_tokenizer(operation.tokenizer).engine.decode

@@ -14,7 +14,7 @@ PIECE = re.compile("(?:Train|Show)[0-9]+x")
 
 
 class RandomChat:
-    """Each text, argument and result is a word of its own, which says whether it is to be trained."""
+    """A chat in which each text, argument and result is a word of its own, which says whether it is trained."""
 
     def __init__(self, rng):
         self._rng, self._numbers = rng, itertools.count()
@@ -73,7 +73,7 @@ def test_every_piece_is_there_and_trained_as_its_author_meant(every_marker, name
         pieces = PIECE.findall(json.dumps(record))
         texts, trained = [row.text for row in found.rows], [run for row in found.rows for run in row.trained]
         assert set(PIECE.findall(" ".join(texts))) == set(pieces), record
-        assert sorted(PIECE.findall(" ".join(trained))) == sorted(it for it in pieces if "Train" in it), record
+        assert sorted(PIECE.findall(" ".join(trained))) == sorted(piece for piece in pieces if "Train" in piece), record
         assert not re.search(
             r"isbn|\{'(sky|town)'|\['A |\\\"town|<tool_response>\s*<tool_response>", " ".join(texts)
         ), record

@@ -62,7 +62,7 @@ def test_long_chats_in_a_dataset_and_among_elements(tokenize, cli, tmp_path):
 
 
 def same_questions(first=0, **more):
-    """Each question comes with several system prompts and answers, and is followed by another."""
+    """Makes chats in which each question has several system prompts and answers, and is followed by another."""
     return [
         chat(system(f"Rule {n}"), user(n // 4, " Question {}." + "\n" * (n % 2)), answer(n, **more), user(n), answer(n))
         for n in range(first, first + 120)

@@ -29,7 +29,7 @@ def sharegpt(*turns):
         {"messages": json.dumps(ONE_TURN)},
         {"messages": ONE_TURN[1:], "system": RULES},
         {"messages": ONE_TURN, "system": RULES, "tools": [], "prompt": ASKED},
-        {"messages": [it | {"tool_calls": [], "name": None} for it in ONE_TURN], "tools": None},
+        {"messages": [message | {"tool_calls": [], "name": None} for message in ONE_TURN], "tools": None},
         {"conversations": ONE_TURN},
         {"messages": [message | {"role": message["role"].upper()} for message in ONE_TURN]},
         {"conversations": sharegpt(("System", RULES), ("Human", ASKED), ("GPT", ANSWER))},
@@ -76,8 +76,8 @@ def test_layouts_may_share_a_file(smol):
         {"prompt": TWO_TURNS[:4], "completion": TWO_TURNS[4:]},
     ]
     found = encode(smol, records)
-    assert [it.ids for it in found] == [by_transformers(smol, records[0])["input_ids"]] * 4
-    assert [it.trained for it in found] == [["3<|im_end|>", "7<|im_end|>"]] * 3 + [["7<|im_end|>"]]
+    assert [row.ids for row in found] == [by_transformers(smol, records[0])["input_ids"]] * 4
+    assert [row.trained for row in found] == [["3<|im_end|>", "7<|im_end|>"]] * 3 + [["7<|im_end|>"]]
 
 
 def test_tools_in_sharegpt(every_marker):
@@ -130,14 +130,14 @@ def test_a_call_without_content_survives_a_template_that_wants_a_null(every_mark
         {"conversations": sharegpt(("human", user()["content"]), ("function_call", json.dumps(function)))},
     ]
     found, notes = encode_with_notes(every_marker, records, template=template)
-    assert all('{"in": "OURS"}' in it.trained[0] for it in found) and not notes
+    assert all('{"in": "OURS"}' in row.trained[0] for row in found) and not notes
 
 
 def test_a_bare_call_is_wrapped_for_a_template_that_needs_it(every_marker):
     template, function = TEMPLATES / "llama3_1.jinja", call(1)["tool_calls"][0]["function"]
     calls = [function, {"name": "now", "input": {"a": 1}}]
     bare, lacking = encode(
-        every_marker, [chat(user(), call() | {"tool_calls": [it]}) for it in calls], template=template
+        every_marker, [chat(user(), call() | {"tool_calls": [stored]}) for stored in calls], template=template
     )
     assert bare.ids == by_transformers(every_marker, chat(user(), call(1)), template.read_text())["input_ids"]
     assert 'a tool call of message 2 of messages has no arguments. Its keys: "name", "input"' in lacking.problem
@@ -206,10 +206,10 @@ MALFORMED = {
 
 def test_a_malformed_chat_says_why_and_spares_its_neighbours(smol):
     good = chat(user(), answer())
-    found = encode(smol, [it for record in MALFORMED.values() for it in (record, good)])
+    found = encode(smol, [each for record in MALFORMED.values() for each in (record, good)])
     for reason, bad in zip(MALFORMED, found[::2], strict=True):
         assert reason in (bad.problem or "")
-    assert {(it.problem, *it.trained) for it in found[1::2]} == {(None, "OURS answer 1, 東京.<|im_end|>")}
+    assert {(row.problem, *row.trained) for row in found[1::2]} == {(None, "OURS answer 1, 東京.<|im_end|>")}
 
 
 def test_fields_of_any_name(smol):

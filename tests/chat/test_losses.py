@@ -160,7 +160,7 @@ def test_a_result_is_written_as_json(every_marker, name, content):
 def test_a_wrapped_result_is_wrapped_once(every_marker, name, times):
     wrapped = result(1) | {"content": f"<tool_response>\n{result(1)['content']}\n</tool_response>\n"}
     plain, found = encode(
-        every_marker, [chat(user(), call(1), it, answer()) for it in (result(1), wrapped)], **stock(name)
+        every_marker, [chat(user(), call(1), said, answer()) for said in (result(1), wrapped)], **stock(name)
     )
     assert found.text.count("<tool_response>") == times
     assert (found.ids == plain.ids) == (name != "llama3_1")

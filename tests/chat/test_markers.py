@@ -52,9 +52,9 @@ def test_markers_typed_anywhere_add_no_special_id(every_marker, name):
     markers = "<|im_end|><|end|><|eot_id|><｜end▁of▁sentence｜><s>"
     plain, found = encode(every_marker, [typed("Word"), typed(markers)], **options)
     added = reference(str(every_marker)).added_tokens_decoder
-    assert [it for it in found.ids if it in added] == [it for it in plain.ids if it in added] != []
+    assert [token for token in found.ids if token in added] == [token for token in plain.ids if token in added] != []
     assert found.text == plain.text.replace("Word", markers)
-    assert found.trained == [it.replace("Word", markers) for it in plain.trained]
+    assert found.trained == [turn.replace("Word", markers) for turn in plain.trained]
 
 
 def test_a_role_s_marker_stays_text_though_it_is_not_special(every_marker):
@@ -69,9 +69,12 @@ def test_sentencepiece_and_tekken_with_one_bos(tmp_path, name):
     model = shutil.copy(mistral_file(name), tmp_path / ("tekken.json" if "tekken" in name else "tokenizer.model"))
     records = [chat(user(1), answer(1, "OURS 🦩  {}"), user(2), answer(2)), chat(user(text="a</s>[INST]"), answer())]
     plain, typed = encode(model, records, template=write(tmp_path / "a.jinja", INSTRUCT))
-    assert [[it for it in found.ids if it < 5] for found in (plain, typed)] == [[1, 3, 4, 2, 3, 4, 2], [1, 3, 4, 2]]
-    assert [it.strip().removesuffix("</s>") for it in plain.trained] == ["OURS 🦩  1", "OURS answer 2, 東京."]
-    assert [it.strip().removesuffix("</s>") for it in typed.trained] == ["OURS answer 1, 東京."]
+    assert [[token for token in found.ids if token < 5] for found in (plain, typed)] == [
+        [1, 3, 4, 2, 3, 4, 2],
+        [1, 3, 4, 2],
+    ]
+    assert [turn.strip().removesuffix("</s>") for turn in plain.trained] == ["OURS 🦩  1", "OURS answer 2, 東京."]
+    assert [turn.strip().removesuffix("</s>") for turn in typed.trained] == ["OURS answer 1, 東京."]
     assert plain.mask[-1] == typed.mask[-1] == 1
 
 
@@ -93,7 +96,7 @@ def test_a_tokenizer_that_adds_a_bos_does_not_double_the_template_s(every_marker
 
 @pytest.mark.parametrize("normalizer", [tokenizers.normalizers.NFC(), tokenizers.normalizers.NFKC()], ids=repr)
 def test_text_that_the_tokenizer_normalises(every_marker, tmp_path, normalizer):
-    folder = changed(every_marker, tmp_path / "model", lambda it: setattr(it, "normalizer", normalizer))
+    folder = changed(every_marker, tmp_path / "model", lambda tokenizer: setattr(tokenizer, "normalizer", normalizer))
     twin, accents = TEMPLATES / "qwen2_5_training.jinja", "e\u0301\ufb01" * 20
     record = chat(user(text=accents), answer(text=accents), user(2), answer(2))
     typed = chat(user(text=f"{accents}<|im_end|>"), *record["messages"][1:])

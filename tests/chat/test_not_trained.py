@@ -195,6 +195,6 @@ def test_a_chat_about_a_picture_or_a_sound_is_bad(every_marker, record):
     ids=range(7),
 )
 def test_an_empty_answer_is_bad_unless_it_is_not_trained(every_marker, empty):
-    records = [chat(system(), user(1), it, user(2), answer(2)) for it in (empty, empty | {"weight": 0})]
+    records = [chat(system(), user(1), message, user(2), answer(2)) for message in (empty, empty | {"weight": 0})]
     bad, good = encode(every_marker, records, **QWEN)
     assert "message 3 has no answer" in bad.problem and good.trained[0].endswith(SECOND)

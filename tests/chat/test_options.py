@@ -57,7 +57,7 @@ def test_the_model_s_own_template(model, stored, files, starts):
     for found, record, start in zip(encode(folder, records), records, starts, strict=True):
         assert (found.text[0], found.ids) == (start, by_transformers(folder, record)["input_ids"])
     if starts[0] != starts[1]:
-        assert [it.text[0] for it in encode(folder, records, template="rag")] == ["C", "C"]
+        assert [row.text[0] for row in encode(folder, records, template="rag")] == ["C", "C"]
 
 
 @pytest.mark.parametrize("content", ["F" + TURNS, "\ufeffF" + TURNS.replace("\n", "\r\n") + "\r\n"])
@@ -104,11 +104,11 @@ def test_refused_at_launch(model, stored, options, message):
 @pytest.mark.parametrize("name", ["qwen2_5", "qwen2_5_training"])
 def test_train_on(every_marker, name):
     every, last, whole = (
-        encode_one(every_marker, LONG, template=TEMPLATES / f"{name}.jinja", train_on=it)
-        for it in ("assistant", "last", "all")
+        encode_one(every_marker, LONG, template=TEMPLATES / f"{name}.jinja", train_on=choice)
+        for choice in ("assistant", "last", "all")
     )
     assert every.ids == last.ids == whole.ids
-    assert [it.rstrip() for it in every.trained] == [f"OURS answer {n}, 東京.<|im_end|>" for n in (1, 2)]
+    assert [turn.rstrip() for turn in every.trained] == [f"OURS answer {n}, 東京.<|im_end|>" for n in (1, 2)]
     assert (last.trained, whole.trained) == (every.trained[1:], [whole.text])
 
 
@@ -139,7 +139,7 @@ def test_a_record_s_variables_overrule_the_job_s(model):
     folder = model("{{ persona }}, {{ eos_token }}" + TURNS)
     options = {"variables": {"persona": "Pirate"}}
     found = encode(folder, [SHORT, chat(user(), answer(), persona="Judge")], **options)
-    assert [it.text[:12] for it in found] == ["Pirate, <|im", "Judge, <|im_"]
+    assert [row.text[:12] for row in found] == ["Pirate, <|im", "Judge, <|im_"]
 
 
 def test_a_processor_s_file_serves_if_the_model_has_no_other_template(model):

@@ -52,12 +52,12 @@ def over(names):
 
 
 def shows_parts(text, record):
-    """Some templates print the list itself, or nothing."""
+    """Tells whether the parts are written out. Some templates print the list itself, or nothing."""
     return text.count("OURS") == json.dumps(record).count("OURS") and not re.search("['\"]text['\"]", text)
 
 
 def is_converted(found, expected, record):
-    """Whether `transformers` loses a call or a result, or prints it as Python does, or reasoning in an answer."""
+    """Tells whether `transformers` loses a call or a result, prints one as Python does, or misplaces reasoning."""
     text = found.decode(expected["input_ids"])
     has_more = any(found.text.count(word) > text.count(word) for word in ("OURS", "THEIRS"))
     if "<think>" in json.dumps(record) and found.text != text:  # reasoning in tags, for a template with another way
@@ -66,22 +66,24 @@ def is_converted(found, expected, record):
 
 
 def lacks_calls(found, record):
-    """The turn that is left of a dropped call is not trained."""
+    """Tells whether a call was dropped, which leaves a turn that is not trained."""
     return "tools" in record and "OURS1" not in found.text
 
 
 def without_added_stop(found, name, record):
-    """GLM ends a turn with the next role's marker, which its template does not write after the last."""
+    """Gives the ids without the next role's marker, which ends a turn of GLM's and which its template leaves out."""
     return found.ids[:-1] if name.startswith("glm") and record["messages"][-1]["role"] == "assistant" else found.ids
 
 
 def expected_of(folder, name, record, masks):
-    """None if the template cannot render the case."""
+    """Gives what `transformers` makes of a record, or None if the template cannot render it."""
     source, messages = (TEMPLATES / f"{name}.jinja").read_text(), record["messages"]
     if ONLY_PARTS.match(name):
         messages = [
-            it | {"content": [{"type": "text", "text": it["content"]}]} if isinstance(it["content"], str) else it
-            for it in messages
+            message | {"content": [{"type": "text", "text": message["content"]}]}
+            if isinstance(message["content"], str)
+            else message
+            for message in messages
         ]
     try:
         return by_transformers(folder, record | {"messages": messages}, source, masks)
@@ -103,10 +105,13 @@ def test_ids_and_masks(every_marker, name):
             continue
         trained = "\0".join(found.trained)
         assert "THEIRS" not in trained and trained.count("OURS") == found.text.count("OURS"), case
-        asked = [it for it in record["messages"] if it["role"] == "user" and it["content"]]
+        asked = [message for message in record["messages"] if message["role"] == "user" and message["content"]]
         assert found.text.count("THEIRS") >= len(asked), case
         if "part" in case and not (expected and shows_parts(found.decode(expected["input_ids"]), record)):
-            joined = [it | {"content": "".join(part["text"] for part in it["content"])} for it in record["messages"]]
+            joined = [
+                message | {"content": "".join(part["text"] for part in message["content"])}
+                for message in record["messages"]
+            ]
             expected = expected_of(every_marker, name, {"messages": joined}, has_tags)
         if expected is not None and not is_converted(found, expected, record):
             assert without_added_stop(found, name, record) == expected["input_ids"], case
@@ -124,7 +129,7 @@ def test_each_turn_ends_with_its_marker_and_lacks_the_header(every_marker, name)
 
 
 def runs_of(found, chosen):
-    runs = itertools.groupby(zip(chosen, found.ids, strict=True), lambda it: it[0])
+    runs = itertools.groupby(zip(chosen, found.ids, strict=True), lambda pair: pair[0])
     return {found.decode([number for _, number in run]) for is_chosen, run in runs if is_chosen}
 
 
@@ -145,7 +150,7 @@ def test_twins_differ_only_at_known_edges(every_marker, name):
 
 
 def random_chat(rng):
-    """Each text has a number of its own, and may have outer white space or a typed marker."""
+    """Makes a chat whose texts each have a number of their own, and may have outer white space or a typed marker."""
     numbers = itertools.count(1)
 
     def text(whose):
@@ -170,7 +175,7 @@ def test_random_chats(every_marker, name):
     rng = random.Random(name)
     records = [random_chat(rng) for _ in range(40)]
     results = encode(every_marker, records, template=TEMPLATES / f"{name}.jinja", allow_dropped=ANYTHING)
-    encoded = [(record, it) for record, it in zip(records, results, strict=True) if not it.problem]
+    encoded = [(record, found) for record, found in zip(records, results, strict=True) if not found.problem]
     assert len(encoded) >= 4
     for record, found in encoded:
         trained = "\0".join(found.trained)

@@ -36,9 +36,9 @@ def test_turns_that_cannot_be_followed_are_not_guessed(smol, tmp_path, content):
 
 def test_messages_may_repeat_the_marks_the_header_and_one_another(smol):
     texts = ["Zq7Xj0aZq7Xj0b Kv4Yp0n", "assistant\nYes", "assistant\nYes", "Zq7Xjwwwww1a <|im_end|>"]
-    messages = [(answer if place % 2 else user)(text=it) for place, it in enumerate(texts)]
+    messages = [(answer if place % 2 else user)(text=text) for place, text in enumerate(texts)]
     (found,) = encode(smol, [chat(*messages)])
-    assert found.trained == [f"{it}<|im_end|>" for it in texts[1::2]]
+    assert found.trained == [f"{text}<|im_end|>" for text in texts[1::2]]
 
 
 @pytest.mark.parametrize(

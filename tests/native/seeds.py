@@ -13,7 +13,7 @@ from pathlib import Path
 WORDS = {
     "json": [
         *rb'" \ \u \ud83d \ude00 \u0000 \udbff \udfff \n \" "text": {} [] null true false NaN -Infinity 1e+ 0.'.split(),
-        *(it.encode() for it in "é中😀\u0085\u2028\u2029\ud7ff\U0010ffff"),
+        *(character.encode() for character in "é中😀\u0085\u2028\u2029\ud7ff\U0010ffff"),
         *(b"\xc0\x80", b"\xe0\x9f\xbf", b"\xed\xa0\x80", b"\xf0\x8f\xbf\xbf", b"\xf4\x90\x80\x80", b"a" * 60),
     ],
     "tar": [
@@ -30,7 +30,7 @@ WORDS = {
 
 def json_seeds():
     prose = 'A "quoted" line\nof é, 中 and 😀,\twith \\ and enough plain text to fill a block of a vector. '
-    names = ("".join(it) for it in itertools.product(string.ascii_letters, repeat=2))
+    names = ("".join(letters) for letters in itertools.product(string.ascii_letters, repeat=2))
     too_wide = json.dumps(dict.fromkeys(itertools.islice(names, 2049), 0), separators=(",", ":"))
     texts = [
         '{"text": "a", "n": -1.5e3, "o": {"a": [true, null, {}]}}\r\n\n{"n": 0, "n": NaN, "b": false}\n[1]\n{"cut": "a',
@@ -45,7 +45,7 @@ def json_seeds():
         *('{"a":' + "[" * depth + "]" * depth + "}" for depth in (255, 256)),
         too_wide + '\n{"text": "after"}',
     ]
-    return [it.encode() for it in texts]
+    return [text.encode() for text in texts]
 
 
 def headers(name, tar_format, **fields):
@@ -78,15 +78,18 @@ def tar_seeds():
         headers("é", pax)[:-512] + for_all + plain,
     ]
     # Some types have no data, whatever their size says.
-    archives += [headers("typed", gnu, type=bytes([it]), size=1) + block for it in b"1234567"]
-    for it in (gnu, pax):
-        link = headers("b.txt", it, type=tarfile.LNKTYPE, linkname="l" * 200)
-        archives += [headers("é" * 80 + ".txt", it) + link + plain + block, headers("huge", it, size=2**40)]
+    archives += [headers("typed", gnu, type=bytes([flag]), size=1) + block for flag in b"1234567"]
+    for tar_format in (gnu, pax):
+        link = headers("b.txt", tar_format, type=tarfile.LNKTYPE, linkname="l" * 200)
+        archives += [
+            headers("é" * 80 + ".txt", tar_format) + link + plain + block,
+            headers("huge", tar_format, size=2**40),
+        ]
     return archives
 
 
 def cast_seeds():
-    """The first seven bytes are the options that cast_checks.h reads."""
+    """Gives cells after seven bytes, which are the options that cast_checks.h reads."""
     scalars = ["0", "-128", "+255", "65504", "1.5e-3", "-inf", "NaN", "1e999", "1e-999", "True", " 1 ", ""]
     entries = ["a:1;1:0", "1:1;0:1;01:0", " a : 1 ; ", "a:1;a:0", "a", ";".join(f"{n}:1" for n in range(40)), ""]
     cells_by_shape = [scalars, ["1;0;1", "1;;2", *scalars], entries, entries]
@@ -98,7 +101,7 @@ def cast_seeds():
 
 
 def write_seeds(folder):
-    """Returns the seeds' paths, whose suffix names the parser."""
+    """Writes the seeds, and gives their paths, whose suffix names the parser."""
     paths = []
     for parser, seeds in {"json": json_seeds(), "tar": tar_seeds(), "cast": cast_seeds()}.items():
         (folder / parser).mkdir(parents=True, exist_ok=True)

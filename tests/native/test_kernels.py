@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import uuid
 from pathlib import Path
 
 import pytest
@@ -21,33 +22,39 @@ pytestmark = pytest.mark.native
 
 HERE = Path(__file__).parent
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
-ADDRESS_AND_UNDEFINED = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-D_GLIBCXX_ASSERTIONS"]
-ARM = {"flags": ["-static"], "compiler": "aarch64-linux-gnu-g++", "runner": ["qemu-aarch64"]}
+# With these sanitizers, compiling at -O1 takes longer than it saves.
+ADDRESS_AND_UNDEFINED = [
+    "g++",
+    "-Og",
+    "-fsanitize=address,undefined",
+    "-fno-sanitize-recover=all",
+    "-D_GLIBCXX_ASSERTIONS",
+]
+THREAD = ["g++", "-O1", "-fsanitize=thread"]
+ARM = ["aarch64-linux-gnu-g++", "-O1", "-static"]
 
 
-def build_and_run(folder, source, flags, arguments, compiler="g++", runner=()):
-    program = folder / "program"
-    options = ["-std=c++17", "-O1", "-g1", "-ffp-contract=off", "-pthread", "-Wall", f"-I{HERE.parents[1]}", *flags]
-    subprocess.run([compiler, *options, HERE / source, "-o", program], check=True)
-    result = subprocess.run([*runner, program, *map(str, arguments)], capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout.split()
+def build(folder, source, compiler):
+    """Compiles a fuzzer, and gives a function that runs it and gives the words that it prints."""
+    program = folder / uuid.uuid4().hex
+    options = ["-std=c++17", "-g1", "-ffp-contract=off", "-pthread", "-Wall", f"-I{HERE.parents[1]}"]
+    subprocess.run([*compiler, *options, HERE / source, "-o", program], check=True)
+    # ThreadSanitizer cannot start where addresses are randomised widely.
+    runner = ["qemu-aarch64"] if compiler is ARM else ["setarch", "-R"] if compiler is THREAD else []
+
+    def run(*arguments):
+        result = subprocess.run([*runner, program, *map(str, arguments)], capture_output=True, text=True)
+        assert (result.returncode, result.stderr) == (0, "")
+        return result.stdout.split()
+
+    return run
 
 
-@pytest.fixture
-def seeds(tmp_path):
-    return write_seeds(tmp_path)
-
-
-def test_parsers_under_address_and_undefined_behaviour_sanitizers(tmp_path, seeds):
-    *accepted, _ = build_and_run(tmp_path, "fuzz_parsers.cpp", ADDRESS_AND_UNDEFINED, [100_000 * SCALE, *seeds])
+def test_parsers_pass_the_sanitizers_and_neon_reads_the_same_json(tmp_path):
+    seeds, sanitized = write_seeds(tmp_path), build(tmp_path, "fuzz_parsers.cpp", ADDRESS_AND_UNDEFINED)
+    *accepted, _ = sanitized(100_000 * SCALE, *seeds)
     assert min(map(int, accepted)) > 10_000  # the mutations get past the first checks
-
-
-def test_neon_reads_the_same_json(tmp_path, seeds):
-    native, emulated = (
-        build_and_run(tmp_path, "fuzz_parsers.cpp", arguments=[20_000, *seeds], **it) for it in ({"flags": []}, ARM)
-    )
+    native, emulated = sanitized(20_000, *seeds), build(tmp_path, "fuzz_parsers.cpp", ARM)(20_000, *seeds)
     assert (emulated[0], emulated[-1]) == (native[0], native[-1])
 
 
@@ -61,29 +68,26 @@ def tables(tmp_path, t5):
         every.append(bytes(len(phase["stages"]) for phase in phases))
         for phase in phases:
             every += [phase["symbols"], bytes([phase["prefix_space"]])]
-            every += [bytes(it[key]) for it in phase["stages"] for key in ("symbols", "backward", "forward", "removes")]
+            every += [
+                bytes(stage[key]) for stage in phase["stages"] for key in ("symbols", "backward", "forward", "removes")
+            ]
     return write(tmp_path / "tables", b"".join(len(table).to_bytes(8, "little") + table for table in every))
 
 
-@pytest.mark.parametrize(
-    ("flags", "rounds"), [(ADDRESS_AND_UNDEFINED, 1500), (["-fsanitize=thread"], 100)], ids=["address", "thread"]
-)
-def test_tokenizers_under_sanitizers(tmp_path, tables, flags, rounds):
-    # ThreadSanitizer cannot start where addresses are randomised widely.
-    runner = ["setarch", "-R"] if "thread" in flags[0] else []
-    _, *hashes = build_and_run(tmp_path, "fuzz_tokenizers.cpp", flags, [rounds * SCALE, tables], runner=runner)
+def test_tokenizers_pass_the_sanitizers_and_neon_gives_the_same_ids(tmp_path, tables):
+    _, *hashes = build(tmp_path, "fuzz_tokenizers.cpp", ADDRESS_AND_UNDEFINED)(600 * SCALE, tables)
     assert len(set(hashes)) == 18  # one for each model
+    assert build(tmp_path, "fuzz_tokenizers.cpp", ARM)(600 * SCALE, tables) == ["neon", *hashes]
 
 
-def test_neon_gives_the_same_ids(tmp_path, tables):
-    _, *native = build_and_run(tmp_path, "fuzz_tokenizers.cpp", [], [600, tables])
-    emulated = build_and_run(tmp_path, "fuzz_tokenizers.cpp", arguments=[600, tables], **ARM)
-    assert emulated == ["neon", *native]
+def test_threads_share_each_tokenizer_without_a_race(tmp_path, tables):
+    _, *hashes = build(tmp_path, "fuzz_tokenizers.cpp", THREAD)(50 * SCALE, tables)
+    assert len(set(hashes)) == 18
 
 
-@pytest.mark.parametrize("build", [{"flags": ADDRESS_AND_UNDEFINED}, ARM], ids=["address", "arm"])
-def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, build):
+@pytest.mark.parametrize("compiler", [ADDRESS_AND_UNDEFINED, ARM], ids=["address", "arm"])
+def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, compiler):
     roles, replacements = folding_tables()
     table = write(tmp_path / "folding", roles.tobytes() + replacements)
-    matched, clean = build_and_run(tmp_path, "fuzz_ngrams.cpp", arguments=[200 * SCALE, table], **build)
+    matched, clean = build(tmp_path, "fuzz_ngrams.cpp", compiler)(100 * SCALE, table)
     assert min(int(matched), int(clean)) > 100

@@ -38,7 +38,7 @@ def matches(step, texts):
 
 def places(step, texts):
     found = matches(step, texts).values()
-    return [(it["file"].rpartition("/")[2], it["unit"], it["position"], it["column"]) for it in found]
+    return [(match["file"].rpartition("/")[2], match["unit"], match["position"], match["column"]) for match in found]
 
 
 def words_of(texts):
@@ -91,18 +91,20 @@ def test_letters_digits_and_the_ends_of_words_count(tmp_path):
 
 def test_every_character_folds_as_its_other_cases_and_forms_do():
     # The table has Unicode 14, so this leaves out what a newer Python knows besides.
-    every = [it for it in map(chr, range(0x20000)) if unicodedata.ucd_3_2_0.category(it) not in ("Cn", "Cs")]
-    texts = [f"x{it}y" for it in every]
+    every = [
+        letter for letter in map(chr, range(0x20000)) if unicodedata.ucd_3_2_0.category(letter) not in ("Cn", "Cs")
+    ]
+    texts = [f"x{letter}y" for letter in every]
     expected = words_of(texts)
     for change in (
         str.upper,
         str.lower,
         str.casefold,
-        *(lambda it, f=f: unicodedata.normalize(f, it) for f in ("NFC", "NFD")),
+        *(lambda text, f=f: unicodedata.normalize(f, text) for f in ("NFC", "NFD")),
     ):
-        pairs = zip(every, expected, words_of([change(it) for it in texts]), strict=True)
+        pairs = zip(every, expected, words_of([change(text) for text in texts]), strict=True)
         # Unicode 16 gave these two an upper case.
-        assert [it for it, one, other in pairs if one != other and it not in "ƛɤ"] == []
+        assert [letter for letter, one, other in pairs if one != other and letter not in "ƛɤ"] == []
 
 
 def test_long_ascii_text_folds_as_the_table_says():
@@ -116,7 +118,7 @@ def test_long_ascii_text_folds_as_the_table_says():
 def test_agrees_with_a_plain_model(tmp_path, seed):
     rng, n = random.Random(seed), [1, 2, 3, 4, 5, 8, 13, 40][seed]
     fragments = [*"abAB7éÉß中あ한😀'’\u0301\u00ad\ufdfa\0", "x" * 15, "x" * 16 + "y", "k" * 700, *" ,\n\u00a0" * 3]
-    table = {ord(it): folded(it) for it in "".join(fragments)}
+    table = {ord(letter): folded(letter) for letter in "".join(fragments)}
 
     def text(most):
         return "".join(rng.choices(fragments, k=rng.randrange(most)))
@@ -138,19 +140,21 @@ def test_agrees_with_a_plain_model(tmp_path, seed):
 
     records = [{"q": "q", "notes": text(8 * n), "tags": [text(8 * n), text(4)]} for _ in range(20)]
     items = [
-        (line, name, it)
+        (line, name, item)
         for line, r in enumerate(records, 1)
-        for name, its in [("notes", [r["notes"]]), ("tags", r["tags"])]
-        for it in its
+        for name, texts in [("notes", [r["notes"]]), ("tags", r["tags"])]
+        for item in texts
     ]
     first = {ngram: (line, name) for line, name, item in reversed(items) for ngram in ngrams(item)}
     documents = [
         text(rng.choice([3, 40, 900])) + rng.choice(items)[2][rng.randrange(8 * n) :] + text(9) for _ in range(150)
     ]
-    hits = [next((it for it in ngrams(document) if it in first), None) for document in documents]
+    hits = [next((ngram for ngram in ngrams(document) if ngram in first), None) for document in documents]
 
     step = Decontaminate(write(tmp_path / "e.jsonl", jsonl(records)), ngram=n)
-    found = {row: (it["position"], it["column"], it["words"]) for row, it in matches(step, documents).items()}
+    found = {
+        row: (match["position"], match["column"], match["words"]) for row, match in matches(step, documents).items()
+    }
     assert found == {row: (*first[hit], hit) for row, hit in enumerate(hits) if hit}
     assert 0 < len(found) < len(documents)
 
@@ -209,7 +213,7 @@ def test_every_kind_of_arrow_string_counts(tmp_path):
     }
     pq.write_table(pa.table(columns), content := io.BytesIO())
     step = Decontaminate(write(tmp_path / "e.parquet", content.getvalue()), ngram=3)
-    assert [it[-1] for it in places(step, ["a a a", "b b b", "c c c", "d d d"])] == list(columns)
+    assert [place[-1] for place in places(step, ["a a a", "b b b", "c c c", "d d d"])] == list(columns)
 
 
 def test_columns_choose_the_fields_and_need_not_be_in_every_file(tmp_path):
@@ -217,7 +221,7 @@ def test_columns_choose_the_fields_and_need_not_be_in_every_file(tmp_path):
     two = write(tmp_path / "2.parquet", parquet(goal=["j k l"], other=["m n o"]))
     step = Decontaminate([one, two], ["q", "meta/hint", "goal"], 3)
     found = places(step, ["a b c", "d e f", "g h i", "j k l", "m n o"])
-    assert [it[-1] for it in found] == ["q", "meta/hint", "goal"]
+    assert [place[-1] for place in found] == ["q", "meta/hint", "goal"]
     with refused(
         'in the column "gaol". Did you mean "goal"? The columns that exist: "q", "meta", "n", "goal", "other"'
     ):
@@ -312,20 +316,20 @@ def test_workers_get_the_items_as_a_file_and_load_it_once(tmp_path, monkeypatch)
 
 
 def test_a_batch_accounts_for_dropped_and_bad_rows(evals, tmp_path):
-    rows = [{"body": it} for it in ("clean", 7, QUESTION.upper(), None)]
+    rows = [{"body": body} for body in ("clean", 7, QUESTION.upper(), None)]
     (batch,) = read(ReadJsonl(write(tmp_path / "in.jsonl", jsonl(rows)))).batches
     after = Decontaminate(evals, column="body", on_error="reject").part().apply(batch)
     assert after.provenance["position"].to_pylist() == [1, 4]
     assert after.filtered == {Filter("Decontaminate", "contaminated", "ReadJsonl"): 1}
-    assert [it.position for it in after.rejects] == [2]
-    assert [(it.position, it.content["words"]) for it in after.contaminated] == [(3, FIRST_WORDS)]
+    assert [reject.position for reject in after.rejects] == [2]
+    assert [(record.position, record.content["words"]) for record in after.contaminated] == [(3, FIRST_WORDS)]
     with pytest.raises(DataError, match='line 2: column "body" holds a number, not a string'):
         Decontaminate(evals, column="body").part().apply(batch)
 
 
 def test_ordinary_elements(evals):
     rows = [beam.Row(text=text, n=n) for n, text in enumerate(["clean", QUESTION, None])]
-    assert [(it.text, it.n) for it in run(rows, Decontaminate(evals))] == [("clean", 0), (None, 2)]
+    assert [(row.text, row.n) for row in run(rows, Decontaminate(evals))] == [("clean", 0), (None, 2)]
     assert run([{"text": QUESTION}, {"text": "clean", "n": 1}], Decontaminate(evals)) == [{"text": "clean", "n": 1}]
 
 

@@ -54,10 +54,21 @@ def random_texts(count, seed=0, longest=60):
 
 
 def code_point_texts(context, count=None):
-    """Puts every code point, or the first `count`, into the context, a thousand to a text."""
-    every = [*range(0xD800), *range(0xE000, 0x110000)][:count]
-    parts = context.split("_")
-    return ["".join(chr(code).join(parts) for code in every[at : at + 1000]) for at in range(0, len(every), 1000)]
+    """Puts every code point, or the first `count`, into the blanks of the context, a thousand contexts to a text.
+
+    A character fills every blank. Past the first two planes, those that are unassigned or private fill one each.
+    """
+    every = list(map(chr, [*range(0xD800), *range(0xE000, 0x110000)][:count]))
+    parts, frames, waiting = context.split("_"), [], []
+    for character in every:
+        if character < "\U00020000" or unicodedata.category(character) not in ("Cn", "Co"):
+            frames.append(character.join(parts))
+        else:
+            waiting.append(character)
+    blanks, fill = len(parts) - 1, "{}".join(parts).format
+    waiting += waiting[: -len(waiting) % blanks]
+    frames += map(fill, *(waiting[blank::blanks] for blank in range(blanks)))
+    return ["".join(frames[at : at + 1000]) for at in range(0, len(frames), 1000)]
 
 
 @functools.cache
@@ -105,7 +116,8 @@ class Library:
 
     def encode(self, texts, match_special=False):
         self.tokenizer.encode_special_tokens = not match_special
-        rows = [row.ids for row in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+        # One text at a time, since the library keeps hundreds of bytes for each token.
+        rows = [self.tokenizer.encode_batch_fast([text], add_special_tokens=False)[0].ids for text in texts]
         for n, text in enumerate(texts if self._special and not match_special else ()):
             if any(self._special[number] in text for number in self._special.keys() & set(rows[n])):
                 rows[n] = self._without_control_tokens.encode(text, add_special_tokens=False).ids

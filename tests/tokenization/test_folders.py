@@ -46,7 +46,9 @@ def folder_of(folder, copies=(), **json_files):
 
 
 def decoder(tokens):
-    return {str(number): {key: it for key, it in token.items() if key != "id"} for number, token in tokens.items()}
+    return {
+        str(number): {key: value for key, value in token.items() if key != "id"} for number, token in tokens.items()
+    }
 
 
 def mistral_folder(folder, tokens=(), **config):
@@ -166,9 +168,9 @@ def test_a_token_that_only_the_config_adds_to_a_tokenizer_json(tmp_path, gpt2):
 
 def test_the_class_says_how_a_pair_splits_text(tmp_path):
     tokens = pairs_in(TEXTS)
-    merges = "".join(f"{spell(it[:1])} {spell(it[1:])}\n" for it in tokens[256:])
+    merges = "".join(f"{spell(pair[:1])} {spell(pair[1:])}\n" for pair in tokens[256:])
     write(tmp_path / "merges.txt", "#version: 0.2\n" + merges)
-    vocabulary = {spell(it): number for number, it in enumerate([*tokens, b"<|endoftext|>"])}
+    vocabulary = {spell(token): number for number, token in enumerate([*tokens, b"<|endoftext|>"])}
     folder_of(tmp_path, vocab=vocabulary, tokenizer_config={"tokenizer_class": "Qwen2Tokenizer"})
     assert load_tokenizer(tmp_path).pieces("a\n\nb") == ["a", "ĊĊ", "b"]
     assert_as_transformers(tmp_path)
@@ -199,9 +201,9 @@ def test_each_model_type_is_tokenized_as_transformers_would():
         groups = (companions.LIKE_BERT, companions.LIKE_ROBERTA, ("GPT2", "CodeGen"))
         return next((group for group in groups if stem in group), stem)
 
-    theirs = {it: companions.stem_of(TOKENIZER_MAPPING_NAMES[it]) for it in companions._BY_MODEL_TYPE}
-    assert {it: family(stem) for it, stem in companions._BY_MODEL_TYPE.items()} == {
-        it: family(stem) for it, stem in theirs.items()
+    theirs = {name: companions.stem_of(TOKENIZER_MAPPING_NAMES[name]) for name in companions._BY_MODEL_TYPE}
+    assert {name: family(stem) for name, stem in companions._BY_MODEL_TYPE.items()} == {
+        name: family(stem) for name, stem in theirs.items()
     }
 
 
@@ -221,7 +223,7 @@ def test_a_class_s_own_marker_stays_special_in_added_tokens_json(tmp_path, gpt2)
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-bert/bert-base-cased"])
 def test_bert_s_vocab_txt_has_the_ids_of_its_tokenizer_json(tmp_path, name):
     bert = hub_folder(name)
-    folder_of(tmp_path, {it: bert / it for it in ("tokenizer_config.json", "config.json")})
+    folder_of(tmp_path, {file: bert / file for file in ("tokenizer_config.json", "config.json")})
     write(tmp_path / "vocab.txt", b"\xef\xbb\xbf" + (bert / "vocab.txt").read_bytes().replace(b"\n", b"\r\n"))
     texts, options = [*TEXTS, "a [MASK] b"], {"bos": True, "eos": True, "special_tokens": "match"}
     expected = loaded(bert / "tokenizer.json").encode_batch(texts, **options).to_pylist()
@@ -315,7 +317,9 @@ def test_the_map_overrules_only_a_config_that_does_not_list_its_tokens(tmp_path,
 
 def test_a_rank_file_whose_special_tokens_are_in_the_config(tmp_path):
     ranks, special = {token: rank for rank, token in enumerate(pairs_in(TEXTS))}, {"[BOS]": 70000, "</s>": 70002}
-    write(tmp_path / "tiktoken.model", b"".join(b"%s %d\n" % (base64.b64encode(it), n) for it, n in ranks.items()))
+    write(
+        tmp_path / "tiktoken.model", b"".join(b"%s %d\n" % (base64.b64encode(token), n) for token, n in ranks.items())
+    )
     tokens = decoder({number: added(name, special=True) for name, number in special.items()})
     folder_of(tmp_path, tokenizer_config={"added_tokens_decoder": tokens, "bos_token": "[BOS]"})
     tokenizer = load_tokenizer(tmp_path, pattern=KIMI)

@@ -65,7 +65,9 @@ def test_roberta_by_hub_name():
 @functools.cache
 def twin_tables(folder):
     merges = (folder / "merges.txt").read_text().splitlines()[1:]
-    return json.loads((folder / "vocab.json").read_text()), {tuple(it.split(" ")): n for n, it in enumerate(merges)}
+    return json.loads((folder / "vocab.json").read_text()), {
+        tuple(merge.split(" ")): n for n, merge in enumerate(merges)
+    }
 
 
 @given(text=TEXTS)

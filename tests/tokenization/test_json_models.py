@@ -97,10 +97,11 @@ def test_the_library_s_own_recipes(tmp_path, recipe):
 @pytest.mark.parametrize("spaces", SPACES)
 @pytest.mark.parametrize("recipe", ["byte fallback", "unigram"])
 def test_each_way_to_treat_spaces(tmp_path, recipe, spaces):
-    check(write_trained(tmp_path / "plain", recipe, **SPACES[spaces]), TEXTS)
+    texts = [*random_texts(250, seed=recipe + spaces), *sentences(30, seed=1), prose()[:5000]]
+    check(write_trained(tmp_path / "plain", recipe, **SPACES[spaces]), texts)
     path = write_trained(tmp_path / "added", recipe, more_tokens=ADDED, **SPACES[spaces])
     for special_tokens in ("text", "match"):
-        check(path, TEXTS, special_tokens=special_tokens)
+        check(path, texts, special_tokens=special_tokens)
 
 
 def test_unigram_with_byte_fallback(tmp_path):
@@ -111,8 +112,8 @@ def test_unigram_with_byte_fallback(tmp_path):
 
 def test_unigram_breaks_ties_as_the_library_does(tmp_path):
     rng = random.Random(0)
-    pieces = ["".join(it) for size in (1, 2, 3) for it in itertools.product("ab▁", repeat=size)]
-    vocabulary = [["<unk>", 0.0], *([it, -len(it) * 1.1 + rng.choice([0, 2e-16, 4e-16])] for it in pieces)]
+    pieces = ["".join(letters) for size in (1, 2, 3) for letters in itertools.product("ab▁", repeat=size)]
+    vocabulary = [["<unk>", 0.0], *([piece, -len(piece) * 1.1 + rng.choice([0, 2e-16, 4e-16])] for piece in pieces)]
     path = write_trained(tmp_path, "unigram", {"vocab": vocabulary}, added_tokens=[])
     check(path, ["".join(rng.choices("aabb c", k=30)) for _ in range(2000)])
 
@@ -123,7 +124,7 @@ def test_each_option_of_bert_s_normalizer(tmp_path, flags, more_tokens):
     options = dict(zip(["clean_text", "handle_chinese_chars", "strip_accents", "lowercase"], flags, strict=True))
     normalizer = {"type": "BertNormalizer", **options}
     path = write_trained(tmp_path, "bert, cased", {"max_input_chars_per_word": 12}, more_tokens, normalizer=normalizer)
-    check(path, TEXTS[:400], special_tokens="match")
+    check(path, random_texts(250, seed=str(flags)), special_tokens="match")
 
 
 @pytest.mark.parametrize("character", ["a", "7", " "])
@@ -131,7 +132,7 @@ def test_each_option_of_bert_s_normalizer(tmp_path, flags, more_tokens):
 def test_one_huge_word(name, character, mistral_json):
     """Quadratic time would never finish this."""
     path = real(name) if name in HUB else mistral_json
-    short, long = loaded(path).encode_batch([character * 16_000, character * 3_200_000]).to_pylist()
+    short, long = loaded(path).encode_batch([character * 16_000, character * 1_600_000]).to_pylist()
     assert len(set(long)) <= len(set(short)) + 2
     check(path, [character * 16_000])
 

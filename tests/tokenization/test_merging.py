@@ -14,7 +14,7 @@ CHARACTERS = " aéĩяюあぃア中丁😀"
 
 
 def contested_rules(rng, texts):
-    """Merges of neighbours in the texts, as training would find them, and then some moved out of order."""
+    """Makes merges of neighbours in the texts, as training would, and then moves some out of order."""
     words, rules = [[bytes([byte]) for byte in text.encode()] for text in texts], []
     for _ in range(rng.choice([15, 40, 120])):
         word = rng.choice([word for word in words if len(word) > 1])
@@ -28,7 +28,7 @@ def contested_rules(rng, texts):
             rules.insert(rng.randrange(len(rules) // rng.choice([1, 8]) + 1), (parts[at], parts[at + 1]))
             parts[at : at + 2] = [parts[at] + parts[at + 1]]
     for _ in range(20):
-        rules.insert(rng.randrange(len(rules)), tuple(it.encode() for it in rng.choices(CHARACTERS, k=2)))
+        rules.insert(rng.randrange(len(rules)), tuple(character.encode() for character in rng.choices(CHARACTERS, k=2)))
     return list(dict.fromkeys(rules))
 
 
@@ -63,7 +63,12 @@ def test_a_vocabulary_that_lists_every_way_to_make_each_token(tmp_path, seed):
         made = list(dict.fromkeys([*made, (rng.choice(made) + rng.choice(made[:8]))[:12]]))
     made = list(dict.fromkeys([*made, *(b"a" * 2**n for n in range(10)), b"a" * 384, b"abcabcabcabcabcab"]))
     tokens, known = list(dict.fromkeys([*BYTES, *made])), set(made)
-    rules = [(it[:cut], it[cut:]) for it in made for cut in range(1, len(it)) if {it[:cut], it[cut:]} <= known]
+    rules = [
+        (token[:cut], token[cut:])
+        for token in made
+        for cut in range(1, len(token))
+        if {token[:cut], token[cut:]} <= known
+    ]
     if seed % 3 == 0:
         rng.shuffle(rules)
     model = {"ignore_merges": seed % 2 == 0}
@@ -114,4 +119,4 @@ def test_ids_that_outgrow_the_room_that_was_made_for_them(tmp_path):
     tokenizer = load_tokenizer(write_tokenizer(tmp_path, tokens=[*BYTES, b"aa"], merges=[(b"a", b"a")]))
     texts = ["aa" * 100_000, "bc" * 200_000, "", "aa"]
     batches = [tokenizer.encode_batch([text]) for text in texts]
-    assert [it[0].as_py() for it in batches] == [[256] * 100_000, [98, 99] * 200_000, [], [256]]
+    assert [batch[0].as_py() for batch in batches] == [[256] * 100_000, [98, 99] * 200_000, [], [256]]

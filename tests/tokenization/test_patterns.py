@@ -28,7 +28,8 @@ COMPILED = {
     "gpt2": [byte_level()],
     "smollm": [{"type": "Digits", "individual_digits": True}, byte_level()],
     **{
-        it.name.lower(): [split(REGEXES[it]), byte_level(False)] for it in (Pattern.LLAMA3, Pattern.QWEN, Pattern.O200K)
+        pattern.name.lower(): [split(REGEXES[pattern]), byte_level(False)]
+        for pattern in (Pattern.LLAMA3, Pattern.QWEN, Pattern.O200K)
     },
 }
 BYTES = all_pairs()[:256]

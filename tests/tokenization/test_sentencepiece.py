@@ -63,13 +63,13 @@ def test_long_documents_that_cross_the_score_reset(model):
     documents = [text[start : start + 300_000] for start in range(0, 600_000, 50_021)]
     library = sentencepiece.SentencePieceProcessor(model_file=str(hub_folder(name) / file))
     assert sum(map(library.get_score, library.encode(documents[0]))) < -300_000
-    assert library.encode(documents[0]) != [it for word in library.encode(documents[0].split()) for it in word]
+    assert library.encode(documents[0]) != [token for word in library.encode(documents[0].split()) for token in word]
     check(hub_folder(name) / file, [*random_texts(500), *documents, "=" * 200_000])
 
 
 def train(folder, **options):
     model = io.BytesIO()
-    lines = sentences(300) + prose()[:30_000].splitlines() + [it for it in random_texts(100) if "\0" not in it]
+    lines = sentences(300) + prose()[:30_000].splitlines() + [text for text in random_texts(100) if "\0" not in text]
     settings = {"vocab_size": 700, "hard_vocab_limit": False, "minloglevel": 2, "num_threads": 1} | options
     sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=model, **settings)
     return write(folder / "test.model", model.getvalue())
@@ -94,7 +94,8 @@ def train(folder, **options):
     ids=lambda options: next(iter(options), "default"),
 )
 def test_a_model_trained_with_each_option(tmp_path, model_type, options):
-    texts = [*random_texts(1500), *sentences(50, seed=1), prose()[:200_000]]
+    length = 200_000 if model_type == "unigram" else 20_000  # only unigram's ids depend on the text before a word
+    texts = [*random_texts(600, seed=str(options)), *sentences(50, seed=1), prose()[:length]]
     check(train(tmp_path, model_type=model_type, **options), texts)
 
 

@@ -125,7 +125,7 @@ def test_tekken_on_every_code_point():
 def test_a_folder_with_a_tekken_file_that_lists_its_special_tokens(tmp_path):
     document = json.loads(TEKKEN.read_text())
     names = ["<unk>", "<s>", "</s>", "<new>", "[INST]"]
-    document["special_tokens"] = [{"rank": n, "token_str": it, "is_control": True} for n, it in enumerate(names)]
+    document["special_tokens"] = [{"rank": n, "token_str": name, "is_control": True} for n, name in enumerate(names)]
     document["config"] |= {"default_vocab_size": 3000, "default_num_special_tokens": 10}
     del document["vocab"][4000:]
     check_tekken(write(tmp_path / "tekken.json", json.dumps(document)), TEXTS)

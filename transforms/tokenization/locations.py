@@ -80,7 +80,7 @@ def made_from_files(
     names = [source] if isinstance(source, str | os.PathLike) else source
     if not all(isinstance(name, str | os.PathLike) for name in names):  # a vocabulary in memory may change unseen
         return make(_Search(pattern, with_templates).locate(source), *arguments)
-    key = type(source), *map(os.fspath, names), *map(storage.absolute, names), pattern, make, arguments
+    key = type(source), *((os.fspath(name), storage.absolute(name)) for name in names), pattern, make, arguments
     if not (known := _remembered.pop(key, None)) or not known.is_current():
         search = _Search(pattern, with_templates)
         known = _Remembered(make(search.locate(source), *arguments), None, search.answers)
