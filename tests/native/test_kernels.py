@@ -22,7 +22,7 @@ pytestmark = pytest.mark.native
 
 HERE = Path(__file__).parent
 SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
-# With these sanitizers, compiling at -O1 takes longer than it saves.
+# With a sanitizer, compiling at -O1 takes longer than it saves.
 ADDRESS_AND_UNDEFINED = [
     "g++",
     "-Og",
@@ -30,7 +30,7 @@ ADDRESS_AND_UNDEFINED = [
     "-fno-sanitize-recover=all",
     "-D_GLIBCXX_ASSERTIONS",
 ]
-THREAD = ["g++", "-O1", "-fsanitize=thread"]
+THREAD = ["g++", "-Og", "-fsanitize=thread"]
 ARM = ["aarch64-linux-gnu-g++", "-O1", "-static"]
 
 

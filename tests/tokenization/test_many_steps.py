@@ -23,8 +23,9 @@ def save(folder, pair=b"ab"):
 
 
 @pytest.fixture(autouse=True)
-def settled(monkeypatch):
-    """Lets the times of files that were just written count."""
+def fresh_start(monkeypatch):
+    """Forgets the tokenizers of other tests, and lets the times of files that were just written count."""
+    monkeypatch.setattr(locations, "_remembered", {})
     monkeypatch.setattr(locations, "_SETTLING_SECONDS", -60)
 
 
