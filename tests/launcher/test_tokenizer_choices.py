@@ -11,8 +11,8 @@ from tests.support.pipelines import manifest_of, rejects_of, run
 from tests.support.recipes import write_trained
 from tests.support.vocabularies import hub_folder, loaded, reference
 from transforms import ByteBPEEncode, ConfigError, Encode, SpmTokenize, open_dataset
-from transforms.tokenization.files.finding import locate
-from transforms.tokenization.loading import load_as_used
+from transforms.tokenization.locations import locate
+from transforms.tokenization.tokenizer import load_as_used
 
 BERT = "google-bert/bert-base-uncased"
 TEXTS = sentences(30)
@@ -117,6 +117,8 @@ def test_a_dataset_of_0_1_0_knows_its_tokenizer_by_the_hash_of_that_release(argu
     }
     write(
         tmp_path / "out/manifest.json",
-        json.dumps({key: it for key, it in manifest.items() if key not in ("checksum", "launch")}),
+        json.dumps(
+            {key: it for key, it in manifest.items() if key not in ("checksum", "launch")} | {"format_version": 1}
+        ),
     )
     cli("verify", tmp_path / "out", "--resample", 10)

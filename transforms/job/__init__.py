@@ -5,7 +5,7 @@ from ..data.tokens import TokenizerInfo
 from ..dataset.identity import Identity
 from ..inputs.shard_names import partial_runs
 from ..passes.dedup import Dedup
-from ..tokenization.loading import load_as_used
+from ..tokenization.tokenizer import load_as_used
 from .comparison import Comparison
 from .estimates import Estimate, estimate
 from .identity import identity_of

@@ -12,7 +12,7 @@ from ..inputs.reader import Reader
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
 from ..passes.dedup import Dedup
-from ..tokenization.files.finding import locate
+from ..tokenization.locations import locate
 from ..writer.output import OutputSpec
 from ..writer.splits import Holdout
 

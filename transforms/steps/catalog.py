@@ -4,6 +4,7 @@ import importlib
 import inspect
 from typing import Any
 
+from .. import storage
 from ..data.documents import Json
 from ..dataset.identity import StepRecord
 from ..dataset.manifest import Manifest
@@ -32,6 +33,7 @@ def encoder_for(tokenizer: str, pattern: str | None) -> type[EncodeStep]:
     return EncodeStep.for_kind(ShippedTokenizer.of(find_files(tokenizer, pattern)).load().kind)
 
 
+@storage.one_launch()
 def job_from_manifest(manifest: Manifest) -> JobSpec:
     """Makes the job that wrote a dataset, or raises ConfigError if that cannot be run again."""
     needed = "--resample needs a job that went from its readers through column steps to a tokenizer's ids"

@@ -29,6 +29,11 @@ def one_launch() -> Iterator[None]:
         _of_this_launch.reset(outer)
 
 
+def this_launch() -> object | None:
+    """Gives an object that stays the same until the outermost `one_launch` block ends, or None outside one."""
+    return _of_this_launch.get()
+
+
 def pinned(paths: Iterable[str], commits: Commits) -> tuple[str, ...]:
     """Gives each path on the Hub its commit. Outside `one_launch`, `commits` remembers what was found."""
     return tuple(_pinned(path, commits) if is_on_hub(path) else path for path in paths)

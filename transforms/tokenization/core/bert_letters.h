@@ -1,4 +1,4 @@
-// `BertNormalizer` as a table, which wordpiece/letters.py builds: what each character becomes, and how that splits.
+// `BertNormalizer` as a table, which wordpiece.py builds: what each character becomes, and how that splits.
 #pragma once
 
 #include <stdexcept>

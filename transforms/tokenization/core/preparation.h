@@ -11,7 +11,7 @@
 
 namespace tokenbeam {
 
-// Mirrors Normalizing in json_file/normalizers.py, which says what the two arguments are.
+// Mirrors Normalizing in json_file.py, which says what the two arguments are.
 enum class Normalizing : int { kPrepend, kReplace, kReplaceSpaces, kStripLeft, kStripRight, kPrecompiled, kBert };
 
 struct NormalizerSpec {

@@ -1,4 +1,4 @@
-// Pre-tokenizes by any patterns, which splitting/automaton.py has turned into tables. Its comment explains them.
+// Pre-tokenizes by any patterns, which automaton.py has turned into tables. Its comment explains them.
 #pragma once
 
 #include <stdexcept>
