@@ -3,23 +3,39 @@
 import contextlib
 import os
 import sys
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from transforms.dataset import FinishedDataset
 from transforms.errors import ConfigError
 
-from ..config.document import Config, config_of, read_config
+from ..config.document import Config, config_of, forgetting_imports, read_config
 from ..display.summary import summarise, summary_as_json
 from ..display.terminal import print_json, print_result, print_status
 from ..errors import Interrupted
 from ..runners.options import Settings
 
+_ONE_AT_A_TIME = threading.Lock()  # a job learns of its failures from the log, which the whole process shares
+
+
+@contextlib.contextmanager
+def _printing_to_stderr() -> Iterator[None]:
+    """Also redirects what worker processes and compiled code print."""
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)
+
 
 def run_and_report(config: Config, settings: Settings, as_json: bool, overwrite: bool = False) -> None:
     from ..runners.launch import launch_config  # only now, so that a mistake in the config does not wait for Beam
 
-    with contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext():
+    with _printing_to_stderr() if as_json else contextlib.nullcontext():
         ended = launch_config(config, settings, overwrite)
         if ended.remark:
             print_result(ended.remark)
@@ -63,7 +79,7 @@ def run(
     else:
         read = config_of(config)
     try:
-        with leaving_the_process_as_it_was():
+        with _ONE_AT_A_TIME, forgetting_imports(), leaving_the_process_as_it_was():
             ended = launch_config(read, Settings(workers, beam_arguments=beam_options), overwrite)
     except Interrupted as stop:
         raise KeyboardInterrupt(str(stop)) from None

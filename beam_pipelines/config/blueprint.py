@@ -114,7 +114,10 @@ def _as_text(config: Config) -> str:
     try:
         return as_yaml(json.loads(json.dumps(config.document, default=os.fspath)))
     except TypeError as error:
-        raise ConfigError(f"A config with Beam's transforms can hold only what YAML can: {error}.") from None
+        raise ConfigError(
+            f"A config with several outputs, or with Beam's transforms, can hold only what YAML can ({error}). "
+            'Name a function as "module:name".'
+        ) from None
 
 
 def _config_error_beneath(error: BaseException | None) -> ConfigError | None:

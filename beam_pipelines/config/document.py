@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import datetime
+import importlib
 import io
 import json
 import math
@@ -190,6 +191,23 @@ def _index_lines(node: yaml.Node, keys: Keys, config: Config) -> None:
 def make_importable(folder: str) -> None:
     if folder not in sys.path:
         sys.path.append(folder)
+
+
+@contextlib.contextmanager
+def forgetting_imports() -> Iterator[None]:
+    """Forgets the modules that a config's folders gave, since the next config may have others of the same names."""
+    path, known = list(sys.path), set(sys.modules)
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        folders = {os.getcwd(), *sys.path[len(path) :]}
+        for name in set(sys.modules) - known:
+            file, package = getattr(sys.modules[name], "__file__", None) or "", name.partition(".")[0]
+            is_beside = any(file.startswith(os.path.join(folder, package)) for folder in folders)
+            if is_beside and file.endswith(".py") and package not in ("transforms", "beam_pipelines"):
+                del sys.modules[name]
+        sys.path[:] = path
 
 
 def _escaping_the_invisible(text: str) -> str:

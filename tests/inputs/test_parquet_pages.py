@@ -18,6 +18,9 @@ from transforms import DataError, ReadParquet
 from transforms.inputs import parquet_pages, parquet_sizes, tables
 from transforms.inputs.parquet_pages import Chunk
 from transforms.inputs.parquet_sizes import RowGroup
+from transforms.storage import remote
+from transforms.storage.read_ahead import ReadAhead, RemoteFile
+from transforms.storage.store import Download
 
 LIMIT, LARGE_PAGE = 256 << 10, 32 << 10
 ONE_PAGE = {"use_dictionary": False, "compression": "zstd", "data_page_size": 1 << 30}
@@ -229,3 +232,13 @@ def test_a_dictionary_is_looked_into_only_if_its_entries_repeat(
     assert pa.concat_tables(steps)["text"].to_pylist() == texts
     assert max(step.nbytes for step in steps) < 1.5 * LARGE_PAGE
     assert bool(looked) == looks
+
+
+def test_a_file_is_decoded_in_the_same_steps_from_a_bucket(saved, small_limits, monkeypatch):
+    monkeypatch.setattr(parquet_sizes, "_BYTES_WORTH_A_SHORT_CUT", 1000)
+    path = saved({"text": [*map(str, range(50)), "x" * 10_000]})
+    monkeypatch.setattr(remote, "download", lambda _, start, end: Download(path.read_bytes()[start:end]))
+    with ReadAhead() as downloads:
+        stream = RemoteFile("s3://bucket/a.parquet", path.stat().st_size, downloads)
+        group = RowGroup(stream, pq.ParquetFile(stream), 0, ["text"], LARGE_PAGE // 2, LIMIT)
+        assert list(group.steps(51)) == steps_of(path)

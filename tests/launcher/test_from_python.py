@@ -1,15 +1,19 @@
 """A job from Python does all that the command does, whether it is a config or is built by hand."""
 
+import concurrent.futures
 import functools
 import json
 import logging
 import operator
 import re
+import sqlite3
 import threading
+import time
 
 import pytest
 
 import beam_pipelines
+from beam_pipelines.__main__ import run as run_command
 from beam_pipelines.config.blueprint import Blueprint
 from beam_pipelines.config.document import config_of
 from tests.dataset.test_writing_less import created, paths_with
@@ -17,7 +21,7 @@ from tests.faults.conftest import SMALL_TOKENIZER, texts_in, tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import collect, data_files, manifest_of, pipeline, run
 from transforms import ByteBPEEncode, ConfigError, DataError, MapBatches, ReadJsonl, Rejects, WriteDataset
-from transforms.job.identity import code_hash
+from transforms.job.code_hash import code_hash
 from transforms.steps import workers
 from transforms.writer import locking
 
@@ -229,3 +233,111 @@ def test_an_edited_function_makes_another_job(tmp_path):
         job(MODULE.replace("= 1,", "= 3,"))
     closures = [MapBatches(lambda table, least=least: table[least:], version=1) for least in (1, 2)]
     assert closures[0].describe().deciding_options != closures[1].describe().deciding_options
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "V = numpy.zeros(2000); V[1000] = @",
+        "V = numpy.array([1 + @e-9])",
+        "V = pyarrow.table({'x': [*range(20), @, *range(20)]})",
+        "V = pyarrow.compute.field('x').isin([*range(20), @, *range(20)])",
+        "V = pandas.Series([*range(90), @, *range(90)])",
+        "V = numpy.random.default_rng(@)",
+        "V = re.compile('@').search",
+        "V = {'a': @}.get",
+        "V = string.Template('@')",
+        "V = [(10, 200), (0, 2001)][@ - 1]",
+        "a, b = [1], [2]; V = [[a, b][@ - 1], a, b]",
+        "V = types.SimpleNamespace(call=lambda: @, words=set('abcdef'))",
+        "V = functools.cache(lambda: @)",
+        "V = functools.singledispatch(len); V.register(str, lambda _: @)",
+        "V = type('Slotted', (), {'__slots__': ['x']})(); V.x = @",
+        "V = type('Table', (dict,), {'call': lambda _: @})()",
+        "V = type('Lazy', (), {'x': functools.cached_property(lambda _: @)})()",
+    ],
+)
+def test_a_value_counts_whole_and_not_by_its_address(source):
+    imports = "import functools, numpy, pandas, pyarrow, pyarrow.compute, re, string, types"
+    functions = [function_from(f"{imports}\n{source.replace('@', n)}\nkeep = lambda _: V") for n in "112"]
+    first, same, other = map(code_hash, functions)
+    assert first == same != other
+
+
+def test_a_global_that_the_function_loads_does_not_count():
+    keep = function_from("model = None\ndef keep():\n global model\n model = model or [1]")
+    before = code_hash(keep)
+    keep()
+    assert code_hash(keep) == before
+
+
+def test_each_config_gets_the_module_that_is_beside_it_now(corpus, tmp_path):
+    def written(folder, least, **options):
+        write(tmp_path / folder / "beside.py", f"def keep(table): return table.filter([{least}] * len(table))")
+        step = {"type": "MapBatches", "config": {"fn": "beside:keep", "version": 1}}
+        document = chain(corpus, tmp_path / folder / "out", step)
+        config = write(tmp_path / folder / "a.yaml", json.dumps(document, default=str))
+        return beam_pipelines.run(config, **options)["counts"]["written"]
+
+    assert written("one", "True") == 100
+    with pytest.raises(DataError, match="name 'unknown' is not defined"):
+        written("two", "unknown")
+    with pytest.raises(ConfigError, match=re.escape("It differs in MapBatches.code")):
+        written("one", "len(table) > 0")
+
+
+def test_what_changes_between_building_and_running_is_refused(corpus, tmp_path):
+    def build():
+        read, encode, writer = steps(corpus, tmp_path / "out")
+        _ = (built := pipeline()) | read | MapBatches(lambda table: table[:most], version=1) | encode | writer
+        return built
+
+    most = 5
+    build().run()
+    built, most = build(), 6
+    with pytest.raises(ConfigError, match="has changed since the step was applied"):
+        built.run()
+    most = 5
+    write(corpus, jsonl("ab"))
+    with pytest.raises(DataError, match="have changed since the job was launched"):
+        built.run()
+
+
+def test_one_pipeline_resumes_when_it_is_run_again(corpus, created, tmp_path):
+    functools.reduce(operator.or_, steps(corpus, tmp_path / "out"), built := pipeline())
+    created["stop at"] = "manifest.json"
+    with pytest.raises(RuntimeError, match="For the launcher"):
+        built.run()
+    created.clear()
+    for _ in ("resumed", "finished"):
+        built.run()
+    assert not paths_with("/parts/", created)
+    assert manifest_of(tmp_path / "out")["identity"]
+
+
+@pytest.mark.beam
+def test_a_job_does_not_fail_for_one_on_another_thread(corpus, tmp_path):
+    def job(name, function):
+        step = {"type": "MapBatches", "config": {"fn": function}}
+        return pool.submit(beam_pipelines.run, chain(corpus, tmp_path / name, step), workers=2)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        good, bad = job("good", lambda table: time.sleep(0.1) or table), job("bad", lambda table: 1 / 0)
+    assert good.result()["counts"]["written"] == 100
+    assert isinstance(bad.exception(), DataError)
+
+
+@pytest.mark.beam
+def test_a_function_that_cannot_be_sent_is_a_mistake_in_the_config(corpus, tmp_path):
+    step = {"type": "MapBatches", "config": {"fn": functools.partial(print, sqlite3.connect(":memory:"))}}
+    with pytest.raises(ConfigError, match="cannot be sent to the workers: cannot pickle"):
+        beam_pipelines.run(chain(corpus, tmp_path / "out", step))
+
+
+def test_json_is_not_mixed_with_what_a_worker_process_prints(corpus, tmp_path, capfd):
+    write(tmp_path / "noisy.py", "import os\ndef keep(table):\n os.write(1, b'noise')\n return table")
+    document = chain(corpus, tmp_path / "out", {"type": "MapBatches", "config": {"fn": "noisy:keep"}})
+    assert run_command(["run", str(write(tmp_path / "a.yaml", json.dumps(document, default=str))), "--json"]) == 0
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)["counts"]["written"] == 100
+    assert "noise" in printed.err

@@ -91,6 +91,8 @@ def joined(group):
         ([], {"written": 4}, True),
         ([beam.Reshuffle(), MapBatches(lambda rows: rows.filter(pc.field("text") != "a"))], {"filtered": 1}, True),
         ([beam.FlatMap(lambda row: [row] * 3)], {"written": 12, "added": 8}, False),
+        ([beam.WindowInto(beam.window.SlidingWindows(10, 5))], {"written": 8, "added": 4}, False),
+        ([beam.ptransform_fn(lambda rows: [rows, rows] | beam.Flatten())()], {"written": 8, "added": 4}, False),
         ([beam.WithKeys(0), beam.GroupByKey(), beam.Map(joined)], {"written": 1, "filtered": 3}, False),
     ],
 )
@@ -99,6 +101,16 @@ def test_the_counts_are_true_or_marked(tmp_path, between, counts, is_exact):
     (manifest,) = run(reader, ToRows(), *between, WriteDataset(tmp_path / "out", "jsonl"))
     assert ({"read": 4} | counts).items() <= manifest["counts"].items()
     assert manifest["exact_counts"] == is_exact
+
+
+def test_dead_letters_are_counted_under_their_step(tmp_path):
+    with pipeline() as built:
+        rows = built | ReadJsonl(write(tmp_path / "a.jsonl", jsonl("1a2"))) | ToRows()
+        to_numbers = MapBatches(lambda table: table.append_column("n", table["text"].cast("int8")))
+        good, _ = rows | to_numbers.with_exception_handling()
+        manifests = collect(good | WriteDataset(tmp_path / "out", "jsonl"))
+    assert manifests[0]["filtered"] == [{"step": "MapBatches", "reason": "dead letter", "records": 1}]
+    assert {"read": 3, "written": 2}.items() <= manifests[0]["counts"].items()
 
 
 def test_transforms_before_our_first_step_leave_the_counts_exact(tmp_path):

@@ -20,7 +20,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..errors import quoted
-from ..storage.read_ahead import RemoteFile
 from .parquet_pages import BadPage, Chunk, Numbers, Page
 from .tables import PastLimit, held_bytes_limit
 
@@ -37,6 +36,7 @@ _FEW_ROWS = 8
 _LARGE_PAGE_BYTES = 32 << 20
 _ITEMS_AT_ONCE = 1 << 18
 _BYTES_WORTH_A_SHORT_CUT = 1 << 20
+_BYTES_IN_VIEW = 32 << 20
 
 
 class _Stretch(NamedTuple):
@@ -62,7 +62,6 @@ class RowGroup:
     ) -> None:
         self._file, self._index, self._names, self._room = file, index, names, room
         self._limit = held_bytes_limit(max_record_bytes)
-        self._is_remote = isinstance(stream, RemoteFile)  # then looking at later pages first would take more requests
         group = file.metadata.row_group(index)
         self._rows, self._has_large_pages = group.num_rows, False
         leaves = [leaf for leaf in leaves_of(file.metadata, names) if leaf < group.num_columns]
@@ -91,6 +90,8 @@ class RowGroup:
     def _usual_step(self, wanted: int) -> int:
         """Gives how many rows fit the room, from 1 to `wanted`, if each has the average number of list items."""
         row_bytes, most = 0.0, wanted
+        # In a bucket, a larger group would be downloaded twice. Steps decide a shuffle, so a disk has the same rule.
+        may_look_ahead = sum(it.chunk.metadata.total_compressed_size for it in self._columns) <= _BYTES_IN_VIEW
         for column in self._columns:
             chunk = column.chunk.metadata
             items = max(chunk.num_values / max(self._rows, 1), 1)
@@ -101,7 +102,7 @@ class RowGroup:
                 if "DELTA_BYTE_ARRAY" in chunk.encodings:
                     most = min(most, _ROWS_OF_UNKNOWN_SIZE)
                 room = (self._room + _LARGE_PAGE_BYTES) // len(self._columns)
-                if self._is_remote or not column.hardly_repeats(room):
+                if not (may_look_ahead and column.hardly_repeats(room)):
                     value_bytes += column.longest_in_dictionary()
             if stored > _LARGE_GROUP_BYTES:
                 most = min(most, _ROWS_OF_A_LARGE_GROUP)

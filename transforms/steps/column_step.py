@@ -1,6 +1,7 @@
 """The one mechanism by which every column transform takes batches and ordinary elements alike."""
 
 import collections
+import dataclasses
 import logging
 import traceback
 import uuid
@@ -94,7 +95,10 @@ class _ApplyFn(BufferingFn):
         self, elements: list[WindowedValue], records: list[Mapping[str, Any]], outcome: Outcome
     ) -> Iterator[Any]:
         step, refused = self.operation.step, Problems()
-        for row, problem in sorted((outcome.undecided | outcome.unfit | outcome.problems).items()):
+        bad = outcome.undecided | outcome.unfit | outcome.problems
+        if bad and self._dead_letter:
+            outcome = dataclasses.replace(outcome, dropped=outcome.dropped | {"dead letter": np.array(list(bad))})
+        for row, problem in sorted(bad.items()):
             rejects = self.operation.on_error == "reject" or row not in outcome.problems
             if self._dead_letter:
                 error = DataError(str(problem))
@@ -180,7 +184,7 @@ class ColumnStep(Step):
         outputs = pcoll | "Apply" >> apply.with_outputs(_BAD, LEDGER, CHECKS, main="good")
         good, bad, link = outputs.good, outputs[_BAD], link_of(outputs.good)
         good.element_type, link.step = self._output_type(pcoll.element_type, operation), self.describe()
-        apply.fn.destinations, link.column_fn = link.destinations, apply.fn
+        apply.fn.destinations, link.column_fn, link.transform = link.destinations, apply.fn, self
         if pcoll.element_type is not Batch:
             link.ledger, apply.fn.ledger_receiver = outputs[LEDGER], link.ledger_receiver
             require_columns(outputs[CHECKS], pcoll)

@@ -3,6 +3,7 @@
 When such a pipeline runs, its writers start as the command's job does: they lock their folders, and resume.
 """
 
+import collections
 import contextlib
 import dataclasses
 import itertools
@@ -16,7 +17,7 @@ from ..beam_internals import around_each_run, before_each_apply, kept_with
 from ..data.batch import Batch
 from ..dataset.identity import Identity
 from ..errors import ConfigError
-from ..job.reading import Destinations
+from ..job.reading import Destinations, Reading
 from ..job.spec import JobSpec, StepSpec, shipped_files
 from ..writer import resume
 from ..writer.launch import Launch
@@ -56,6 +57,15 @@ class Link:
     ends_lineage: bool = False
     #: The DoFn of a column step. WriteDataset may give it another `operation`, since it is not pickled yet.
     column_fn: Any = None
+    transform: Step | None = None  # of a column step
+
+    def refuse_if_changed(self) -> None:
+        """Refuses a function whose values were set after its step was applied, as the variable of a loop is."""
+        if self.step and self.transform and self.transform.describe().deciding_options != self.step.deciding_options:
+            raise ConfigError(
+                f"A value that the function of {self.step.record.type} uses has changed since the step was applied. "
+                "Give the function that value as a default argument, or set it first."
+            )
 
     def earlier(self) -> list["Link"]:
         inputs: Any = self.pcoll.producer.inputs if self.pcoll.producer else ()
@@ -155,12 +165,17 @@ def job_ending_in(pcoll: beam.PCollection, writer: StepSpec) -> JobSpec:
 
 
 def _keeps_accounts(pcoll: beam.PCollection) -> bool:
-    """Whether no foreign transform comes after a step of ours on the way to the PCollection."""
-    after_ours = set[Link]()
+    """Whether nothing can drop or repeat rows without a trace, after a step of ours on the way to the PCollection."""
+    after_ours, taken = set[Link](), collections.Counter[Link]()
     for link in _ancestry(pcoll):
+        taken.update(link.earlier())
         if link.step or not after_ours.isdisjoint(link.earlier()):
             after_ours.add(link)
-    return not any(link.is_foreign for link in after_ours)
+    for link in after_ours:
+        is_repeated = taken[link] > 1 or isinstance(link.pcoll.windowing.windowfn, beam.window.SlidingWindows)
+        if link.is_foreign or (is_repeated and not link.may_hold_batches):
+            return False
+    return True
 
 
 def _routes_to(link: Link) -> list[list[Link]] | None:
@@ -199,9 +214,12 @@ class AppliedWriter:
 
     def start(self, pipeline: beam.Pipeline, holds_lock: bool) -> Launch:
         """Claims the folder, which must be locked."""
-        identity, self.identity = self.identity, None  # by a second run, the files that were listed may have changed
-        launch = Launch.of(self.job.output, identity)
-        if resume.start(launch, identity, holds_lock) in (resume.Start.FINISHED, resume.Start.SWAPPED):
+        for link in self.links:
+            link.refuse_if_changed()
+        launch = Launch.of(self.job.output, self.identity)
+        if resume.start(launch, self.identity, holds_lock) in (resume.Start.FINISHED, resume.Start.SWAPPED):
+            for source in self.job.sources:
+                Reading.of(source.number, source.input).work_units()  # raises if the files have changed
             logging.getLogger(__name__).warning(f"{launch.path} already holds this job's finished dataset.")
             launch = dataclasses.replace(launch, replaces=None)
         else:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import ConfigError, listed, quoted
-from ..job.identity import code_hash
+from ..job.code_hash import code_hash
 from ..job.spec import StepSpec
 from ..operations.map_table import MapTable
 from ..operations.operation import Operation

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import hashlib
+import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
@@ -17,7 +18,7 @@ from ..data.batch import Batch
 from ..data.measure import list_lengths
 from ..data.overlap import some_worker_is_idle
 from ..dataset.manifest import Counts
-from ..errors import DataError, WorkerFailure
+from ..errors import ConfigError, DataError, WorkerFailure
 from ..storage.credentials import without_credentials
 from ..storage.shipping import ShippedFile
 from ..writer.launch import Launch
@@ -163,7 +164,13 @@ class Parcel(Generic[T]):
     def __init__(self, value: T, always_in_graph: bool = False) -> None:
         self._value: T | None = value
         self.files: list[ShippedFile] = []
-        if not always_in_graph and len(content := pickled(value)) > MOST_BYTES_IN_GRAPH:
+        try:
+            content = b"" if always_in_graph else pickled(value)
+        except (TypeError, pickle.PicklingError) as error:
+            raise ConfigError(
+                f"A function of this job cannot be sent to the workers: {error}. Make that object inside the function."
+            ) from error
+        if len(content) > MOST_BYTES_IN_GRAPH:
             self._value, self._sha256 = None, hashlib.sha256(content).hexdigest()
             self.files = [ShippedFile.named(f"job-{self._sha256}", lambda: content)]
 
