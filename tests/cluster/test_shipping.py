@@ -93,18 +93,14 @@ def assert_tokenizes(programs, folder, gpt2):
     assert (folder / "o/megatron-00000.bin").read_bytes().hex() == "883ce30350c4"
 
 
-def follow_the_walkthroughs(programs, folder):
-    for page in walkthroughs.PAGES:
-        walkthroughs.follow(page, programs, folder / page.stem)
-
-
 @pytest.mark.xdist_group("distributions")
 def test_an_installed_wheel_works_and_ships_itself(
     distributions, tmp_path, gpt2, archives, config_for, cli, quick_compiler
 ):
     programs = install(tmp_path, next(distributions.glob("*.whl")))
     assert_tokenizes(programs, tmp_path, gpt2)
-    follow_the_walkthroughs(programs, tmp_path)
+    for page in walkthroughs.PAGES:
+        walkthroughs.follow(page, programs, tmp_path / page.stem)
     cli("run", config_for(archives, tmp_path / "local"))
     with cluster(tmp_path) as options:
         output, status = submit(
@@ -124,7 +120,6 @@ def test_installed_from_a_git_url(distributions, tmp_path, gpt2, quick_compiler)
         subprocess.run(["git", *command], cwd=distributions / "source", check=True)
     programs = install(tmp_path, f"git+file://{distributions}/source")
     assert_tokenizes(programs, tmp_path, gpt2)
-    follow_the_walkthroughs(programs, tmp_path)
 
 
 def test_a_user_s_package_may_depend_on_tokenbeam(tmp_path, monkeypatch, quick_compiler):

@@ -23,7 +23,7 @@ def execute(job, launch):
                 receipts += stager.add(batch)
     with reporting_failure([launch]):
         given = list(map(rounds.packed, receipts + stager.finish()))
-        for number in range(len(writing.rounds())):
+        for number in range(len(writing.rounds)):
             planned = list(rounds.plan(given, launch, writer.writing, number))
             given = [result for entry in planned for result in rounds.perform(entry, launch, writer.writing)]
     return writer.commit(given)[0]

@@ -39,20 +39,18 @@ class Writing(NamedTuple):
 
     output: OutputSpec
     record: JobRecord
-    input_bytes: float
+    #: The name of each round, and the place among the passes of the one that it is for.
+    rounds: list[tuple[str, int]]
+    shares_light_rounds: bool
 
     @classmethod
     def of(cls, job: JobSpec) -> Self:
         input_bytes = sum(file.size for file in input_files(job.steps)) if job.sources else math.inf
-        return cls(job.output, record_of(job), input_bytes)
-
-    def rounds(self) -> list[tuple[str, int]]:
-        """Gives the name of each round, and the place among the passes of the one that it is for."""
-        found = []
-        for place, step in enumerate(self.output.passes):
-            count = step.heavy_rounds(self.input_bytes) + step.light_rounds * (self.input_bytes > SMALL_INPUT_BYTES)
-            found += [(f"{step.option.title()}{number or ''}", place) for number in range(count)]
-        return [*found, ("Assemble", len(self.output.passes))]
+        is_large, rounds = input_bytes > SMALL_INPUT_BYTES, list[tuple[str, int]]()
+        for place, step in enumerate(job.output.passes):
+            count = step.heavy_rounds(input_bytes) + step.light_rounds * is_large
+            rounds += [(f"{step.option.title()}{number or ''}", place) for number in range(count)]
+        return cls(job.output, record_of(job), [*rounds, ("Assemble", len(job.output.passes))], is_large)
 
 
 class Entry(NamedTuple):
@@ -78,7 +76,7 @@ def plan(given: Iterable[Any], launch: Launch, writing: Callable[[], Writing], n
             forget_words()  # in a local job, the later steps can use their memory
             receipts = (Receipt.from_text(zlib.decompress(receipt)) for receipt in given if receipt)
             entries = _as_entries(0, {_TABLES: accounts.settle(workspace, receipts, writing().record.exact_counts)})
-        return _plan(entries, workspace, writing(), place=writing().rounds()[number][1])
+        return _plan(entries, workspace, writing(), place=writing().rounds[number][1])
 
     return launch.unless_finished(step)
 
@@ -93,7 +91,7 @@ def _plan(entries: Iterable[Entry], workspace: Workspace, writing: Writing, plac
         progress = _PassProgress(workspace, done, history)
         while round := progress.next_round():
             tasks = (Task(passes[done].folder, round.function, arguments) for arguments in round.arguments)
-            is_shared = done == place and (not round.is_light or writing.input_bytes > SMALL_INPUT_BYTES)
+            is_shared = done == place and (not round.is_light or writing.shares_light_rounds)
             if is_shared and (first := next(tasks, None)):
                 yield from _as_entries(done, {**history, progress.number: itertools.chain([first], tasks)})
                 return

@@ -148,7 +148,7 @@ def write_batches(writer: Writer, inputs: Sequence[beam.PCollection], writing: r
         for n, batches in enumerate(inputs)
     ]
     results = [*receipts, one_element(pipeline, "NoReceipt", b"")] | beam.Flatten()
-    for number, (name, _) in enumerate(writing.rounds()):
+    for number, (name, _) in enumerate(writing.rounds):
         entries = in_one_place(results, f"Plan{name}", functools.partial(writer.plan, number))
         results = spread(entries, f"SpreadFor{name}") | name >> beam.ParDo(_PerformFn(writer))
     results = [results, one_element(pipeline, "NoResult", None)] | "Results" >> beam.Flatten()

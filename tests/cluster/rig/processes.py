@@ -15,6 +15,20 @@ TOOLS = ROOT / ".tools"
 
 # Below the ports that the system gives to outgoing connections, and apart from those of other test workers.
 _ports = itertools.count(20_000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]))
+# These builds show that all sources are there. So they do not optimise, and compile each preprocessed text only once.
+_QUICK_COMPILER = """#!/bin/bash
+set -eo pipefail
+[[ " $* " == *" -c "* ]] || exec g++ "$@"
+for argument; do
+  if [[ $previous == -o ]]; then object=$argument; elif [[ $argument != -o ]]; then others+=("$argument"); fi
+  previous=$argument
+done
+kept="OBJECTS/$(g++ "${others[@]}" -O0 -E -P | sha256sum | cut -c1-32).o"
+exec 9>"$kept.lock"
+flock 9
+[[ -f $kept ]] || { g++ "${others[@]}" -O0 -o "$kept.new" && mv "$kept.new" "$kept"; }
+cp "$kept" "$object"
+"""
 
 
 def free_port():
@@ -59,8 +73,8 @@ def serving(command, port, log=None, host="127.0.0.1", **options):
 
 
 def quick_compiler_variables(folder):
-    """Without optimisation a build is three times as fast, and shows just as well that all its sources are there."""
-    (compiler := folder / "compiler").write_text('#!/bin/sh\nexec g++ "$@" -O0\n')
+    (TOOLS / "objects").mkdir(exist_ok=True)
+    (compiler := folder / "compiler").write_text(_QUICK_COMPILER.replace("OBJECTS", str(TOOLS / "objects")))
     compiler.chmod(0o755)
     return {"CC": str(compiler), "CXX": str(compiler)}
 
