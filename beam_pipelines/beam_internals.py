@@ -85,13 +85,6 @@ def keep_tracebacks_off_stderr() -> None:
     sdk_worker.print = lambda *_, **__: None
 
 
-def end_bundles_promptly() -> None:
-    """Shortens the 0.2 s for which the thread that samples a bundle's timings sleeps. The bundle waits for it."""
-    from apache_beam.runners.worker import statesampler
-
-    statesampler.StateSampler.__init__.__defaults__ = (10,)  # milliseconds
-
-
 @functools.cache
 def remember_views_of_options() -> None:
     """Beam builds a parser for each view, and takes hundreds. All views share their values, so one can serve again."""

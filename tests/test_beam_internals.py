@@ -24,7 +24,7 @@ from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.runners.dataflow.internal.apiclient import DataflowApplicationClient
 from apache_beam.runners.portability import flink_uber_jar_job_server, portable_runner
 from apache_beam.runners.portability.fn_api_runner import worker_handlers
-from apache_beam.runners.worker import bundle_processor, data_plane, sdk_worker, statesampler
+from apache_beam.runners.worker import data_plane, sdk_worker
 from apache_beam.yaml import yaml_provider
 from packaging.requirements import Requirement
 
@@ -154,13 +154,6 @@ def test_a_remembered_signature_is_the_method_s_own():
         assert (names, defaults) == (["element", "stamp"], [beam.DoFn.TimestampParam])
         names.clear()
     assert beam.DoFn().get_function_arguments("process") == (["element"], [])
-
-
-def test_the_sampler_of_a_bundle_wakes_often():
-    of_launcher.end_bundles_promptly()
-    sampler = statesampler.StateSampler("stage", None)
-    assert sampler.sampling_period_ms == 10
-    assert "sampling_period" not in inspect.getsource(bundle_processor.BundleProcessor.__init__)
 
 
 def test_the_parser_knows_beam_s_options():

@@ -15,7 +15,6 @@ from transforms.errors import UserError
 from transforms.steps import runs_on_threads
 
 from ..beam_internals import (
-    end_bundles_promptly,
     hidden_modules,
     is_failure_of_a_bundle,
     is_from_beam,
@@ -63,7 +62,6 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
         environment = environments.SubprocessSDKEnvironment.from_command_string(command)
     direct.direct_running_mode = None if environment else mode
     listen_on_loopback_only()
-    end_bundles_promptly()
     built = beam.Pipeline(local_runner(options, environment), options)
     if mode == THREADS and not direct.direct_runner_bundle_repeat:
         runs_on_threads(built, direct.direct_num_workers)

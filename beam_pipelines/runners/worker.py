@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 
-from ..beam_internals import end_bundles_promptly, hiding, keep_tracebacks_off_stderr
+from ..beam_internals import hiding, keep_tracebacks_off_stderr
 from ..process import collect_garbage_seldom
 
 _PR_SET_PDEATHSIG = 1
@@ -31,7 +31,6 @@ def main() -> None:
         from apache_beam.runners.worker import sdk_worker_main
 
         keep_tracebacks_off_stderr()
-        end_bundles_promptly()
         sdk_worker_main.main(sys.argv)
 
 
