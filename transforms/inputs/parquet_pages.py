@@ -130,8 +130,10 @@ class Chunk:
         return memoryview(b"".join([stored[:levels], values])) if levels else values
 
     def _page_at(self, position: int) -> Page:
+        left = first_byte(self.metadata) + self.metadata.total_compressed_size - position
         for size in _HEADER_READS:
-            data = self._read(position, size)
+            # In a bucket, a read past the column's end is one more request. But old writers give too early an end.
+            data = self._read(position, min(size, left) if left > 0 and size < _HEADER_READS[-1] else size)
             try:
                 header, length = _thrift_struct(data, 0)
                 return self._page_from(header, position + length)
