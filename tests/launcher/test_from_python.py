@@ -1,5 +1,6 @@
 """A job from Python does all that the command does, whether it is a config or is built by hand."""
 
+import collections
 import concurrent.futures
 import functools
 import json
@@ -20,7 +21,7 @@ from tests.dataset.test_writing_less import created, paths_with
 from tests.faults.conftest import SMALL_TOKENIZER, texts_in, tokenize
 from tests.support.corpora import jsonl, sentences, write
 from tests.support.pipelines import collect, data_files, manifest_of, pipeline, run
-from transforms import ByteBPEEncode, ConfigError, DataError, MapBatches, ReadJsonl, Rejects, WriteDataset
+from transforms import ByteBPEEncode, ConfigError, DataError, MapBatches, ReadJsonl, Rejects, WriteDataset, storage
 from transforms.job.code_hash import code_hash
 from transforms.steps import workers
 from transforms.writer import locking
@@ -341,3 +342,13 @@ def test_json_is_not_mixed_with_what_a_worker_process_prints(corpus, tmp_path, c
     printed = capfd.readouterr()
     assert json.loads(printed.out)["counts"]["written"] == 100
     assert "noise" in printed.err
+
+
+def test_a_mix_of_many_sources_is_read_once_by_the_shuffle(tmp_path, monkeypatch, cli):
+    flags, read_spans, reads = [], storage.read_spans, collections.Counter()
+    for number in range(40):
+        path = write(tmp_path / f"{number}.jsonl", jsonl([f"{number:02}"]))
+        flags += [f"--source=s{number}={path}", f"--mix=s{number}=1"]
+    monkeypatch.setattr(storage, "read_spans", lambda spans: reads.update(spans) or read_spans(spans))
+    cli("tokenize", *flags, "--max-repeats=3", "--tokenizer", SMALL_TOKENIZER, "--output", tmp_path / "out")
+    assert {count for span, count in reads.items() if "/mix/" in span.path} == {1}

@@ -267,7 +267,12 @@ def read_staged(
 
 def read_joined(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None) -> pa.Table | None:
     """Reads them as one table, which is much quicker for hundreds of small ones. Gives None if none has rows."""
-    runs = itertools.groupby(_read_tables(staging, wanted, blank_ids=False), lambda found: found[1].schema)
+    # Tables that share a span are read together, wherever they stand. Or else each would read all the others again.
+    by_span = collections.defaultdict(list)
+    for place, rows in enumerate(wanted):
+        by_span[rows.span(staging)].append(rows._replace(rank=(place,)))
+    found = _read_tables(staging, list(itertools.chain(*by_span.values())), blank_ids=False)
+    runs = itertools.groupby(sorted(found, key=lambda it: it[0].rank), lambda it: it[1].schema)
     tables = [_placed(list(run), schema) for _, run in runs]
     return pa.concat_tables(tables) if tables else None
 
