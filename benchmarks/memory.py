@@ -24,7 +24,8 @@ _MANY_SOURCES, _SOURCES = "many-sources", 2000
 
 
 def _tiny_rows(stem: Path, count: int) -> None:
-    stem.with_suffix(".jsonl").write_bytes(b'{"text":"a"}\n' * count)
+    others = [f'{{"text":"{chr(0x4E00 + n)}"}}\n'.encode() for n in range(1000)]  # so that a split is not empty
+    stem.with_suffix(".jsonl").write_bytes(b'{"text":"a"}\n' * (count - len(others)) + b"".join(others))
 
 
 def _bad_lines(stem: Path, count: int) -> None:
