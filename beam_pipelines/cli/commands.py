@@ -159,6 +159,7 @@ def verify(folder: str, resample: int | None, as_json: bool) -> None:
 @click.option("--token", type=click.IntRange(min=0), metavar="T", help="Show the document that holds this token.")
 @click.option("--row", type=click.IntRange(min=0), metavar="R", help="Show this row's documents.")
 @click.option("--duplicates", is_flag=True, help="List the duplicates, each with the document that was kept.")
+@click.option("--side-by-side", is_flag=True, help="With --duplicates: show how some near-duplicates differ.")
 @click.option("--contaminated", is_flag=True, help="List the contaminated documents, each with what it matched.")
 @_decoding
 @_as_json

@@ -97,6 +97,13 @@ _SECTIONS = {
         _flag("--max-tokens", **_number(0), help="Filter longer documents."),
         _flag("--decontaminate", **_several("PATH"), help="Filter documents that quote these evaluations."),
         _flag("--dedup", is_flag=True, help="Keep only one of equal documents."),
+        _flag("--near-dedup", is_flag=True, help="Keep only one of documents that are equal or nearly so."),
+        _flag(
+            "--similarity",
+            type=float,
+            metavar="FRACTION",
+            help="How alike near-duplicates are, from 0.5 to 1. Default: 0.8.",
+        ),
     ],
     "Splitting, mixing and packing": [
         _flag(

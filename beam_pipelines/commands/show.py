@@ -10,7 +10,7 @@ from transforms.errors import ConfigError, DataError, Place, listed, quoted
 
 from ..display.lengths import lengths_of, print_lengths
 from ..display.summary import summarise, summary_as_json
-from ..display.terminal import counted, print_json, print_result, print_status, print_text
+from ..display.terminal import counted, floored, print_json, print_result, print_side_by_side, print_status, print_text
 from ..display.tokenizer import decoded, decoder_for, print_masked
 from ..runners.submission import Submission
 from .unfinished import describe_unfinished, unfinished_as_json
@@ -26,6 +26,7 @@ def show(
     row: int | None,
     tokenizer: str | None,
     duplicates: bool,
+    side_by_side: bool,
     contaminated: bool,
     as_json: bool,
 ) -> None:
@@ -38,11 +39,13 @@ def show(
     dataset.require_sound(split)
     if Submission.recorded_in(folder):
         print_status("A job that is to replace this dataset is unfinished.", describe_unfinished(folder))
+    if side_by_side and not duplicates:
+        raise ConfigError("--side-by-side needs --duplicates.")
     if duplicates or contaminated:
         if (split, shard, token, row) != (None,) * 4:
             raise ConfigError("--duplicates and --contaminated list the whole job's, and take no other choice.")
         if duplicates:
-            _list_duplicates(dataset, as_json)
+            _list_duplicates(dataset, side_by_side, as_json)
         if contaminated:
             _list_contaminated(dataset, as_json)
         return
@@ -66,21 +69,35 @@ def show(
             print_lengths(lengths)
 
 
-def _list_duplicates(dataset: FinishedDataset, as_json: bool) -> None:
+def _list_duplicates(dataset: FinishedDataset, side_by_side: bool, as_json: bool) -> None:
     """Prints a line for each, also as JSON, since there may be billions."""
+    first = next(dataset.matches("duplicates"), None)
+    are_near = bool(first and first.similarity)
+    if side_by_side and first and not are_near:
+        raise ConfigError(f"--side-by-side is for near-duplicates, and {dataset.folder} lists only exact ones.")
     if not as_json:
-        print_status(f"{counted(dataset.manifest.records_in('duplicates'), 'duplicate')}.")
-    for place, kept, _, _ in dataset.matches("duplicates"):
+        hint = " To see how some differ, add --side-by-side." if are_near and not side_by_side else ""
+        print_status(f"{counted(dataset.manifest.records_in('duplicates'), 'duplicate')}.{hint}")
+    for match in dataset.matches("duplicates"):
+        if side_by_side and not match.excerpts:
+            continue
         if as_json:
-            print_json({"kind": "duplicate", **_place_as_json(place), "matched": _place_as_json(kept)}, None)
-        else:
-            print_result(f"{place} equals {kept}")
+            own, kept = _place_as_json(match.place), _place_as_json(match.matched)
+            kept |= {"similarity": match.similarity} if are_near else {}
+            if match.excerpts:
+                own["excerpt"], kept["excerpt"] = match.excerpts
+            print_json({"kind": "duplicate", **own, "matched": kept}, None)
+            continue
+        relation = f"has a similarity of {floored(match.similarity)} to" if match.similarity else "equals"
+        print_result(f"{match.place} {relation} {match.matched}")
+        if side_by_side and match.excerpts:
+            print_side_by_side(dict(zip(("Dropped", "Kept"), match.excerpts, strict=True)))
 
 
 def _list_contaminated(dataset: FinishedDataset, as_json: bool) -> None:
     if not as_json:
         print_status(f"{counted(dataset.manifest.records_in('contaminated'), 'contaminated document')}.")
-    for place, item, column, words in dataset.matches("contaminated"):
+    for place, item, column, words, *_ in dataset.matches("contaminated"):
         if as_json:
             matched = _place_as_json(item) | {"column": column, "words": words}
             print_json({"kind": "contaminated", **_place_as_json(place), "matched": matched}, None)

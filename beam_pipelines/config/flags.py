@@ -5,9 +5,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from transforms.dataset import Manifest
+from transforms.dataset import Manifest, text_column_of
 from transforms.errors import ConfigError, listed
-from transforms.job import TokenizerInfo, framed_like, is_same_tokenizer
+from transforms.job import NearDedup, TokenizerInfo, framed_like, is_same_tokenizer
 from transforms.steps import ChatEncode, ReadStep, WriteDataset, dataset_at, encoder_for
 
 from .chat_flags import ChatFlags, flag_of
@@ -67,6 +67,8 @@ class TokenizeFlags:
     max_tokens: int | None
     decontaminate: Sequence[str]
     dedup: bool
+    near_dedup: bool
+    similarity: float | None
     shard_tokens: str | None
     input_splits: str | None
     splits: Sequence[str]
@@ -106,7 +108,8 @@ class TokenizeFlags:
         has_ids = any(given.gives_ids for given in inputs)
         if self.too_long and not (self.pack and has_ids):
             raise ConfigError("--too-long needs --chat, or --pack and a dataset of chats.")
-        last = [*self._length_filter(), self._write(_IDS if has_ids else text, overwrite, has_ids)]
+        compared = _IDS if has_ids and not self._compares_text else text
+        last = [*self._length_filter(), self._write(compared, overwrite, has_ids)]
         return {"pipeline": _joined(routes, last)}
 
     def _chat_route(self, given: Input, chat: ChatFlags, has_others: bool) -> list[_Entry]:
@@ -149,6 +152,8 @@ class TokenizeFlags:
             raise ConfigError("Give --shuffle or --no-shuffle, not both.")
         if self.max_unknown is not None and (self.chat or not self.tokenizer):
             raise ConfigError("--max-unknown is for plain text, which needs --tokenizer and no --chat.")
+        if self.similarity is not None and not self.near_dedup:
+            raise ConfigError("--similarity needs --near-dedup.")
         if self.split_by and not self.splits:
             raise ConfigError("--split-by needs --split, such as --split val=0.001.")
         if (self.mix_tokens or self.max_repeats) and not self.weights:
@@ -186,7 +191,8 @@ class TokenizeFlags:
         split_by = own_text if self._split_by == text else self._split_by
         columns = None
         if not self._keeps_columns:
-            own_text = own_text if self.decontaminate or self._may_split or not given.gives_ids else None
+            needs_text = self.decontaminate or self._may_split or self._compares_text or not given.gives_ids
+            own_text = own_text if needs_text else None
             others = [own_text, split_by if split_by and given.dataset.holds(split_by) else None]
             columns = list(dict.fromkeys(filter(None, [ids if given.gives_ids else None, *others])))
         elif not given.gives_ids and _TARS not in self.formats:  # as from any other input
@@ -224,6 +230,11 @@ class TokenizeFlags:
     def _split_by(self) -> str | None:
         """The column that new documents are split by, which may be that of a dataset's rule."""
         return self.split_by or next((rule.by for manifest in self._datasets if (rule := manifest.split_rule)), None)
+
+    @property
+    def _compares_text(self) -> bool:
+        """Whether the job looks for near-duplicates, and every document has its text."""
+        return self.near_dedup and all(text_column_of(manifest) and not manifest.mask for manifest in self._datasets)
 
     @property
     def _may_split(self) -> bool:
@@ -281,6 +292,13 @@ class TokenizeFlags:
     def _pack(self) -> dict[str, Any] | None:
         return None if self.pack is None else _without_unset({"length": self.pack, "method": self.pack_method})
 
+    def _dedup(self, column: str | None, reads_ids: bool) -> dict[str, Any] | None:
+        settings: dict[str, Any] = {"by": column}
+        if self.near_dedup:
+            settings["similarity"] = NearDedup.similarity if self.similarity is None else self.similarity
+            settings["tokenizer"] = self.tokenizer if reads_ids and column in (None, _IDS) else None
+        return _without_unset(settings) if self.dedup or self.near_dedup else None
+
     def _write(self, compared_column: str | None, overwrite: bool, reads_ids: bool) -> _Entry:
         has_chats = self.chat or any(manifest.chats for manifest in self._datasets)
         fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
@@ -293,7 +311,7 @@ class TokenizeFlags:
             columns=list(dict.fromkeys([_IDS, "loss_mask", *self.keep])) if self.keep and has_chats else None,
             shard_tokens=self.shard_tokens,
             even_shards=False if self.uneven_shards else None,
-            dedup=_without_unset({"by": compared_column}) if self.dedup else None,
+            dedup=self._dedup(compared_column, reads_ids),
             split=_without_unset({"by": self.split_by, "fractions": fractions}) if fractions else None,
             mix=_without_unset(mix) if weights else None,
             shuffle={"seed": self.shuffle} if self.shuffle is not None else False if self.no_shuffle else None,

@@ -41,6 +41,9 @@ def print_estimate(found: Estimate, workers: int) -> None:
     print_result(f"  time {time} on {counted(workers, 'worker')} like this machine's cores, start-up aside")
     if found.long_chats:
         print_result(f"  too long: {counted(round(found.long_chats), 'chat')}")
+    if found.near_duplicates is not None:
+        share = found.near_duplicates / max(found.sample.written, 1)
+        print_result(f"  near-duplicates: at least {share:.1%}, which are like a document close to them in the input")
     _print_sources(found)
 
 
@@ -68,6 +71,6 @@ def estimate_as_json(found: Estimate, workers: int) -> dict[str, Any]:
             {"name": name, "has_for_train": has, "gives": given[name], "epochs": given[name] / max(has, 1)}
             for name, has in found.supplies.items()
         ],
-        "sample": {"bytes": found.sample_bytes, "counts": found.sample},
+        "sample": {"bytes": found.sample_bytes, "counts": found.sample, "near_duplicates": found.near_duplicates},
         "rows": [example.row for example in found.examples],
     }

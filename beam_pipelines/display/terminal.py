@@ -5,7 +5,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from transforms.errors import visible
@@ -32,6 +32,15 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def print_text(text: str) -> None:
     """Prints users' text to stdout, with its lines and tabs."""
     print(as_shown(text))
+
+
+def print_side_by_side(texts: Mapping[str, str]) -> None:
+    """Prints users' texts to stdout in columns of equal width, each under its heading."""
+    from rich import box, console, table, text  # only now, since it takes a while to import
+
+    columns = table.Table(*(table.Column(name, ratio=1, overflow="fold") for name in texts), box=box.ASCII, expand=True)
+    columns.add_row(*(text.Text(as_shown(own)) for own in texts.values()))
+    console.Console().print(columns)
 
 
 def as_shown(text: str) -> str:
@@ -67,6 +76,11 @@ def amount(value: float, unit: str = "") -> str:
             return f"{value:.3g} {prefix}{unit}".strip()
         value /= 1000
     return f"{value:,.1f} P{unit}"
+
+
+def floored(fraction: float) -> str:
+    """Spells a fraction with three decimals. Rounding down never turns "nearly all" into 1."""
+    return f"{fraction:.12f}"[:-9]
 
 
 def duration(seconds: float) -> str:

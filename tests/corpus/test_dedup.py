@@ -10,7 +10,7 @@ from tests.corpus.model import listed
 from tests.support.corpora import jsonl, parquet, tar, write
 from tests.support.pipelines import fails, manifest_of, pipeline, run
 from transforms import MapBatches, ReadJsonl, ReadParquet, WriteDataset
-from transforms.passes.dedup import _first_equal
+from transforms.passes.dedup.exact import _first_equal
 
 
 def rows_in(folder):

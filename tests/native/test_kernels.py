@@ -85,9 +85,19 @@ def test_threads_share_each_tokenizer_without_a_race(tmp_path, tables):
     assert len(set(hashes)) == 18
 
 
-@pytest.mark.parametrize("compiler", [ADDRESS_AND_UNDEFINED, ARM], ids=["address", "arm"])
-def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, compiler):
+@pytest.fixture
+def folding(tmp_path):
     roles, replacements = folding_tables()
-    table = write(tmp_path / "folding", roles.tobytes() + replacements)
-    matched, clean = build(tmp_path, "fuzz_ngrams.cpp", compiler)(100 * SCALE, table)
+    return write(tmp_path / "folding", roles.tobytes() + replacements)
+
+
+@pytest.mark.parametrize("compiler", [ADDRESS_AND_UNDEFINED, ARM], ids=["address", "arm"])
+def test_ngram_index_finds_what_a_plain_search_finds(tmp_path, folding, compiler):
+    matched, clean = build(tmp_path, "fuzz_ngrams.cpp", compiler)(100 * SCALE, folding)
     assert min(int(matched), int(clean)) > 100
+
+
+def test_similarities_are_those_of_plain_sets_and_arm_gives_the_same_signatures(tmp_path, folding):
+    *counts, keys = build(tmp_path, "fuzz_similarity.cpp", ADDRESS_AND_UNDEFINED)(200 * SCALE, folding)
+    assert min(map(int, counts)) > 100
+    assert build(tmp_path, "fuzz_similarity.cpp", ARM)(200 * SCALE, folding) == [*counts, keys]

@@ -1,7 +1,8 @@
 """A dataset's folder: its manifest, and reading and verifying what it holds. Nothing here imports Beam."""
 
 from ..data.layout import MANIFEST
-from .finished import FinishedDataset, StoredReject
+from .dataset_source import text_column_of
+from .finished import FinishedDataset, Match, StoredReject
 from .manifest import Counts, FilterCount, InputFile, Manifest, SourceCounts
 from .shard import Excerpts, MissingColumn, Shard
 from .verify import count_leaks, find_faults

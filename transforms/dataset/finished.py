@@ -37,6 +37,8 @@ class Match(NamedTuple):
     matched: Place
     column: str | None  # these two are an evaluation item's
     words: str | None
+    similarity: float | None  # these two are a near-duplicate's. Only some have excerpts, first its own
+    excerpts: tuple[str, str] | None
 
 
 class FinishedDataset:
@@ -114,7 +116,9 @@ class FinishedDataset:
     def matches(self, kind: Literal["duplicates", "contaminated"]) -> Iterator[Match]:
         def parse(record: Json) -> Match:
             other = record["matched"]
-            return Match(self._place_of(record), self._place_of(other), other.get("column"), other.get("words"))
+            excerpts = (record["excerpt"], other["excerpt"]) if "excerpt" in record else None
+            places = self._place_of(record), self._place_of(other)
+            return Match(*places, other.get("column"), other.get("words"), other.get("similarity"), excerpts)
 
         return self._read_list(kind, parse)
 

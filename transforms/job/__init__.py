@@ -4,7 +4,7 @@ from ..data.masks import REJECT_OR_TRUNCATE
 from ..data.tokens import TokenizerInfo
 from ..dataset.identity import Identity
 from ..inputs.shard_names import partial_runs
-from ..passes.dedup import Dedup
+from ..passes.dedup import Dedup, NearDedup
 from ..tokenization.tokenizer import load_as_used
 from .comparison import Comparison
 from .estimates import Estimate, estimate

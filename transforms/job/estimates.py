@@ -21,6 +21,7 @@ from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit, plan_work_units
 from ..operations.chat import EncodeChats
 from ..operations.operation import Operation
+from ..passes.dedup import NearDedup
 from ..passes.mix import Mix
 from ..writer.masks import FOUND_MASK
 from ..writer.output import OutputSpec
@@ -57,6 +58,8 @@ class Estimate:
     #: The chats that have more tokens than the limit, and whether the first of them would stop the job.
     long_chats: float = 0
     stops_at_long_chats: bool = False
+    #: The sampled documents that are near-duplicates of another in their own batch, if the job looks for those.
+    near_duplicates: int | None = None
     #: By source: the tokens that it has for train, and in a mix those that it gives.
     supplies: dict[str, int] = dataclasses.field(default_factory=dict)
     targets: dict[str, int] | None = None
@@ -68,6 +71,8 @@ class _Sample:
     input_bytes: int = 0
     id_bytes: int = 0
     long_chats: int = 0
+    near_duplicates: int = 0
+    side_bytes: int = 0
     train_tokens: dict[str, float] = dataclasses.field(default_factory=lambda: collections.defaultdict(float))
     table_bytes: int = 0
     written_bytes: int = 0
@@ -90,6 +95,7 @@ def estimate(job: JobSpec) -> Estimate:
         if not job.output.even_shards:
             staged = max(staged - sample.id_bytes, 0)  # the staged ids become the shard
         peak = written + staged * (1 + sum(not isinstance(step, Mix) for step in job.output.passes))
+        peak += sample.side_bytes
         total.sample.add(sample.counts)
         total.sample_bytes += sample.input_bytes
         if sample.example is not None:
@@ -103,6 +109,8 @@ def estimate(job: JobSpec) -> Estimate:
         total.worker_seconds += scale * (sample.seconds + peak / _WRITTEN_BYTES_A_SECOND)
         for name, tokens in _train_tokens(source, job.output, sample).items():
             total.supplies[name] = total.supplies.get(name, 0) + round(scale * tokens)
+    if job.output.find(NearDedup):
+        total.near_duplicates = sum(sample.near_duplicates for sample in samples)
     if mix := job.output.find(Mix):
         total.targets = mix.targets(total.supplies)
         _apply_mix(total, sum(total.targets.values()) - sum(total.supplies.values()))
@@ -163,6 +171,9 @@ def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks
         if output.keeps_columns:
             sample.table_bytes += int(table_row_bytes(selected.table).sum())
         sample.written_bytes += selected.written_bytes
+        sample.side_bytes += sum(table.nbytes for table in selected.side_tables.values())
+        if near := output.find(NearDedup):
+            sample.near_duplicates += near.count_within(selected)
         sample.checks.append(batch.columns)
         text_checks.take(batch.notes, batch.files[0])
         if sample.example is None and batch.table.num_rows:

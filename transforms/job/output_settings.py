@@ -16,6 +16,7 @@ from ..outputs import FORMAT_NAMES, format_named
 from ..outputs.shard_format import ShardInfo
 from ..passes.mix import Mix
 from ..writer.output import OutputSpec
+from .compared_text import with_compared_text
 from .input_spec import InputSpec
 from .input_splits import with_input_splits
 from .with_datasets import Route, with_datasets, writes_ids
@@ -42,6 +43,7 @@ def completed(
     output = with_input_splits(output, inputs, has_routes=bool(routes))
     if datasets := [reader for reader in readers if isinstance(reader, DatasetReader)]:
         output = with_datasets(output, datasets, routes)
+    output = with_compared_text(output, inputs, operations, routes)
     if mix := output.find(Mix):
         if not routes:
             raise ConfigError("mix needs every row to come from a reader, through column steps alone.", "mix")

@@ -2,7 +2,7 @@
 
 In a round, one worker plans from all that the last round gave, and then many perform what it gives. A job's rounds are
 fixed before it runs. If a pass ends sooner, its other rounds only pass its tables on. If it needs more, the next
-planner does those alone.
+planner does those alone. A planner also does a round that has only one task.
 """
 
 import itertools
@@ -92,10 +92,11 @@ def _plan(entries: Iterable[Entry], workspace: Workspace, writing: Writing, plac
         while round := progress.next_round():
             tasks = (Task(passes[done].folder, round.function, arguments) for arguments in round.arguments)
             is_shared = done == place and (not round.is_light or writing.shares_light_rounds)
-            if is_shared and (first := next(tasks, None)):
-                yield from _as_entries(done, {**history, progress.number: itertools.chain([first], tasks)})
+            first_two = list(itertools.islice(tasks, 2))
+            if is_shared and len(first_two) > 1:
+                yield from _as_entries(done, {**history, progress.number: itertools.chain(first_two, tasks)})
                 return
-            history[progress.number] = [task(workspace) for task in tasks]
+            history[progress.number] = [task(workspace) for task in itertools.chain(first_two, tasks)]
         done, history = done + 1, {_TABLES: progress.finish()}
     if place < len(passes):
         yield from _as_entries(done, history)

@@ -11,7 +11,7 @@ from ..errors import Advice, ConfigError, Option, listed, quoted
 from ..inputs.reader import Reader
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
-from ..passes.dedup import Dedup
+from ..passes.dedup import Dedup, NearDedup
 from ..tokenization.locations import locate
 from ..writer.output import OutputSpec
 from ..writer.splits import Holdout
@@ -81,7 +81,8 @@ def _require_text(route: Route) -> None:
 def _with_dedup(output: OutputSpec, datasets: Sequence[DatasetReader]) -> OutputSpec:
     if not (dedup := output.find(Dedup)):
         return output
-    by = dedup.by or output.tokens.ids
+    has_text = isinstance(dedup, NearDedup) and output.has_one_text_column and not output.tokens.mask
+    by = dedup.by or (output.usual_text_column if has_text else output.tokens.ids)
     for dataset in datasets:
         if by != output.tokens.ids and (dataset.gives_only_ids or (by == "text" and dataset.has_only_some_text)):
             raise ConfigError(

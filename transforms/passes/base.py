@@ -140,7 +140,7 @@ class Pass(abc.ABC):
     sets_epochs: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, settings: dict[str, Any]) -> Self:
+    def of(cls, settings: dict[str, Any]) -> "Pass":
         """Makes it from its option, whose keys have been checked. Raises ConfigError for a wrong value."""
         return cls(**settings)
 

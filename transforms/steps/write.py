@@ -79,7 +79,7 @@ class WriteDataset(Step):
     overwrite: bool = False
     _: KW_ONLY
     on_error: OnError = "fail"
-    dedup: dict[str, str] | None = _pass()
+    dedup: dict[str, str | float] | None = _pass()
     mix: dict[str, Any] | None = _pass()
     even_shards: bool = True
 

@@ -98,6 +98,15 @@ class ByteBpeEngine(Engine):
     def decode(self, ids: list[int]) -> str:
         return b"".join(self._decoded[token] for token in ids).decode(errors="replace")
 
+    @functools.cached_property
+    def _plain_bytes(self) -> pa.Array:
+        special = set(self._special.values())
+        return pa.array((b" " if n in special else text for n, text in enumerate(self._decoded)), pa.large_binary())
+
+    def texts(self, ids: pa.Array, cuts: NDArray[np.int64]) -> tuple[NDArray[np.int64], pa.Buffer]:
+        _, offsets, content = self._plain_bytes.take(ids).buffers()
+        return np.frombuffer(offsets, np.int64)[cuts], content
+
 
 def from_json(document: JsonDocument) -> ByteBpeEngine:
     model, ids = document.model, document.model["vocab"]

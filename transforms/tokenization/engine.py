@@ -3,6 +3,7 @@
 import abc
 import enum
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -85,6 +86,15 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def decode(self, ids: list[int]) -> str: ...
+
+    def texts(self, ids: pa.Array, cuts: NDArray[np.int64]) -> tuple[NDArray[np.int64], pa.Buffer]:
+        """Decodes the ids between each cut and the next, as offsets and bytes. A special token becomes a space."""
+        every, special, texts = ids.to_numpy(), set(self._special.values()), []
+        for start, end in itertools.pairwise(cuts):
+            runs = itertools.groupby(every[start:end].tolist(), special.__contains__)
+            texts.append("".join(" " if is_special else self.decode(list(run)) for is_special, run in runs))
+        _, offsets, content = pa.array(texts, pa.large_string()).buffers()
+        return np.frombuffer(offsets, np.int64, len(cuts)), content
 
     def encode(self, texts: pa.Array, framing: Framing) -> Encoded:
         try:

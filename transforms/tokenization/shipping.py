@@ -47,6 +47,11 @@ def ship_files(found: Found, needs: Needs) -> tuple[ShippedTokenizer, Engine]:
     return shipped, shipped.load()
 
 
+def engine_of(files: TokenizerFiles) -> Engine:
+    with _lock:
+        return _loaded.get(files.sha256) or _remember(files)
+
+
 def forget_words() -> None:
     """Frees the word caches, once this process has tokenized all that it will."""
     with _lock:

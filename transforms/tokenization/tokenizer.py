@@ -118,14 +118,20 @@ def load_tokenizer(tokenizer: TokenizerName, *, pattern: str | None = None) -> T
 def load_as_used(
     tokenizer: TokenizerName, pattern: str | None, sha256: str, markers: Sequence[str | None] = ()
 ) -> Tokenizer:
-    """Loads the files that a job with this BOS and EOS chose, if they are still there."""
+    return Tokenizer(files_as_used(tokenizer, pattern, sha256, markers))
+
+
+def files_as_used(
+    tokenizer: TokenizerName, pattern: str | None, sha256: str, markers: Sequence[str | None]
+) -> TokenizerFiles:
+    """Finds the files that a job with this BOS and EOS chose, if they are still there."""
     found = locate(tokenizer, pattern)
     files = found.files  # release 0.1.0 took these as they are
     if files.sha256 != sha256 and (files := choose_files(found, Needs.of("text", markers))).sha256 != sha256:
         with contextlib.suppress(ConfigError):
             if (files := choose_files(found, Needs(match_special=True))).sha256 != sha256:
                 files = choose_files(found, CHATS)
-    return Tokenizer(files)
+    return files
 
 
 @contextlib.contextmanager

@@ -24,6 +24,8 @@ from .staged_files import FILE, KEY, ORIGIN, ORIGIN_POSITION, POSITION, StagedRo
 from .totals import final_totals
 from .workspace import Published, Workspace
 
+#: A table of matches may have these columns too. Most lines have no excerpts.
+SIMILARITY, EXCERPTS = "similarity", ("excerpt", "matched_excerpt")
 _DETAILS, _MATCHED = "details", "matched"
 _FILE_BYTES = 256 << 20
 _GROWTH_OF_PLACES = 8  # as JSON, which has paths in place of numbers
@@ -84,7 +86,13 @@ def _lines(records: pa.Table, paths: pa.Array, input_count: int) -> pa.Buffer:
     if _DETAILS in records.column_names:
         parts += [whole(records[_DETAILS]), "\n"]
     else:
-        parts += ['"matched":{', *_place_as_json(records, _MATCHED, paths, input_count), "}}\n"]
+        matched = _place_as_json(records, _MATCHED, paths, input_count)
+        if SIMILARITY in records.column_names:
+            own, other = (to_json_texts(whole(records[name])) for name in EXCERPTS)
+            parts.append(pc.binary_join_element_wise('"excerpt":', own, ",", "").fill_null(""))
+            matched += [',"similarity":', whole(records[SIMILARITY])]
+            matched.append(pc.binary_join_element_wise(',"excerpt":', other, "").fill_null(""))
+        parts += ['"matched":{', *matched, "}}\n"]
     lines = pc.binary_join_element_wise(*(pc.cast(part, pa.large_string()) for part in (*parts, "")))
     _, offsets, text = lines.buffers()
     return text[: np.frombuffer(offsets, np.int64)[len(lines)]]

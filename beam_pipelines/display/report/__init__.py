@@ -15,9 +15,10 @@ from transforms.tokenization import Tokenizer
 
 from ..lengths import lengths_of
 from ..summary import describe_leaks, split_sizes, warnings_about
-from ..terminal import amount, counted
+from ..terminal import amount, counted, floored
 from ..tokenizer import choices_of
 from .figures import bad_records_of, densities_of, largest_files, outcomes_of, sources_of
+from .near_duplicates import near_duplicates_of
 from .samples import draw_documents, main_shards, samples_of
 
 #: How every report begins. Only a file that begins like this is replaced.
@@ -44,6 +45,7 @@ def render(dataset: FinishedDataset, name: str, samples: int, decoder: Tokenizer
         outcomes=outcomes_of(manifest),
         rejects=bad_records_of(dataset, "rejects"),
         nulled=bad_records_of(dataset, "nulled"),
+        near=near_duplicates_of(dataset, samples),
         lengths=lengths,
         densities=densities_of(manifest, sources, documents, decoder),
         is_mixed=any(source.epochs != 1 for source in manifest.sources),
@@ -70,7 +72,8 @@ def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         autoescape=True, finalize=_as_name, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters.update(amount=amount, counted=counted, lines=_as_lines, number="{:,}".format, percent=_percent)
+    environment.filters.update(amount=amount, counted=counted, floored=floored)
+    environment.filters.update(lines=_as_lines, number="{:,}".format, percent=_percent)
     return environment.from_string(_packaged("page.html"))
 
 

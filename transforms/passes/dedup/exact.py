@@ -13,21 +13,20 @@ Only hashes are sorted, and no worker holds all of them.
 import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from ..data.columns import select
-from ..errors import ConfigError
-from ..writer.hashes import scrambled, take_keys
-from ..writer.lists import list_of_matches
-from ..writer.selection import Selected
-from ..writer.shard_cuts import group_by_size
-from ..writer.staged_files import BATCH, FILE, ORDER, PLACE, POSITION, StagedRows, UnstagedRows
-from . import base
-from .base import Pass, Restager, Result, Round, Rounds, Staged
-from .external_sort import ROUNDS, external_sort
+from ...data.columns import select
+from ...writer.hashes import scrambled, take_keys
+from ...writer.lists import list_of_matches
+from ...writer.selection import Selected
+from ...writer.shard_cuts import group_by_size
+from ...writer.staged_files import BATCH, FILE, ORDER, PLACE, POSITION, StagedRows, UnstagedRows
+from .. import base
+from ..base import Pass, Restager, Result, Round, Rounds, Staged
+from ..external_sort import ROUNDS, external_sort
 
 ROW, LEADER = "_tokenbeam_row", "_tokenbeam_leader"
 _REST_OF_HASH, _IS_TRAIN = "rest", "train"
@@ -37,17 +36,11 @@ _HASHES, _VERDICTS, _REPEATS = "_dedup_hashes", "_dedup_verdicts", "_dedup_repea
 
 @dataclasses.dataclass(frozen=True)
 class Dedup(Pass):
-    option, optional_keys, turn, doing, reason = "dedup", ("by",), 10, "deduplicating", "duplicate"
+    option, turn, doing, reason = "dedup", 10, "deduplicating", "duplicate"
     columns: ClassVar = {ROW: pa.int32(), LEADER: pa.int32()}
     light_rounds = 2 * ROUNDS
 
     by: str | None = None  # None stands for the text that each row's ids were made from, or with a mask for the ids
-
-    @classmethod
-    def of(cls, settings: dict[str, Any]) -> Self:
-        if settings.get("by") == "":
-            raise ConfigError('dedup is written as {"by": "text"}.', "dedup")
-        return cls(**settings)
 
     def prepare(self, rows: Selected) -> None:
         tokens = rows.output.tokens
@@ -86,7 +79,7 @@ def _first_equal(high: np.ndarray, low: np.ndarray, ranks: Sequence[np.ndarray])
     return first
 
 
-def _places(table: pa.Table) -> pa.Table:
+def places_in(table: pa.Table) -> pa.Table:
     return table.select([name for name in PLACE if name in table.column_names])
 
 
@@ -112,7 +105,7 @@ def _to_verdicts(hashes: pa.Table) -> Iterator[UnstagedRows]:
     high, low, *ranks = (hashes[name].to_numpy() for name in (ORDER, _REST_OF_HASH, _IS_TRAIN, FILE, POSITION, BATCH))
     first = _first_equal(high, low, ranks)
     later = np.flatnonzero(first != np.arange(len(first)))
-    verdicts = _places(hashes).take(first[later])
+    verdicts = places_in(hashes).take(first[later])
     for name in (BATCH, ROW):
         verdicts = verdicts.append_column(name, hashes[name].take(later))
     yield UnstagedRows(_VERDICTS, verdicts.append_column(ORDER, pa.array(scrambled(verdicts[BATCH].to_numpy()))))
@@ -130,19 +123,16 @@ def _drop_duplicates(restager: Restager, batches: Sequence[tuple[list[StagedRows
     for own_tables, verdicts in batches:
         tables = list(restager.read(own_tables))
         # The splits and the shuffle have moved the rows, and ROW brings them back into the batch's order.
-        rows = pa.concat_tables(table.select([*_places(table).column_names, ROW, LEADER]) for _, table in tables)
+        rows = pa.concat_tables(table.select([*places_in(table).column_names, ROW, LEADER]) for _, table in tables)
         rows = rows.sort_by(ROW)
-        numbers, places = rows[ROW].to_numpy(), _places(rows)
+        numbers, places = rows[ROW].to_numpy(), places_in(rows)
         kept_place = numbers.copy()
         for _, found in restager.read([verdicts] if verdicts else []):
             kept_place[found[ROW].to_numpy()] = len(numbers) + np.arange(found.num_rows)
-            places = pa.concat_tables([places, _places(found)])
+            places = pa.concat_tables([places, places_in(found)])
         kept_place = kept_place[rows[LEADER].to_numpy()]
         is_kept = kept_place == numbers
         duplicates = list_of_matches("duplicates", places.take(numbers[~is_kept]), places.take(kept_place[~is_kept]))
         restager.stage(duplicates._replace(rank=own_tables[0].rank))
         for staged, table in tables:
             restager.keep(staged, table, is_kept[table[ROW].to_numpy()])
-
-
-PASS = Dedup
