@@ -3,6 +3,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 BANDS: int
+MOST_IN_GROUP: int
 
 class Matcher:
     """Its methods need at least one text. See documents.h for `prompt_bytes`."""

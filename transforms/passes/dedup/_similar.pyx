@@ -12,8 +12,7 @@ from ...native.views cimport Strings, StringsView, copy_to_arrow
 
 
 cdef extern from "matches.h" namespace "tokenbeam" nogil:
-    const size_t kBands, kKeys
-    size_t kMostInGroup
+    const size_t kBands, kKeys, kMostInGroup
 
     cdef cppclass WordFolder:
         WordFolder(const uint32_t*, const uint8_t*) except +
@@ -31,10 +30,7 @@ cdef extern from "matches.h" namespace "tokenbeam" nogil:
 
     vector[Match] find_matches(const WordFolder&, const Documents&, const uint32_t*, uint8_t*, double) except +
 
-BANDS = kBands
-def tune(n):
-    global kMostInGroup
-    kMostInGroup = n
+BANDS, MOST_IN_GROUP = kBands, kMostInGroup
 _MATCH = np.dtype([("row", np.uint32), ("earlier", np.uint32), ("similarity", np.float64)])
 
 

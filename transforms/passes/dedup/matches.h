@@ -9,7 +9,7 @@
 namespace tokenbeam {
 
 // A document is compared with at most this many of those that share one of its keys, so that time stays linear.
-inline size_t kMostInGroup = 8;
+constexpr size_t kMostInGroup = 8;
 
 enum Fate : uint8_t { kToDecide, kKept, kUnsure, kDropped };
 

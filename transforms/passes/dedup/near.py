@@ -33,17 +33,17 @@ from ...writer.staged_files import BATCH, FILE, ORDER, PLACE, POSITION, StagedRo
 from .. import base
 from ..base import Pass, Restager, Result, Round, Rounds, Staged
 from ..external_sort import ROUNDS, external_sort
-from ._similar import choose
+from ._similar import MOST_IN_GROUP, choose
 from .exact import ROW, Dedup, places_in
 from .groups import KEPT, RANK, TEXT, TO_DECIDE, UNSURE, find_matches, groups_of, keys_of, signed
 from .texts import excerpts_of, texts_of
 
 LOWEST_SIMILARITY = 0.5
 
-#: So many of the first documents with a key are sent to each other batch that has it.
-SENT_OF_GROUP = 3
 #: A group in more batches than this divides its requests, or those for one batch's texts could fill a worker.
 _BATCHES_AT_ONCE = 64
+#: Of equal texts, only so many are sent. The second serves if the first is dropped for one that the others do not find.
+_COPIES_SENT = 2
 _EXCERPTS_IN_BATCH = 20
 _BYTES_BESIDE_TEXT = 200  # in a table of documents
 _DOCUMENTS, _KEYS, _REQUESTS, _FOLLOWERS, _SENT, _MATCHES, _LINES, _CHOSEN = (
@@ -51,7 +51,8 @@ _DOCUMENTS, _KEYS, _REQUESTS, _FOLLOWERS, _SENT, _MATCHES, _LINES, _CHOSEN = (
 )
 # Whether a document has no earlier one with any of its keys; the batch that asks; the rank of the earlier document.
 _IS_FIRST, _ASKING, _EARLIER = "is_first", "asking", "earlier"
-_NO_BATCH = -1
+# In place of a batch that asks, these mark a document that is not first with a key, and a copy that is never sent.
+_FOLLOWER, _LATE_COPY = -1, -2
 # A rank has one bit that is set for train, 31 for the batch, and 32 for the row.
 _TRAIN_BIT, _ROW_BITS = np.uint64(63), np.uint64(32)
 
@@ -176,7 +177,7 @@ def _keys_to_sort(keys: np.ndarray, ranks: np.ndarray) -> tuple[pa.Table, np.nda
         own_keys = keys[distinct, column]
         groups, is_sorted = groups_of(own_keys, ranks[distinct]), own_keys != 0
         is_first[distinct[groups.members[groups.earlier > 0]]] = False
-        is_sorted[groups.members[groups.earlier >= SENT_OF_GROUP]] = False
+        is_sorted[groups.members[groups.earlier >= MOST_IN_GROUP]] = False
         parts.append(pa.table({ORDER: own_keys[is_sorted], RANK: ranks[distinct[is_sorted]]}))
         if not column:
             distinct = np.flatnonzero(is_first)
@@ -195,14 +196,17 @@ def _distinct(*columns: np.ndarray) -> np.ndarray:
 
 
 def _to_requests(keys: pa.Table) -> Iterator[UnstagedRows]:
-    """Gives the documents that batches ask for, and with _NO_BATCH the followers, which are not first with a key."""
+    """Gives the documents that batches ask for, and the marks of those that follow another with their key."""
     ranks = _ranks_in(keys)
     groups = groups_of(keys[ORDER].to_numpy(), ranks)
     own, asking = ranks[groups.members], _batches_of(ranks[groups.members])
     ways = 2 ** np.ceil(np.log2(np.maximum(groups.sizes / _BATCHES_AT_ONCE, 1))).astype(np.int32)
-    followers = np.unique(own[groups.earlier > 0])
-    parts = [(followers, np.full(len(followers), _NO_BATCH, np.int32), np.zeros(len(followers), np.int32))]
-    for place in range(SENT_OF_GROUP):
+    is_copy = keys[ORDER].to_numpy()[groups.members] % 2 == 0
+    parts = []
+    for mark, has_it in {_FOLLOWER: groups.earlier > 0, _LATE_COPY: is_copy & (groups.earlier >= _COPIES_SENT)}.items():
+        marked = np.unique(own[has_it])
+        parts.append((marked, np.full(len(marked), mark, np.int32), np.zeros(len(marked), np.int32)))
+    for place in range(MOST_IN_GROUP):
         wanted = ranks[groups.nth(place)]
         asks = np.flatnonzero(_batches_of(wanted) != asking)
         asks = asks[_distinct(wanted[asks], asking[asks])]
@@ -216,9 +220,9 @@ def _by_holder(requests: pa.Table) -> Iterator[UnstagedRows]:
     order, ranks, asking = (requests[name].to_numpy() for name in (ORDER, RANK, _ASKING))
     for stretch in _stretches(order):
         rows = stretch.start + _distinct(asking[stretch], ranks[stretch])
-        batch, is_request = int(_batches_of(ranks[rows[:1]])[0]), asking[rows] != _NO_BATCH
-        yield UnstagedRows(_FOLLOWERS, pa.table({RANK: ranks[rows[~is_request]]}), batch=batch)
-        yield UnstagedRows(_REQUESTS, requests.select([RANK, _ASKING]).take(rows[is_request]), batch=batch)
+        batch, is_request = int(_batches_of(ranks[rows[:1]])[0]), asking[rows] >= 0
+        for name, own in {_FOLLOWERS: rows[~is_request], _REQUESTS: rows[is_request]}.items():
+            yield UnstagedRows(name, requests.select([RANK, _ASKING]).take(own), batch=batch)
 
 
 def _read(restager: Restager, staged: StagedRows) -> pa.Table:
@@ -237,7 +241,9 @@ def _send(restager: Restager, parts: Sequence[tuple[StagedRows, StagedRows | Non
         documents, asked = _read(restager, own), _read(restager, requests)
         ranks, is_first = documents[RANK].to_numpy(), documents[_IS_FIRST].to_numpy()
         if followers:
-            is_first = is_first & ~np.isin(ranks, _read(restager, followers)[RANK].to_numpy())
+            marked, marks = (column.to_numpy() for column in _read(restager, followers).columns)
+            is_first = is_first & ~np.isin(ranks, marked)
+            asked = asked.filter(~np.isin(asked[RANK].to_numpy(), marked[marks == _LATE_COPY]))
         documents = with_column(documents, _IS_FIRST, pa.array(is_first))
         by_rank = np.argsort(ranks)
         rows = by_rank[ranks[by_rank].searchsorted(asked[RANK].to_numpy())]
