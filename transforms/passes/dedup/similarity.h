@@ -21,6 +21,7 @@ class RunSet {
       window.words.append(bytes_of(words) + at, std::min(kSliceBytes, words.size() - at));
       window.advance(at + kSliceBytes >= words.size());
       for (size_t word = 0, count = window.starts_of(kRunWords); word < count; ++word) {
+        if (word + kAhead < count) prefetch(window.hash(word + kAhead, kRunWords));
         const size_t start = window.offset(word), size = window.offset(word + kRunWords) - start;
         add({words.data() + start, uint32_t(size), uint32_t(window.hash(word, kRunWords))});
       }
@@ -37,6 +38,7 @@ class RunSet {
 
  private:
   static constexpr size_t kMostRunsExpected = 1 << 20;  // a huge text may only repeat itself
+  static constexpr size_t kAhead = 16;
 
   struct Run {
     const char* start;
@@ -45,6 +47,8 @@ class RunSet {
   struct Slot {
     uint32_t hash, number;  // of a run, from 1
   };
+
+  void prefetch(uint32_t hash) const { __builtin_prefetch(&slots_[hash & (slots_.size() - 1)]); }
 
   template <bool kByText>
   size_t place_of(const Run& run) const {
@@ -81,8 +85,10 @@ class RunSet {
     const size_t fewest_shared = total * threshold / (1 + threshold);  // rounded down, so none that is enough is fewer
     if (empty() || runs_.size() < fewest_shared) return 0;
     size_t shared = other.runs_.size();
-    for (const Run& run : other.runs_)
-      if ((shared -= !slots_[place_of<kByText>(run)].number) < fewest_shared) return 0;
+    for (size_t at = 0, count = shared; at < count; ++at) {
+      if (at + kAhead < count) prefetch(other.runs_[at + kAhead].hash);
+      if ((shared -= !slots_[place_of<kByText>(other.runs_[at])].number) < fewest_shared) return 0;
+    }
     const double similarity = double(shared) / double(total - shared);
     return similarity >= threshold ? similarity : 0;
   }
@@ -103,7 +109,7 @@ class Comparer {
   double similarity(size_t row, size_t other_row) {
     if (documents_.body(row) == documents_.body(other_row) && documents_.prompt(row) == documents_.prompt(other_row))
       return 1;
-    if (cached_bytes_ > kMostCachedBytes) cache_.clear(), cached_bytes_ = 0;
+    if (cached_bytes_ > kMostCachedBytes) forget_all_but(row);
     const Folded &one = folded(row), &other = folded(other_row);
     if (!one.prompt_bytes && !other.prompt_bytes) return one.runs.similarity(other.runs, threshold_);
     const double of_bodies = one.runs.empty() ? one.body() == other.body() : one.runs.similarity(other.runs, threshold_);
@@ -127,6 +133,12 @@ class Comparer {
     const size_t prompt_bytes;
     const RunSet runs;  // of the body
   };
+
+  void forget_all_but(size_t row) {
+    auto own = cache_.extract(row);
+    cache_.clear(), cached_bytes_ = 0;
+    cache_.insert(std::move(own));
+  }
 
   const Folded& folded(size_t row) {
     std::unique_ptr<Folded>& known = cache_[row];
