@@ -13,7 +13,7 @@ _tokenizer = click.option("--tokenizer", default="openai-community/gpt2", show_d
 _rounds = click.option("--rounds", default=5, show_default=True, help="The median is reported.")
 _items = click.option("--items", default=50_000, show_default=True, help="How many evaluation items to generate.")
 _PEERS = ["gigatoken", "gigatoken-tuned", "datatrove", "webdataset"]
-_CLEANING = ["dedup", "decontaminate"]
+_CLEANING = ["dedup", "near-dedup", "decontaminate"]
 
 
 @click.group()
@@ -108,7 +108,7 @@ def chat_job(**settings: object) -> None:
 @_tokenizer
 @_rounds
 def steps(**settings: object) -> None:
-    """What --dedup and --decontaminate add to a job, and the cost of changing a dataset's format."""
+    """What --dedup, --near-dedup and --decontaminate add to a job, and the cost of changing a dataset's format."""
     import_module("benchmarks.corpus").steps(**settings)
 
 
@@ -116,11 +116,12 @@ def steps(**settings: object) -> None:
 @_corpus
 @click.option("--work", "works", type=click.Choice(_CLEANING), multiple=True, default=_CLEANING, show_default=True)
 @click.option("--peer-rounds", type=click.IntRange(min=1), help="Default: as --rounds.")
+@click.option("--words", type=click.Choice(["tuned", "default"]), default="tuned", help="For datatrove's MinHash.")
 @_items
 @_tokenizer
 @_rounds
 def cleaning(**settings: object) -> None:
-    """--dedup and --decontaminate beside datatrove's stages for the same work, with and without its tokenizing."""
+    """Deduplicating and decontaminating beside datatrove's stages for that, with and without its tokenizing."""
     import_module("benchmarks.corpus").cleaning(**settings)
 
 

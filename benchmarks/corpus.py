@@ -18,11 +18,14 @@ from transforms.tokenization.file_choice import find_files
 
 from .jobs import tokenize
 from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, parts_of, texts_of
+from .peer_scripts import similarities_of_drops
 
 #: A file's name, and a line from 1.
 Document = tuple[str, int]
 
 _PLANTED = 50
+#: datatrove gives this as the threshold of its 14 bands of 8 hashes.
+_PEER_THRESHOLD = 0.72
 
 
 def write_evals(corpus: str, count: int, path: Path) -> Path:
@@ -65,6 +68,7 @@ def steps(corpus: str, items: int, tokenizer: str, rounds: int) -> None:
         jobs = {
             "plain": lambda output: tokenize(corpus, path, output),
             "dedup": lambda output: tokenize(corpus, path, output, "--dedup"),
+            "near-dedup": lambda output: tokenize(corpus, path, output, "--near-dedup"),
             "decontaminate": lambda output: tokenize(corpus, path, output, "--decontaminate", evals),
             "reformat": functools.partial(_reformat, plain),
         }
@@ -78,7 +82,7 @@ def steps(corpus: str, items: int, tokenizer: str, rounds: int) -> None:
         print(f"{Path(corpus).name}, {name}: {cost}; {ratios}; {checks[name]}")
 
 
-def _run_peer(work: str, corpus: str, tokenizer: str, output: Path, *more: Path) -> Cost:
+def _run_peer(work: str, corpus: str, tokenizer: str, output: Path, *more: object) -> Cost:
     shutil.rmtree(output, ignore_errors=True)
     into_page_cache(corpus)
     script = Path(__file__).with_name("peer_scripts.py")
@@ -122,8 +126,18 @@ def _print_differences(differences: Iterator[tuple[str, str]]) -> None:
         print(f"  {len(examples):,} documents differ: {cause}", *examples[:5], sep="\n    ")
 
 
+def _print_drops(corpus: str, ours: Path, theirs: Path, words: str) -> None:
+    """The two tools have different thresholds and words, so each is held to its own."""
+    lines = (line for file in ours.glob("duplicates/*") for line in file.read_bytes().splitlines())
+    own = [json.loads(line)["matched"]["similarity"] for line in lines]
+    others = similarities_of_drops(parts_of(corpus), theirs, words)
+    for name, found, threshold in [("tokenbeam", own, 0.8), ("datatrove", others, _PEER_THRESHOLD)]:
+        below, least = sum(similarity < threshold for similarity in found), min(found, default=1)
+        print(f"  {name} drops {len(found):,}, and {below:,} are below its {threshold}; the least is {least:.3f}")
+
+
 def cleaning(
-    corpus: str, works: Sequence[str], items: int, tokenizer: str, rounds: int, peer_rounds: int | None
+    corpus: str, works: Sequence[str], items: int, tokenizer: str, rounds: int, peer_rounds: int | None, words: str
 ) -> None:
     path = find_files(tokenizer).paths["json"]
     for work in works:
@@ -131,15 +145,19 @@ def cleaning(
             ours, theirs = Path(scratch, "ours"), Path(scratch, "theirs")
             evals = write_evals(corpus, items, Path(scratch, "evals.jsonl")) if work == "decontaminate" else None
             arguments = [evals] if evals else []
+            for_peer = [words] if work == "near-dedup" else arguments
             our_costs, cleaning_costs, whole_costs = [], [], []
             for number in range(rounds):
                 our_costs.append(tokenize(corpus, path, ours, f"--{work}", *arguments))
                 if number < (peer_rounds or rounds):
-                    cleaning_costs.append(_run_peer(work, corpus, "-", theirs, *arguments))
-                    whole_costs.append(_run_peer(work, corpus, path, theirs, *arguments))
+                    cleaning_costs.append(_run_peer(work, corpus, "-", theirs, *for_peer))
+                    whole_costs.append(_run_peer(work, corpus, path, theirs, *for_peer))
             us = median_cost(our_costs)
             print(f"{Path(corpus).name}, {work}: tokenbeam {us}, tokenizing included")
             for name, costs in {"with tokenizing": whole_costs, "without tokenizing": cleaning_costs}.items():
                 them = median_cost(costs)
                 print(f"  datatrove {name} {them}; {them.seconds / us.seconds:.2f} times as fast")
-            _print_differences(_differences(corpus, ours, theirs, evals))
+            if work == "near-dedup":
+                _print_drops(corpus, ours, theirs, words)
+            else:
+                _print_differences(_differences(corpus, ours, theirs, evals))

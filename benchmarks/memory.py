@@ -1,5 +1,6 @@
 """Peak memory on the inputs that cost the most for their size, at one and at ten times that size."""
 
+import functools
 import json
 import random
 import shutil
@@ -82,11 +83,22 @@ def _one_arrow_batch(stem: Path, count: int) -> None:
         writer.write_batch(batch)
 
 
-def _distinct_short_rows(stem: Path, count: int) -> None:
+def _distinct_short_rows(form: str, stem: Path, count: int) -> None:
     """The second file repeats half of the first."""
     first = int(stem.name) * count // 2
-    with stem.with_suffix(".jsonl").open("wb") as file:
-        file.writelines(b'{"text":"row %d"}\n' % number for number in range(first, first + count))
+    with stem.with_suffix(".jsonl").open("w") as file:
+        file.writelines(f'{{"text":"{form.format(number)}"}}\n' for number in range(first, first + count))
+
+
+def _pages(own_words: int, stem: Path, count: int) -> None:
+    """Each has the same 150 words, and in their middle some of its own."""
+    rng = np.random.default_rng(int(stem.name))
+    words = np.array([f"{number:x}" for number in range(1 << 16)], object)
+    before, after = " ".join(words[5000:5075]), " ".join(words[6000:6075])
+    with stem.with_suffix(".jsonl").open("w") as file:
+        for _ in range(count // 1000):
+            middles = map(" ".join, rng.choice(words, (1000, own_words)))
+            file.writelines(f'{{"text":"{before} {middle} {after}"}}\n' for middle in middles)
 
 
 def _one_row_with_many_fields(stem: Path, count: int) -> None:
@@ -111,7 +123,12 @@ CASES = {
     "large-parquet-pages": Case(_large_pages, 20_000),
     "long-parquet-lists": Case(_long_lists, 40_000, ["--column", "row/text"]),
     "one-arrow-batch": Case(_one_arrow_batch, 4_000),
-    "dedup": Case(_distinct_short_rows, 2_000_000, ["--dedup"]),
+    "dedup": Case(functools.partial(_distinct_short_rows, "row {}"), 2_000_000, ["--dedup"]),
+    "one-template": Case(functools.partial(_pages, 25), 100_000, ["--near-dedup"]),  # any two are 0.71 alike
+    "near-copies": Case(functools.partial(_pages, 2), 100_000, ["--near-dedup"]),
+    "short-rows-near-dedup": Case(
+        functools.partial(_distinct_short_rows, "{0} is row {0} of many"), 1_000_000, ["--near-dedup"]
+    ),
     "many-columns-shuffled": Case(_one_row_with_many_fields, 20_000, ["--shuffle", 1, "--format", "parquet"], True),
 }
 
@@ -153,8 +170,10 @@ def run(names: Sequence[str], tokenizer: str) -> None:
                 for number in range(_FILES):
                     case.write(source / str(number), records // _FILES)
                 costs.append(_cost(case, source, tokenizer, out))
-                read = json.loads((out / "manifest.json").read_text())["counts"]["read"]
-                assert read == records, f"{name}: {read:,} of {records:,} records were read"
+                counts = json.loads((out / "manifest.json").read_text())["counts"]
+                assert counts["read"] == records, f"{name}: {counts['read']:,} of {records:,} records were read"
                 shutil.rmtree(source)
-            growth = costs[1].megabytes / costs[0].megabytes
-            print(f"{name}: {case.records:,} records {costs[0]}; ten times {costs[1]}; {growth:.2f} times the memory")
+            (small, large), filtered = costs, counts["filtered"]
+            print(f"{name}: {case.records:,} records {small}; ten times {large}, {filtered:,} filtered")
+            growth, slowing = large.megabytes / small.megabytes, large.seconds / small.seconds
+            print(f"  {growth:.2f} times the memory, {slowing:.1f} times the time")

@@ -1,6 +1,6 @@
-"""What a user of each peer would write: python peer_scripts.py PEER INPUT TOKENIZER_JSON OUTPUT [EVALS]
+"""What a user of each peer would write: python peer_scripts.py PEER INPUT TOKENIZER_JSON OUTPUT [EVALS | WORDS]
 
-Each leaves ids of the narrowest type in files that end in .ds. Their sorted order is the input's, except in the two
+Each leaves ids of the narrowest type in files that end in .ds. Their sorted order is the input's, except in the
 scripts that clean a corpus. Those list the kept documents in files that end in .kept, and skip tokenizing if
 TOKENIZER_JSON is -.
 """
@@ -10,7 +10,7 @@ import json
 import multiprocessing
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -71,7 +71,7 @@ def _run_stage(pipeline: list[Any], logs: Path, tasks: int = 2) -> None:
     """Only one task a core, since each loads the tokenizer and the index anew. Forking saves the imports."""
     from datatrove.executor import LocalPipelineExecutor
 
-    LocalPipelineExecutor(pipeline, tasks=tasks, workers=tasks, logging_dir=str(logs), start_method="fork").run()
+    LocalPipelineExecutor(pipeline, tasks, min(tasks, 2), logging_dir=str(logs), start_method="fork").run()
 
 
 def _reader(files: list[Path]) -> Any:
@@ -116,18 +116,70 @@ def dedup_with_datatrove(files: list[Path], tokenizer: str, output: Path) -> Non
     _run_last_stage(files, exact_dedup.ExactDedupFilter(duplicates, config), tokenizer, output)
 
 
-def _ngram_filter(index: Path, dropped: Any = None) -> Any:
+def _quick_words() -> tuple[Any, Any]:
     """Numbers count, as they do for us. Punctuation is gone by then, so str.split can stand in for the slower spaCy."""
-    from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter
     from datatrove.utils.text import TextNormConfig
     from datatrove.utils.word_tokenizers import WhitespaceTokenizer
-    from xxhash import xxh64_intdigest
 
     words = WhitespaceTokenizer()
     words.word_tokenize = str.split
-    config = NGramsDecontConfig(NGRAM, norm_config=TextNormConfig(norm_numbers=False))
-    step = NGramsDecontFilter(str(index), config, dropped, words)
-    step.hash_func = lambda text: xxh64_intdigest(text.encode())  # its own passes a str, which xxhash 4 refuses
+    return words, TextNormConfig(norm_numbers=False)
+
+
+def _text_hash() -> Callable[[str], int]:
+    """datatrove's own passes a str, which xxhash 4 refuses."""
+    from xxhash import xxh64_intdigest
+
+    return lambda text: xxh64_intdigest(text.encode())
+
+
+def _minhash_signer(output: Path, words: str) -> Any:
+    """The words are "tuned", or else datatrove's default."""
+    from datatrove.pipeline.dedup.minhash import MinhashConfig, MinhashDedupSignature
+
+    settings = {}
+    if words == "tuned":
+        splitter, norm_config = _quick_words()
+        settings = {"config": MinhashConfig(norm_config=norm_config), "language": splitter}
+    step = MinhashDedupSignature(str(output / "signatures"), **settings)
+    step._hash_func = _text_hash()
+    return step
+
+
+def near_dedup_with_datatrove(files: list[Path], tokenizer: str, output: Path, words: str) -> None:
+    from datatrove.pipeline.dedup import minhash
+
+    signer, pairs, clusters = _minhash_signer(output, words), str(output / "pairs"), str(output / "clusters")
+    _run_stage([_reader(files), signer], output / "signature-logs")
+    finder = minhash.MinhashDedupBuckets(signer.output_folder, pairs, config=signer.config, lines_to_buffer=10_000)
+    _run_stage([finder], output / "pair-logs", tasks=signer.config.num_buckets)
+    joiner = minhash.MinhashDedupCluster(pairs, clusters, signer.config, save_cluster_id=True, lines_to_buffer=10_000)
+    _run_stage([joiner], output / "cluster-logs", tasks=1)
+    _run_last_stage(files, minhash.MinhashDedupFilter(clusters), tokenizer, output)
+
+
+def similarities_of_drops(files: list[Path], output: Path, words: str) -> list[float]:
+    """Compares each document that datatrove dropped with the one that it kept of the cluster, by its own words."""
+    signer, kept, dropped = _minhash_signer(output, words), {}, []
+    for path in output.glob("clusters/*.clusters"):
+        cluster_of = dict(np.fromfile(path, np.uint32).reshape(-1, 2).tolist())
+        removed = {*np.fromfile(name, np.uint32).tolist()} if (name := path.with_suffix(".remove")).exists() else ()
+        for number, document in enumerate(_reader(files).run(None, int(path.stem), 2)):
+            if number in cluster_of:
+                runs = set(signer.get_shingles(document.text).ravel().tolist())
+                if number in removed:
+                    dropped.append((cluster_of[number], runs))
+                else:
+                    kept[cluster_of[number]] = runs
+    return [len(runs & kept[cluster]) / len(runs | kept[cluster]) for cluster, runs in dropped]
+
+
+def _ngram_filter(index: Path, dropped: Any = None) -> Any:
+    from datatrove.pipeline.decont import NGramsDecontConfig, NGramsDecontFilter
+
+    words, norm_config = _quick_words()
+    step = NGramsDecontFilter(str(index), NGramsDecontConfig(NGRAM, norm_config=norm_config), dropped, words)
+    step.hash_func = _text_hash()
     return step
 
 
@@ -176,6 +228,6 @@ if __name__ == "__main__":
     peer, source, tokenizer, output, *more = sys.argv[1:]
     Path(output).mkdir()
     scripts = {"gigatoken": with_gigatoken, "datatrove": with_datatrove, "webdataset": with_webdataset}
-    scripts |= {"gigatoken-tuned": with_tuned_gigatoken}
+    scripts |= {"gigatoken-tuned": with_tuned_gigatoken, "datatrove-near-dedup": near_dedup_with_datatrove}
     scripts |= {"datatrove-dedup": dedup_with_datatrove, "datatrove-decontaminate": decontaminate_with_datatrove}
     scripts[peer](sorted(Path(source).iterdir()), tokenizer, Path(output), *more)
