@@ -10,13 +10,12 @@ from ...data.columns import whole
 from ...data.take import take_rows
 from ...operations.decontaminating.folding import folding_tables
 from ._similar import BANDS, Matcher
+from .ranks import RANK
 
 #: The columns of a table of documents. See documents.h and signatures.h.
 TEXT, PROMPT_BYTES, KEYS = "text", "prompt_bytes", "keys"
-#: A number that is lower for the document that is kept of two.
-RANK = "rank"
 #: Fate in matches.h.
-TO_DECIDE, KEPT, UNSURE = range(3)
+TO_TRY, TO_DECIDE, KEPT, UNSURE = range(4)
 
 _MOST_HASHES_IN_BAND = 8
 
@@ -88,6 +87,7 @@ def find_matches(documents: pa.Table, fates: np.ndarray, threshold: float) -> np
     rows, places = rows[np.argsort(ranks[rows])], np.zeros(len(ranks), np.uint32)
     places[rows] = np.arange(len(rows))
     texts, prompt_bytes = map(whole, take_rows(documents.select([TEXT, PROMPT_BYTES]), rows).columns)
-    matches = _matcher().matches(texts, prompt_bytes.to_numpy(), places[firsts[rows]], fates[rows], threshold).copy()
+    fates = fates[rows].astype(np.uint8)
+    matches = _matcher().matches(texts, prompt_bytes.to_numpy(), places[firsts[rows]], fates, threshold).copy()
     matches["row"], matches["earlier"] = rows[matches["row"]], rows[matches["earlier"]]
     return matches

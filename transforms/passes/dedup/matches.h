@@ -11,7 +11,8 @@ namespace tokenbeam {
 // A document is compared with at most this many of those that share one of its keys, so that time stays linear.
 constexpr size_t kMostInGroup = 8;
 
-enum Fate : uint8_t { kToDecide, kKept, kUnsure, kDropped };
+// A document to try is compared with earlier ones, but no later one is compared with it.
+enum Fate : uint8_t { kToTry, kToDecide, kKept, kUnsure, kDropped };
 
 struct Match {
   uint32_t row, earlier;
@@ -19,7 +20,7 @@ struct Match {
 };
 
 // The documents are in the order in which they are kept. For each of a document's keys, `firsts` has the first
-// document with that key. Those of other batches come with their fate: kept for sure, or unsure.
+// document with that key. Those that are not to be tried or decided are kept for sure, or unsure.
 //
 // One match with a document that is kept for sure decides. Otherwise all are given, the earliest first.
 inline std::vector<Match> find_matches(const WordFolder& folder, const Documents& documents, const uint32_t* firsts,
@@ -32,7 +33,8 @@ inline std::vector<Match> find_matches(const WordFolder& folder, const Documents
   std::vector<Match> matches;
   for (uint32_t row = 0; row < count; ++row) {
     const auto group_of = [&](size_t key) { return firsts[row * kKeys + key] * kKeys + key; };
-    if (fates[row] == kToDecide) {
+    const bool is_tried = fates[row] == kToTry;
+    if (is_tried || fates[row] == kToDecide) {
       candidates.clear();
       for (size_t key = 0; key < kKeys; ++key)
         for (size_t left = sizes[group_of(key)], member = newest[group_of(key)]; left; --left)
@@ -49,7 +51,7 @@ inline std::vector<Match> find_matches(const WordFolder& folder, const Documents
         }
       }
     }
-    for (size_t key = 0; key < kKeys && fates[row] != kDropped; ++key)
+    for (size_t key = 0; key < kKeys && !is_tried && fates[row] != kDropped; ++key)
       if (const size_t group = group_of(key); sizes[group] < kMostInGroup)
         before[row * kKeys + key] = std::exchange(newest[group], row), ++sizes[group];
   }

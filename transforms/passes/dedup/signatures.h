@@ -8,7 +8,7 @@
 namespace tokenbeam {
 
 constexpr size_t kBands = 16;
-// The first key is a hash of the text itself, and is even. The others are odd. The key 0 stands for none.
+// The first key is the hash of the text itself. The key 0 stands for none.
 constexpr size_t kKeys = kBands + 1;
 
 // One hash function, or its lowest value, for each band.
@@ -58,7 +58,7 @@ class Signer {
       std::fill(keys, keys + kKeys, 0);
       if (!documents.texts.valid[row]) continue;
       const std::string_view text = documents.texts[row], body = documents.body(row);
-      keys[0] = fold_multiply(hash_bytes(bytes_of(text), text.size()) ^ kOddA, kOddB) << 2 | 2;
+      keys[0] = fold_multiply(hash_bytes(bytes_of(text), text.size()) ^ kOddA, kOddB) | 1;
       // Chats that share a long prompt differ in their bodies, so only a body without a run needs the prompt.
       if (find_minima(body) || (body.size() < text.size() && find_minima(text))) write_bands(keys + 1);
     }
