@@ -14,6 +14,7 @@ from .process import (
     leave_at_ctrl_c,
     out_of_memory_advice,
     reserve_little_if_limited,
+    use_one_heap_for_each_core,
 )
 
 DONE, FAILED, MISUSED = 0, 1, 2
@@ -65,6 +66,7 @@ def _run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     leave_at_ctrl_c()
     reserve_little_if_limited()
+    use_one_heap_for_each_core()
     collect_garbage_seldom()
     # Nothing here multiplies matrices, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -4,6 +4,7 @@ As an exception in the middle of an import, Ctrl-C can be swallowed, or turn int
 """
 
 import contextlib
+import ctypes
 import gc
 import os
 import resource
@@ -13,6 +14,7 @@ from collections.abc import Iterator
 from .beam_internals import run_exit_handlers
 
 INTERRUPTED = 130
+_M_ARENA_MAX = -8
 _LIMITS = {"ulimit -d": resource.RLIMIT_DATA, "ulimit -v": resource.RLIMIT_AS}
 
 
@@ -54,6 +56,12 @@ def importing_for_good() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def use_one_heap_for_each_core() -> None:
+    """Before any thread starts. glibc would make eight, and each round of a job would leave up to 64 MB in others."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, os.cpu_count() or 1)
 
 
 def _limits() -> dict[str, int]:

@@ -34,7 +34,8 @@ from .base import Restager, Result, Round
 #: Enough for 500 TB of staged rows, or 8 TB of small tables; the last round finishes whatever is left.
 ROUNDS = 4
 
-#: Turns some sorted rows, among which are all that have their keys, into tables to stage.
+#: Turns some sorted rows, among which are all that have their keys, into tables to stage. Rows with equal keys
+#: come in any order.
 Reduce = Callable[[pa.Table], Iterable[UnstagedRows]]
 
 
@@ -90,7 +91,7 @@ def _sort(restager: Restager, part: _Part, reduce: Reduce | None) -> None:
     table = read_joined(workspace.folder, part.members, None if reduce else workspace.schema())
     if table is None:
         return
-    table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
+    table = take_rows(table, np.argsort(table[ORDER].to_numpy(), kind=None if reduce else "stable"))
     if not part.blocks:
         restager.stage(UnstagedRows(name, table, 0 if reduce else 1, level=len(part.pile), rank=rank))
     else:

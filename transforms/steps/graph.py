@@ -131,6 +131,7 @@ class Writer:
     def plan(self, number: int, given: Iterable[Any]) -> Iterator[rounds.Entry]:
         with reporting_failure([self.launch]):
             yield from rounds.plan(given, self.launch, self.writing, number)
+        _give_back_free_memory()
 
     def commit(self, entries: Iterable[Any]) -> list[Json]:
         with reporting_failure([self.launch]):

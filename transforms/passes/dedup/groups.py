@@ -61,17 +61,18 @@ class Groups(NamedTuple):
         return self.members[np.arange(len(self.members)) - np.maximum(self.earlier - place, 0)]
 
 
-def groups_of(keys: np.ndarray, ranks: np.ndarray | None = None) -> Groups:
-    """Finds them, in the order of their ranks if there are any. The key 0 equals no other."""
+def groups_of(keys: np.ndarray, ranks: np.ndarray) -> Groups:
+    """Finds them, in the order of their ranks. The key 0 equals no other."""
     by_key = np.argsort(keys)
     in_order = keys[by_key]
     equals_next = (in_order[1:] == in_order[:-1]) & (in_order[1:] != 0)
     # Most keys stand alone, and need no sorting by rank.
     members = by_key[np.append(equals_next, False) | np.insert(equals_next, 0, False)] if len(keys) else by_key
-    members = members[np.lexsort([members if ranks is None else ranks[members], keys[members]])]
     starts = np.flatnonzero(np.diff(keys[members], prepend=np.uint64(0)))
     sizes = np.diff(starts, append=len(members))
-    return Groups(members, np.arange(len(members)) - starts.repeat(sizes), sizes.repeat(sizes))
+    by_rank, places, starts = np.argsort(ranks[members]), np.arange(len(members)), starts.repeat(sizes)
+    by_group_and_rank = by_rank[np.sort(starts[by_rank] << 32 | places).astype(np.uint32)]  # lexsort is slow
+    return Groups(members[by_group_and_rank], places - starts, sizes.repeat(sizes))
 
 
 def find_matches(documents: pa.Table, fates: np.ndarray, threshold: float) -> np.ndarray:
