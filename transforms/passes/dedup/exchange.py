@@ -34,6 +34,8 @@ IS_LEADER, _ASKING = "is_leader", "asking"
 _NO_BATCH = -1
 #: A group of more documents than this divides its requests, or those for one batch's documents could fill a worker.
 _ASKING_AT_ONCE = 64
+#: What a batch is sent goes in so many parts, which evens out the buckets of the sort.
+_PARTS_SENT = 4
 _BYTES_BESIDE_TEXT = 200  # in a table of documents
 
 
@@ -42,7 +44,7 @@ class Delivery(NamedTuple):
 
     documents: StagedRows
     followers: StagedRows
-    sent: StagedRows | None
+    sent: list[StagedRows]
 
 
 def side_tables_of(documents: pa.Table) -> dict[str, pa.Table]:
@@ -64,16 +66,24 @@ def side_tables_of(documents: pa.Table) -> dict[str, pa.Table]:
     return tables | {KEYS: pa.concat_tables(parts).combine_chunks()}
 
 
-def exchange(side_tables: Sequence[StagedRows], only_leaders: bool) -> Generator[Round, list[Result], list[Delivery]]:
+def exchange(
+    side_tables: Sequence[StagedRows], only_leaders: bool
+) -> Generator[Round, list[Result], list[list[Delivery]]]:
+    """Returns the deliveries, divided among tasks."""
     documents, keys = _by_batch(side_tables, DOCUMENTS), [rows for rows in side_tables if rows.name == KEYS]
     requests = yield from external_sort(keys, _ask_for_first if only_leaders else _ask_for_several)
     requests = yield from external_sort(requests, _by_holder)
     followers = _by_batch(requests, _FOLLOWERS)
     asked = sorted((rows for rows in requests if rows.name == _REQUESTS), key=lambda rows: rows.batch)
-    parts = in_tasks((documents[rows.batch], followers.get(rows.batch), rows) for rows in asked)
-    sent = yield Round(_send, ((part, only_leaders) for part in parts))
-    received = _by_batch((yield from external_sort(tables_of(sent), _by_asking)), _SENT)
-    return [Delivery(documents[batch], followers[batch], received.get(batch)) for batch in sorted(followers)]
+    parts = ((documents[rows.batch], followers.get(rows.batch), rows) for rows in asked)
+    tasks = group_by_size(parts, _bytes_of, base.TASK_BYTES).values()
+    sent = yield Round(_send, ((task, only_leaders) for task in tasks))
+    deliveries = {batch: Delivery(documents[batch], followers[batch], []) for batch in sorted(followers)}
+    for rows in (yield from external_sort(tables_of(sent), _by_asking)):
+        deliveries[rows.batch].sent.append(rows)
+    return list(
+        group_by_size(deliveries.values(), lambda it: _bytes_of([it.documents, *it.sent]), base.TASK_BYTES).values()
+    )
 
 
 def _by_batch(tables: Iterable[StagedRows], name: str) -> dict[int, StagedRows]:
@@ -84,8 +94,8 @@ def tables_of(results: Iterable[Result]) -> list[StagedRows]:
     return [rows for result in results for rows in result.tables]
 
 
-def in_tasks(parts: Iterable[tuple[StagedRows | None, ...]]) -> Iterable[list[tuple[StagedRows | None, ...]]]:
-    return group_by_size(parts, lambda part: sum(rows.bytes for rows in part if rows), base.TASK_BYTES).values()
+def _bytes_of(tables: Iterable[StagedRows | None]) -> int:
+    return sum(rows.bytes for rows in tables if rows)
 
 
 def read_documents(restager: Restager, own: StagedRows, followers: StagedRows | None) -> pa.Table:
@@ -150,10 +160,11 @@ def _send(
         if only_leaders:
             is_sent = documents[IS_LEADER].to_numpy()[rows]
             rows, asking = rows[is_sent], asking[is_sent]
+        order = scrambled(asking.astype(np.int64) * _PARTS_SENT + rows % _PARTS_SENT)
         sizes = pc.binary_length(documents[TEXT]).to_numpy()[rows] + _BYTES_BESIDE_TEXT
         for stretch in stretches(np.cumsum(sizes) // (base.TASK_BYTES // 2)):
             copies = take_rows(documents, rows[stretch]).append_column(_ASKING, pa.array(asking[stretch]))
-            held.append(copies.append_column(ORDER, pa.array(scrambled(asking[stretch]))))
+            held.append(copies.append_column(ORDER, pa.array(order[stretch])))
             if (held_bytes := held_bytes + held[-1].nbytes) >= base.TASK_BYTES // 2:
                 _stage_for_sorting(restager, held)
                 held, held_bytes = [], 0
@@ -169,5 +180,5 @@ def _stage_for_sorting(restager: Restager, tables: Sequence[pa.Table]) -> None:
 
 def _by_asking(sent: pa.Table) -> Iterator[UnstagedRows]:
     asking = sent[_ASKING].to_numpy()
-    for stretch in stretches(asking):
+    for stretch in stretches(sent[ORDER].to_numpy()):
         yield UnstagedRows(_SENT, sent[stretch].drop_columns([ORDER, _ASKING]), batch=int(asking[stretch.start]))

@@ -29,7 +29,7 @@ from .. import base
 from ..base import Pass, Result, Round, Rounds, Staged
 from ..external_sort import ROUNDS
 from .exact import ROW, Dedup
-from .exchange import DOCUMENTS, exchange, in_tasks, side_tables_of, tables_of
+from .exchange import DOCUMENTS, exchange, side_tables_of, tables_of
 from .groups import TO_DECIDE, find_matches, signed
 from .ranks import RANK, TRAIN_BIT
 from .texts import texts_of
@@ -85,12 +85,12 @@ class NearDedup(Dedup):
         return 5
 
     def run(self, staged: Staged) -> Rounds:
-        tasks = in_tasks((yield from exchange(staged.side_tables, only_leaders=True)))
+        tasks = yield from exchange(staged.side_tables, only_leaders=True)
         found = tables_of((yield Round(compare_with_leaders, ((task, self.similarity) for task in tasks))))
         verdicts = collections.defaultdict[int, list[Verdicts]](list)
         verdicts |= {rows.batch: [(rows, None)] for rows in found if rows.name == LINES}
 
-        tasks = in_tasks((yield from exchange(found, only_leaders=False)))
+        tasks = yield from exchange(found, only_leaders=False)
         found = tables_of((yield Round(compare_with_all, ((task, self.similarity) for task in tasks))))
         own_tables = {batch: list(own) for batch, own in itertools.groupby(staged.tables, lambda rows: rows.batch)}
         counts = [sum(rows.row_count for rows in own_tables.get(batch, ())) for batch in range(max(own_tables) + 1)]

@@ -57,7 +57,7 @@ def _with_sent(restager: Restager, delivery: Delivery) -> tuple[pa.Table, int]:
     own = read_documents(restager, delivery.documents, delivery.followers)
     if not delivery.sent:
         return own, own.num_rows
-    others = read_ranked(restager, delivery.sent)
+    others = pa.concat_tables(table for _, table in restager.read(delivery.sent))
     once = np.unique(others[RANK].to_numpy(), return_index=True)[1]
     return pa.concat_tables([own, others if len(once) == others.num_rows else take_rows(others, once)]), own.num_rows
 
