@@ -189,6 +189,7 @@ def planning(**settings: object) -> None:
 @main.command()
 @click.option("--documents", default=1e10, show_default=True)
 @click.option("--duplicate-share", default=0.3, show_default=True)
+@click.option("--near", is_flag=True, help="Simulate --near-dedup.")
 def deduplicating(**settings: object) -> None:
     """The tasks, requests and planning that deduplicating a simulated job takes."""
     import_module("benchmarks.deduplicating").run(**settings)

@@ -84,3 +84,12 @@ def audit(folder, texts, threshold=0.8):
         for run in () if number in dropped else runs:
             holders[run].append(number)
     return Audit(dropped, nearest)
+
+
+def crawl(rng):
+    """Real passages with edited copies of them and of their copies, and a chain, in random order."""
+    texts = passages(60, 120)
+    for _ in range(200):
+        texts.append(edited(rng.choice(texts), rng, rng.randrange(4)))
+    texts += chain(60, 5, 120)
+    return rng.sample(texts, len(texts))

@@ -40,7 +40,7 @@ FIRST_RELEASE = SMALL_TOKENIZER.parent
 OUR_TAGS = {
     *("html", "head", "meta", "title", "style", "body", "header", "section", "h1", "h2", "h3", "p", "div", "span"),
     *("b", "bdi", "code", "ul", "li", "dl", "dt", "dd", "table", "thead", "tfoot", "tr", "th", "td", "svg", "rect"),
-    *("figure", "figcaption"),
+    *("figure", "figcaption", "mark"),
 }
 OUR_ATTRIBUTES = {
     *("lang", "charset", "http-equiv", "name", "content", "id", "class", "scope", "data-label", "aria-hidden"),

@@ -19,10 +19,11 @@ def through_job_server(flink, endpoint):
     return [*POOL, PREINSTALLED, f"--job_endpoint={endpoint}", f"--flink_master={flink.address}"]
 
 
-def launch(flink, *command, status=0, **options):
+def launch(flink, *command, status=0, more_environment=(), **options):
     """Gives all that the command printed. Its temporary files are out of the workers' sight."""
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    done = subprocess.run(list(map(str, command)), env=flink.launcher_environment(), timeout=400, **piped, **options)
+    environment = flink.launcher_environment() | dict(more_environment)
+    done = subprocess.run(list(map(str, command)), env=environment, timeout=400, **piped, **options)
     assert done.returncode == status, done.stdout
     return done.stdout
 

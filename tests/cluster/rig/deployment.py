@@ -17,7 +17,7 @@ from .flink import JOB_SERVER_JAR, VERSION, Flink
 from .gateway import Gateway
 from .network import HOST
 from .processes import ROOT, running, wait_until
-from .seaweed import BUCKET, client_for, environment_for, seaweed
+from .seaweed import BUCKET, client_for, data_files_in, environment_for, seaweed
 
 _INPUT_FILES = 8
 _SECONDS_TO_COMPILE_AND_RUN = 900
@@ -36,15 +36,6 @@ def _upload_corpus(client):
     for part in range(_INPUT_FILES):
         lines = jsonl(sentences(1000, part, longest=400)) * 5 + b"not JSON\n"
         client.put_object(Bucket=BUCKET, Key=f"in/{part:02}.jsonl", Body=lines)
-
-
-def _data_files(client, folder):
-    keys = (it["Key"] for it in client.list_objects_v2(Bucket=BUCKET, Prefix=f"{folder}/").get("Contents", ()))
-    return {
-        key.removeprefix(folder): client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
-        for key in keys
-        if key != f"{folder}/manifest.json"
-    }
 
 
 def _command(master, output, *more):
@@ -108,7 +99,7 @@ def deploy(folder, narrate=lambda text: None):
             status = launcher.wait(_SECONDS_TO_COMPILE_AND_RUN)
             relay.join()
         cores = [core for it in machines for core in it.home.glob("python/lib/*/*/transforms/*/core/_core*.so")]
-        files = _data_files(client, "cluster"), _data_files(client, "local")
+        files = data_files_in(client, "cluster"), data_files_in(client, "local")
         return Outcome(status, "".join(lines), len(midway.workers), len(cores), *files)
 
 

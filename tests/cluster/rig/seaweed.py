@@ -51,3 +51,12 @@ def _create_bucket(client):
         client.create_bucket(Bucket=BUCKET)
         return True
     return False
+
+
+def data_files_in(client, folder):
+    keys = (it["Key"] for it in client.list_objects_v2(Bucket=BUCKET, Prefix=f"{folder}/").get("Contents", ()))
+    return {
+        key.removeprefix(folder): client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
+        for key in keys
+        if key != f"{folder}/manifest.json"
+    }
