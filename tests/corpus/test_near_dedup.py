@@ -202,25 +202,49 @@ def test_ids_whose_tokenizer_has_moved(tokenize, cli, tmp_path):
     assert drops(tmp_path / "out") == {2: 1}
 
 
+def chats_in(path, chats, system="Be brief."):
+    rows = [{"messages": [{"role": "system", "content": system}, *turns(texts)]} for texts in chats]
+    return [write(path, jsonl(rows)), "--chat", "--tokenizer", SMOL]
+
+
 def test_chats_are_alike_only_if_both_their_questions_and_their_answers_are(tokenize, tmp_path, rng):
-    system, question, answer, other = (made_up(rng, length) for length in (400, 60, 60, 60))
-    exchanges = [
-        (question, answer),
-        (f"{question} please", f"{answer} indeed"),
-        (question, other),
-        (other, answer),
-        (question, "Yes"),
-        (question, "No"),
-        (f"Please {question}", "Yes"),
-        (other, "Yes"),
-    ]
-    chats = [{"messages": [{"role": "system", "content": system}, *turns(texts)]} for texts in exchanges]
-    flags = [write(tmp_path / "a.jsonl", jsonl(chats)), "--chat", "--tokenizer", SMOL]
+    system, question, answer, other = (made_up(rng, length) for length in (400, 60, 104, 104))
+    chats = [(question, answer), (f"{question} please", f"{answer} indeed"), (question, other), (other, answer)]
+    chats += [("Which is less?", "-5"), ("Which is less?", "5"), ("Which is less?", "-5")]
+    flags = chats_in(tmp_path / "a.jsonl", chats, system)
     tokenize(*flags, "--near-dedup")
     assert drops(tmp_path / "out") == {2: 1, 7: 5}
+    assert lines_of(tmp_path / "out")[0]["matched"]["similarity"] == 100 / (101 + 9)
     tokenize(*flags, out="first")
     tokenize("first", "--near-dedup", "--tokenizer", SMOL, "--format", "trl", out="second")
     assert lines_of(tmp_path / "second") == lines_of(tmp_path / "out")
+
+
+@pytest.mark.parametrize("train_on", ["assistant", "all"])
+def test_text_that_chats_share_does_not_make_them_alike(tokenize, tmp_path, rng, train_on):
+    shared, refusal, chats = made_up(rng, 300), made_up(rng, 20), []
+    for question, answer in ((made_up(rng, 8), made_up(rng, 8)) for _ in range(3)):
+        chats += [(question, answer), ("Hi", "Hello", f"{shared} {question}", answer), ("Go", shared, question, answer)]
+        chats += [(question, shared, "And?", answer), (f"{question} {shared}", "Yes"), (shared + question, refusal)]
+    flags = chats_in(tmp_path / "a.jsonl", [*chats, chats[1]], system=made_up(rng, 400))
+    tokenize(*flags, "--near-dedup", "--train-on", train_on)
+    assert drops(tmp_path / "out") == {len(chats) + 1: 2}
+
+
+def test_copies_are_found_among_chats_that_share_an_answer(tokenize, tmp_path, rng):
+    refusal, questions = made_up(rng, 10), [made_up(rng, 40) for _ in range(50)]
+    chats = [(question, refusal) for question in (*questions, *map(str.upper, questions))]
+    tokenize(*chats_in(tmp_path / "a.jsonl", chats), "--near-dedup")
+    assert drops(tmp_path / "out") == {51 + number: 1 + number for number in range(50)}
+
+
+@pytest.mark.parametrize("train_on", ["assistant", "all"])
+def test_plain_text_beside_chats_is_compared_as_text(tokenize, tmp_path, train_on):
+    (text,) = passages(1)
+    tokenize(write(tmp_path / "a.jsonl", jsonl([text, f"{text} more"])), "--tokenizer", SMOL, out="plain")
+    flags = chats_in(tmp_path / "b.jsonl", [("Go", text), ("Go on", made_up(random.Random(0), 20)), ("Hi", "Hi")])
+    tokenize("plain", *flags, "--near-dedup", "--train-on", train_on)
+    assert drops(tmp_path / "out") == {2: 1}
 
 
 @pytest.mark.parametrize("similarity", [0, 0.49, 1.01, 80, float("nan"), "high", "0.8", True, None])

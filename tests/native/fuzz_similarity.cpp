@@ -21,26 +21,26 @@ Words words_of(const WordFolder& folder, std::string_view text) {
   return Words(words.begin(), words.end() - 1);
 }
 
-double jaccard(const Words& one, const Words& other, size_t first = 0) {
-  std::map<Words, int> holders;
-  for (const int side : {1, 2}) {
-    const Words& words = side == 1 ? one : other;
-    for (size_t at = first; at + kRunWords <= words.size(); ++at)
-      holders[Words(words.begin() + at, words.begin() + at + kRunWords)] |= side;
-  }
-  const auto shared = std::count_if(holders.begin(), holders.end(), [](auto& run) { return run.second == 3; });
-  return shared ? double(shared) / holders.size() : 0;
+// Notes for each distinct run which sides have it: 1, 2 or both.
+void add_runs(std::map<Words, int>& holders, int side, const Words& words, size_t first, size_t end) {
+  for (size_t at = first; at < end && at + kRunWords <= words.size(); ++at)
+    holders[Words(words.begin() + at, words.begin() + at + kRunWords)] |= side;
 }
 
 double plain_similarity(const WordFolder& folder, const Documents& documents, size_t row, size_t other_row) {
   if (documents.prompt(row) == documents.prompt(other_row) && documents.body(row) == documents.body(other_row)) return 1;
-  Words one = words_of(folder, documents.prompt(row)), other = words_of(folder, documents.prompt(other_row));
-  const Words body = words_of(folder, documents.body(row)), other_body = words_of(folder, documents.body(other_row));
-  if (one.empty() && other.empty()) return jaccard(body, other_body);
-  const size_t shared = std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first - one.begin();
-  one.insert(one.end(), body.begin(), body.end()), other.insert(other.end(), other_body.begin(), other_body.end());
-  const double of_bodies = body.size() < kRunWords ? body == other_body : jaccard(body, other_body);
-  return std::min(of_bodies, jaccard(one, other, shared - std::min(shared, kRunWords - 1)));
+  if (documents.prompt(row).empty() != documents.prompt(other_row).empty()) return 0;
+  std::map<Words, int> of_prompts, of_bodies;
+  for (const int side : {1, 2}) {
+    Words words = words_of(folder, documents.prompt(side == 1 ? row : other_row));
+    const size_t start = words.size();
+    for (const std::string& word : words_of(folder, documents.body(side == 1 ? row : other_row))) words.push_back(word);
+    add_runs(of_prompts, side, words, 0, start), add_runs(of_bodies, side, words, start, words.size());
+  }
+  const auto shared = [](const auto& holders) {
+    return std::count_if(holders.begin(), holders.end(), [](auto& run) { return run.second == 3; });
+  };
+  return shared(of_bodies) ? double(shared(of_bodies)) / (of_bodies.size() + of_prompts.size() - shared(of_prompts)) : 0;
 }
 
 int main(int, char** arguments) {

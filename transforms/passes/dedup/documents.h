@@ -8,7 +8,7 @@ namespace tokenbeam {
 
 constexpr size_t kRunWords = 5;
 
-// A chat's text is its prompt, and then its body, which starts with the first trained token. Any other is all body.
+// A chat's text is its prompt, and then its body, which starts with its last answer. Any other is all body.
 struct Documents {
   Strings texts;
   const int64_t* prompt_bytes;

@@ -57,17 +57,19 @@ class Signer {
     for (size_t row = 0; row < documents.texts.count; ++row, keys += kKeys) {
       std::fill(keys, keys + kKeys, 0);
       if (!documents.texts.valid[row]) continue;
-      const std::string_view text = documents.texts[row], body = documents.body(row);
+      const std::string_view text = documents.texts[row];
       keys[0] = fold_multiply(hash_bytes(bytes_of(text), text.size()) ^ kOddA, kOddB) | 1;
-      // Chats that share a long prompt differ in their bodies, so only a body without a run needs the prompt.
-      if (find_minima(body) || (body.size() < text.size() && find_minima(text))) write_bands(keys + 1);
+      for (BandValues& minima : minima_) std::fill_n(minima.of, kBands, ~0u);
+      if (!add_runs(documents.body(row))) continue;
+      // Half of the bands tell apart the chats that share a long prompt, and half those that share an answer.
+      write_bands(0, keys + 1);
+      if (add_runs(documents.prompt(row))) write_bands(kBands / 2, keys + 1);
     }
   }
 
  private:
   // Returns whether the text has a run.
-  bool find_minima(std::string_view text) {
-    for (BandValues& minima : minima_) std::fill_n(minima.of, kBands, ~0u);
+  bool add_runs(std::string_view text) {
     bool has_run = false;
     for (window_.restart(); !text.empty();) {
       folder_.fold_slice(text, window_.words);
@@ -83,8 +85,8 @@ class Signer {
     return has_run;
   }
 
-  void write_bands(uint64_t* keys) const {
-    for (size_t band = 0; band < kBands; ++band) {
+  void write_bands(size_t first, uint64_t* keys) const {
+    for (size_t band = first; band < kBands; ++band) {
       uint64_t key = (band + 1) * kOddA;
       for (const BandValues& minima : minima_) key = fold_multiply(key ^ minima.of[band], kOddB);
       keys[band] = key | 1;

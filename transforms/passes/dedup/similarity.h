@@ -28,12 +28,12 @@ class RunSet {
     }
   }
 
-  bool empty() const { return runs_.empty(); }
+  size_t size() const { return runs_.size(); }
   size_t bytes() const { return runs_.capacity() * sizeof(Run) + slots_.size() * sizeof(Slot); }
 
-  // Gives 0 instead of a similarity below the threshold. Hashes alone can only overstate it, and show most that are.
-  double similarity(const RunSet& other, double threshold) const {
-    return similarity_by<false>(other, threshold) ? similarity_by<true>(other, threshold) : 0;
+  // Counts the runs that both have, or gives 0 if those are too few. Hashes alone can only overstate the count.
+  size_t shared_with(const RunSet& other, size_t fewest) const {
+    return count_shared<false>(other, fewest) ? count_shared<true>(other, fewest) : 0;
   }
 
  private:
@@ -80,17 +80,14 @@ class RunSet {
   }
 
   template <bool kByText>
-  double similarity_by(const RunSet& other, double threshold) const {
-    const size_t total = runs_.size() + other.runs_.size();
-    const size_t fewest_shared = total * threshold / (1 + threshold);  // rounded down, so none that is enough is fewer
-    if (empty() || runs_.size() < fewest_shared) return 0;
+  size_t count_shared(const RunSet& other, size_t fewest) const {
+    if (std::min(size(), other.size()) < fewest) return 0;
     size_t shared = other.runs_.size();
     for (size_t at = 0, count = shared; at < count; ++at) {
       if (at + kAhead < count) prefetch(other.runs_[at + kAhead].hash);
-      if ((shared -= !slots_[place_of<kByText>(other.runs_[at])].number) < fewest_shared) return 0;
+      if ((shared -= !slots_[place_of<kByText>(other.runs_[at])].number) < fewest) return 0;
     }
-    const double similarity = double(shared) / double(total - shared);
-    return similarity >= threshold ? similarity : 0;
+    return shared;
   }
 
   std::vector<Run> runs_;
@@ -104,19 +101,20 @@ class Comparer {
 
   // Gives 0 instead of a similarity below the threshold.
   //
-  // Two chats have the lower of two: that of their bodies, and that of their whole texts without the runs with which
-  // both prompts begin. Bodies that are too short to have a run must have the same words.
+  // Of two chats, the bodies are compared. Each run that only one of the prompts has counts as one more difference, and
+  // those that both have count for nothing. A chat is never like plain text.
   double similarity(size_t row, size_t other_row) {
     if (documents_.body(row) == documents_.body(other_row) && documents_.prompt(row) == documents_.prompt(other_row))
       return 1;
+    if (documents_.prompt(row).empty() != documents_.prompt(other_row).empty()) return 0;
     if (cached_bytes_ > kMostCachedBytes) forget_all_but(row);
     const Folded &one = folded(row), &other = folded(other_row);
-    if (!one.prompt_bytes && !other.prompt_bytes) return one.runs.similarity(other.runs, threshold_);
-    const double of_bodies = one.runs.empty() ? one.body() == other.body() : one.runs.similarity(other.runs, threshold_);
-    if (!of_bodies) return 0;
-    const size_t start = first_unshared_run(one.prompt(), other.prompt());
-    const RunSet rest(std::string_view(one.words).substr(start), window_);
-    return std::min(of_bodies, rest.similarity({std::string_view(other.words).substr(start), window_}, threshold_));
+    const size_t total = one.runs.size() + other.runs.size();
+    const size_t fewest = total * threshold_ / (1 + threshold_);  // rounded down, so none that is enough is fewer
+    const size_t shared = one.runs.shared_with(other.runs, fewest);
+    if (!shared) return 0;
+    const double similarity = double(shared) / double(total - shared + runs_of_only_one(one.prompt(), other.prompt()));
+    return similarity >= threshold_ ? similarity : 0;
   }
 
  private:
@@ -126,7 +124,12 @@ class Comparer {
     Folded(std::string_view all, size_t prompt_bytes, WordWindow& window)
         : words(all), prompt_bytes(prompt_bytes), runs(body(), window) {}
 
-    std::string_view prompt() const { return std::string_view(words).substr(0, prompt_bytes); }
+    // With the words that complete the runs which start in it. The body must have a run.
+    std::string_view prompt() const {
+      size_t end = prompt_bytes;
+      for (size_t more = 1; prompt_bytes && more < kRunWords; ++more) end = words.find(' ', end) + 1;
+      return std::string_view(words).substr(0, end);
+    }
     std::string_view body() const { return std::string_view(words).substr(prompt_bytes); }
 
     const std::string words;
@@ -157,12 +160,10 @@ class Comparer {
     return words_.size();
   }
 
-  // Gives the offset of the first run that does not lie within the words with which both begin.
-  static size_t first_unshared_run(std::string_view one, std::string_view other) {
-    size_t at = std::mismatch(one.begin(), one.end(), other.begin(), other.end()).first - one.begin();
-    for (size_t spaces = 0; at; --at)
-      if (one[at - 1] == ' ' && ++spaces == kRunWords) break;
-    return at;
+  size_t runs_of_only_one(std::string_view words, std::string_view other_words) {
+    if (words == other_words) return 0;
+    const RunSet one(words, window_), other(other_words, window_);
+    return one.size() + other.size() - 2 * one.shared_with(other, 0);
   }
 
   const WordFolder& folder_;

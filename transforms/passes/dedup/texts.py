@@ -5,11 +5,13 @@ import pyarrow as pa
 
 from ...data.columns import select
 from ...data.measure import edges_of, list_lengths
+from ...data.provenance import NO_READER
 from ...operations.operation import text_column
 from ...tokenization.files import TokenizerFiles
 from ...tokenization.shipping import engine_of
 from ...writer.hashes import take_keys
 from ...writer.selection import Selected
+from ...writer.staged_files import QUESTION
 
 _BYTES_BEFORE, _EXCERPT_BYTES = 150, 600
 
@@ -19,24 +21,32 @@ def texts_of(rows: Selected, column: str, decoder: TokenizerFiles | None) -> tup
     batch, keys = take_keys("Deduplicating", column, rows.batch, are_ids=bool(decoder))
     rows.batch = batch.noting({"rows_without_dedup_key": keys.values.null_count})
     if decoder and keys.are_ids:
-        mask = rows.tokens.mask
-        return _decoded(keys.values, mask and select(batch.table, mask.column), decoder)
+        edges = edges_of(list_lengths(keys.values))
+        cuts = np.append(np.stack([edges[:-1], _body_starts(rows, edges)], axis=1), edges[-1])
+        offsets, content = engine_of(decoder).texts(keys.values.flatten(), cuts)
+        buffers = [keys.values.is_valid().buffers()[1], pa.py_buffer(offsets[::2].copy()), content]
+        return pa.Array.from_buffers(pa.large_binary(), len(keys.values), buffers), offsets[1::2] - offsets[:-1:2]
     texts, problems = text_column(column, keys.values, batch.table)
     batch.stop_at(problems, "Deduplicating")
     return texts, np.zeros(len(texts), np.int64)
 
 
-def _decoded(ids: pa.Array, masks: pa.Array | None, decoder: TokenizerFiles) -> tuple[pa.Array, np.ndarray]:
-    edges = edges_of(list_lengths(ids))
-    starts = bodies = edges[:-1]
-    if masks is not None:
-        trained = np.append(np.flatnonzero(masks.flatten().to_numpy()), edges[-1])
-        firsts = trained[trained.searchsorted(starts)]
-        bodies = np.where((firsts > starts + 1) & (firsts < edges[1:]), firsts, starts)  # no first token is predicted
-    cuts = np.append(np.stack([starts, bodies], axis=1), edges[-1])
-    offsets, content = engine_of(decoder).texts(ids.flatten(), cuts)
-    buffers = [ids.is_valid().buffers()[1], pa.py_buffer(offsets[::2].copy()), content]
-    return pa.Array.from_buffers(pa.large_binary(), len(ids), buffers), offsets[1::2] - offsets[:-1:2]
+def _body_starts(rows: Selected, edges: np.ndarray) -> np.ndarray:
+    """Gives where in all ids each row's last answer starts. Plain text is all body, and other chats have none."""
+    starts, ends, output = edges[:-1], edges[1:], rows.output
+    # Only its question tells a chat that is all trained from plain text, and ordinary elements may have lost that.
+    knows_questions = [chat.has_questions for chat in output.chats if chat.train_on == "all"]
+    is_unclear = bool(knows_questions) and (not all(knows_questions) or rows.batch.origin.reader == NO_READER)
+    is_chat = np.full(len(starts), is_unclear)
+    if output.has_questions:
+        is_chat |= np.asarray(rows.hidden[QUESTION].is_valid())
+    bodies = np.where(is_chat, ends, starts)
+    if rows.tokens.mask and (masks := select(rows.batch.table, rows.tokens.mask.column)) is not None:
+        is_trained = masks.flatten().to_numpy(zero_copy_only=False).astype(bool)
+        answers = np.append(0, np.flatnonzero(is_trained[1:] & ~is_trained[:-1]) + 1)
+        lasts = answers[np.maximum(answers.searchsorted(ends) - 1, 0)]
+        bodies = np.where(lasts > starts + 1, lasts, bodies)  # no first token is predicted
+    return bodies
 
 
 def excerpts_of(text: bytes, other: bytes) -> tuple[str, str]:
