@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...data.columns import select
 from ...data.measure import edges_of, list_lengths
@@ -39,7 +40,7 @@ def _body_starts(rows: Selected, edges: np.ndarray) -> np.ndarray:
     is_unclear = bool(knows_questions) and (not all(knows_questions) or rows.batch.origin.reader == NO_READER)
     is_chat = np.full(len(starts), is_unclear)
     if output.has_questions:
-        is_chat |= np.asarray(rows.hidden[QUESTION].is_valid())
+        is_chat |= np.asarray(pc.is_valid(rows.hidden[QUESTION]))
     bodies = np.where(is_chat, ends, starts)
     if rows.tokens.mask and (masks := select(rows.batch.table, rows.tokens.mask.column)) is not None:
         is_trained = masks.flatten().to_numpy(zero_copy_only=False).astype(bool)
