@@ -28,7 +28,7 @@ def tokenize(tmp_path, gpt2, cli, small_work_units, monkeypatch):
 
     def run(name, *flags):
         source = write(
-            tmp_path / f"{name}.jsonl", jsonl(f"{name} {it}" for it in [*sentences(60), *sentences(1)]) + b"broken\n"
+            tmp_path / f"{name}.jsonl", jsonl(f"{name} {it}" for it in [*sentences(50), *sentences(15)]) + b"broken\n"
         )
         common = ["--tokenizer", gpt2, "--output", tmp_path / "out", "--on-error", "reject", "--shard-tokens", 1000]
         cli("tokenize", source, *common, "--workers", 1, "--overwrite", *flags)
@@ -77,7 +77,8 @@ def snapshot(folder):
         ),
     ],
 )
-def test_each_step_is_repeated_after_the_finish(tokenize, tmp_path, flags, own_steps):
+def test_each_step_is_repeated_after_the_finish(tokenize, tmp_path, monkeypatch, flags, own_steps):
+    monkeypatch.setattr(base, "TASK_BYTES", 8000)  # a planner does a round of one task itself
     tokenize("older")
     steps = []
     with watching_steps(lambda *step: steps.append(step)):
