@@ -65,7 +65,7 @@ class RunSet {
 
   void make_slots(size_t run_count) {
     size_t count = 8;
-    while (count <= 3 * run_count) count *= 2;
+    while (count <= 2 * run_count) count *= 2;
     slots_.assign(count, {});
     for (uint32_t number = 0; const Run* run = number < runs_.size() ? &runs_[number++] : nullptr;)
       slots_[place_of<true>(*run)] = {run->hash, number};
