@@ -27,6 +27,7 @@ from ...writer.staged_files import BATCH, FILE, ORDER, PLACE, POSITION, StagedRo
 from .. import base
 from ..base import Pass, Restager, Result, Round, Rounds, Staged
 from ..external_sort import ROUNDS, external_sort
+from .ranks import stretches
 
 ROW, LEADER = "_tokenbeam_row", "_tokenbeam_leader"
 _REST_OF_HASH, _IS_TRAIN = "rest", "train"
@@ -113,9 +114,8 @@ def _to_verdicts(hashes: pa.Table) -> Iterator[UnstagedRows]:
 
 def _by_batch(verdicts: pa.Table) -> Iterator[UnstagedRows]:
     batches = verdicts[BATCH].to_numpy()
-    edges = [*np.flatnonzero(np.diff(batches, prepend=-1)).tolist(), len(batches)]
-    for start, end in itertools.pairwise(edges):
-        yield UnstagedRows(_VERDICTS, verdicts[start:end].drop_columns([BATCH, ORDER]), batch=int(batches[start]))
+    for stretch in stretches(batches):
+        yield UnstagedRows(_VERDICTS, verdicts[stretch].drop_columns([BATCH, ORDER]), batch=int(batches[stretch.start]))
 
 
 def _drop_duplicates(restager: Restager, batches: Sequence[tuple[list[StagedRows], StagedRows | None]]) -> None:

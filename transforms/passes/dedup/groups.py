@@ -52,10 +52,6 @@ class Groups(NamedTuple):
     earlier: np.ndarray  # how many of its group stand before each
     sizes: np.ndarray  # of each one's group
 
-    @property
-    def firsts(self) -> np.ndarray:
-        return self.nth(0)
-
     def nth(self, place: int) -> np.ndarray:
         """Gives for each member the one in that place of its group, or itself if it comes sooner."""
         return self.members[np.arange(len(self.members)) - np.maximum(self.earlier - place, 0)]
@@ -82,7 +78,7 @@ def find_matches(documents: pa.Table, fates: np.ndarray, threshold: float) -> np
     firsts = np.arange(len(ranks), dtype=np.uint32).repeat(keys.shape[1]).reshape(keys.shape)
     for column in range(keys.shape[1]):
         groups = groups_of(np.ascontiguousarray(keys[:, column]), ranks)
-        firsts[groups.members, column], is_grouped[groups.members] = groups.firsts, True
+        firsts[groups.members, column], is_grouped[groups.members] = groups.nth(0), True
     is_grouped[0] = True  # the kernel needs a document
     rows = np.flatnonzero(is_grouped)
     rows, places = rows[np.argsort(ranks[rows])], np.zeros(len(ranks), np.uint32)
