@@ -71,7 +71,8 @@ cluster-tools: .venv/installed-dev $(PRISM_AND_BOOT) $(FLINK) .tools/seaweedfs
 
 # tokenizers 1.0 is a peer and 0.23 the reference, so the newer one gets a folder of its own.
 bench-setup: .venv/installed-dev .tools/seaweedfs
-	$(BIN)/pip install -q gigatoken fastokens nanotoken snaptokens splintr-rs quicktok-v1 toktok-rs py-spy spacy
+	$(BIN)/pip install -q gigatoken fastokens nanotoken snaptokens splintr-rs quicktok-v1 toktok-rs py-spy spacy \
+		warcio faust-cchardet python-magic
 	$(BIN)/pip install -q --no-deps --upgrade --target .tools/tokenizers-1 'tokenizers>=1,<2'
 
 .venv/installed: pyproject.toml $(COMPILED)

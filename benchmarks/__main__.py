@@ -9,6 +9,7 @@ import click
 ONE_THREAD = {"RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "OPENBLAS_NUM_THREADS": "1"}
 
 _corpus = click.argument("corpus", type=click.Path(exists=True, file_okay=False))
+_pages = click.argument("pages", type=click.Path(exists=True, file_okay=False))
 _tokenizer = click.option("--tokenizer", default="openai-community/gpt2", show_default=True)
 _rounds = click.option("--rounds", default=5, show_default=True, help="The median is reported.")
 _items = click.option("--items", default=50_000, show_default=True, help="How many evaluation items to generate.")
@@ -123,6 +124,45 @@ def steps(**settings: object) -> None:
 def cleaning(**settings: object) -> None:
     """Deduplicating and decontaminating beside datatrove's stages for that, with and without its tokenizing."""
     import_module("benchmarks.corpus").cleaning(**settings)
+
+
+@main.command()
+@_pages
+@_corpus
+@click.option("--documents", default=1200, show_default=True, help="How many to take from the corpus.")
+@click.option("--stop-words/--no-stop-words", default=True, help="Without that rule, all languages meet the others.")
+@_rounds
+def quality(**settings: object) -> None:
+    """The quality rules beside datatrove's: their verdicts, and their speed. PAGES is a folder of HTML files."""
+    import_module("benchmarks.crawls").quality(**settings)
+
+
+@main.command()
+@_pages
+@click.option("--layout", type=click.Choice(["wet", "warc"]), default="wet")
+@click.option("--copies", default=6, show_default=True, help="How often the crawl has each page.")
+@click.option("--peer-rounds", default=1, show_default=True)
+@_tokenizer
+@_rounds
+def crawl(**settings: object) -> None:
+    """From a crawl to tokens, beside the same pipeline in datatrove. PAGES is a folder of HTML files."""
+    import_module("benchmarks.crawls").whole_job(**settings)
+
+
+@main.command()
+@_corpus
+@_tokenizer
+@_rounds
+def where(**settings: object) -> None:
+    """What --where on a score adds to a job."""
+    import_module("benchmarks.crawls").where(**settings)
+
+
+@main.command("worst-pages")
+@_tokenizer
+def worst_pages(**settings: object) -> None:
+    """Time and memory for huge pages, deep HTML, and a text that is one word."""
+    import_module("benchmarks.crawls").worst_pages(**settings)
 
 
 @main.command()

@@ -85,7 +85,7 @@ def _run_last_stage(files: list[Path], cleaner: Any, tokenizer: str, output: Pat
     def list_kept(documents: Iterator[Any], rank: int, world_size: int) -> Iterator[Any]:
         with open(output / f"{rank}.kept", "w") as kept:
             for document in documents:
-                print(document.id, file=kept)
+                print(document.metadata.get("id", document.id), file=kept)
                 yield document
 
     pipeline = [_reader(files), cleaner, list_kept]
@@ -206,6 +206,47 @@ def decontaminate_with_datatrove(files: list[Path], tokenizer: str, output: Path
     _run_last_stage(files, cleaner, tokenizer, output)
 
 
+def quality_filters(rules: str, stop_words: bool = True) -> list[Any]:
+    """Gopher's quality rules come first, since they drop the most for the least work."""
+    from datatrove.pipeline import filters
+
+    gopher = [filters.GopherQualityFilter(min_stop_words=2 * stop_words), filters.GopherRepetitionFilter()]
+    c4 = filters.C4QualityFilter(filter_no_terminal_punct=rules == "c4")
+    return {"gopher": gopher, "c4": [c4], "fineweb": [*gopher, c4, filters.FineWebQualityFilter()]}[rules]
+
+
+def _is_english(document: Any) -> bool:
+    """By CLD2, as tokenbeam does. That is three times as fast as the smaller of fastText's models."""
+    import pycld2
+
+    try:
+        return pycld2.detect(document.text, isPlainText=True, bestEffort=True)[2][0][1] == "en"
+    except pycld2.error:
+        return False
+
+
+def _main_texts(documents: Iterator[Any], rank: int, world_size: int) -> Iterator[Any]:
+    """As a plain step, since datatrove's extractors send each page to another process."""
+    from resiliparse.extract.html2text import extract_plain_text
+
+    for document in documents:
+        document.text = extract_plain_text(document.text, main_content=True, alt_texts=False)
+        yield document
+
+
+def crawl_with_datatrove(files: list[Path], tokenizer: str, output: Path) -> None:
+    from datatrove.pipeline.filters import LambdaFilter
+    from datatrove.pipeline.formatters import PIIFormatter
+    from datatrove.pipeline.readers import WarcReader
+    from datatrove.pipeline.writers import JsonlWriter
+
+    steps = [WarcReader(str(files[0].parent)), LambdaFilter(lambda page: "/tag/" not in page.metadata["url"])]
+    steps += [] if ".wet" in files[0].name else [_main_texts]
+    steps += [LambdaFilter(_is_english), *quality_filters("fineweb"), PIIFormatter()]
+    _run_stage([*steps, JsonlWriter(str(output / "clean"), compression=None)], output / "clean-logs")
+    near_dedup_with_datatrove(sorted(output.glob("clean/*.jsonl")), tokenizer, output, "tuned")
+
+
 def _one_archive(file: Path, tokenizer: str, output: Path) -> None:
     import tokenizers
     import webdataset
@@ -230,4 +271,5 @@ if __name__ == "__main__":
     scripts = {"gigatoken": with_gigatoken, "datatrove": with_datatrove, "webdataset": with_webdataset}
     scripts |= {"gigatoken-tuned": with_tuned_gigatoken, "datatrove-near-dedup": near_dedup_with_datatrove}
     scripts |= {"datatrove-dedup": dedup_with_datatrove, "datatrove-decontaminate": decontaminate_with_datatrove}
+    scripts["datatrove-crawl"] = crawl_with_datatrove
     scripts[peer](sorted(Path(source).iterdir()), tokenizer, Path(output), *more)

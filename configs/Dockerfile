@@ -9,4 +9,4 @@ FROM apache/beam_python${PYTHON_VERSION}_sdk:${BEAM_VERSION}
 COPY setup.py pyproject.toml MANIFEST.in README.md /source/
 COPY transforms /source/transforms
 COPY beam_pipelines /source/beam_pipelines
-RUN pip install --no-cache-dir "/source[aws]" && rm -rf /source
+RUN pip install --no-cache-dir "/source[aws,web]" && rm -rf /source

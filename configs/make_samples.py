@@ -81,10 +81,22 @@ def write_chats(folder: Path, rng: random.Random) -> None:
     (folder / "chats.jsonl").write_bytes(lines.encode())
 
 
+def write_crawl(folder: Path, rng: random.Random) -> None:
+    words = [*" ".join(SUBJECTS + VERBS + PLACES[:2]).lower().split(), "and", "with", "that", "was", "when", "there"]
+    with gzip.GzipFile(folder / "crawl.warc.gz", "wb", mtime=0) as crawl:
+        for n in range(200):
+            lines = [" ".join(rng.choices(words, k=15)).capitalize() + "." for _ in range(rng.randint(1, 20))]
+            html = "<nav><a href=/>Home</a></nav>" + "".join(f"<p>{line}</p>" for line in lines)
+            response = f"HTTP/1.1 {200 if n % 20 else 404} -\r\nContent-Type: text/html\r\n\r\n{html}"
+            header = f"WARC/1.1\r\nWARC-Type: response\r\nWARC-Target-URI: https://example.com/{n}\r\n"
+            header += f"Content-Type: application/http\r\nContent-Length: {len(response)}\r\n"
+            crawl.write(f"{header}\r\n{response}\r\n\r\n".encode())
+
+
 def main() -> None:
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "out/samples")
     folder.mkdir(parents=True, exist_ok=True)
-    for write in (write_documents, write_captions, write_clicks, write_letters, write_chats):
+    for write in (write_documents, write_captions, write_clicks, write_letters, write_chats, write_crawl):
         write(folder, random.Random(0))
 
 

@@ -6,6 +6,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support import walkthroughs
@@ -31,7 +32,7 @@ def members_of(archives, ending):
 
 
 def test_every_page_has_a_test_here():
-    assert set(PAGES) == {"pretraining", "fine-tuning", "captions"}
+    assert set(PAGES) == {"pretraining", "fine-tuning", "captions", "crawl"}
 
 
 def test_pretraining(tmp_path):
@@ -42,6 +43,13 @@ def test_pretraining(tmp_path):
     written = sum(Path(f"{stem}.bin").stat().st_size for stem in stems.values())
     assert written == 2 * manifest_of(tmp_path / "out/mix")["counts"]["tokens"]
     assert (tmp_path / "mix-report.html").stat().st_size
+
+
+def test_crawl(tmp_path):
+    follow(PAGES["crawl"], PROGRAMS, tmp_path)
+    rows = pq.read_table(list(map(str, tmp_path.glob("out/web/*/*.parquet")))).to_pylist()
+    assert len(rows) == manifest_of(tmp_path / "out/web")["counts"]["written"] > 100
+    assert not any("Home" in row["text"] or "ferry.example" in row["text"] or "/tag/" in row["url"] for row in rows)
 
 
 def test_fine_tuning(tmp_path, monkeypatch):

@@ -7,7 +7,15 @@
     ReadParquet: transforms.ReadParquet
     ReadArrow: transforms.ReadArrow
     ReadText: transforms.ReadText
+    ReadWarc: transforms.ReadWarc
     ReadDataset: transforms.ReadDataset
+    Where: transforms.Where
+    Compute: transforms.Compute
+    Sample: transforms.Sample
+    FilterQuality: transforms.FilterQuality
+    FilterLanguage: transforms.FilterLanguage
+    Classify: transforms.Classify
+    Redact: transforms.Redact
     FilterLength: transforms.FilterLength
     SafeCastKV: transforms.SafeCastKV
     Tokenize: transforms.Tokenize

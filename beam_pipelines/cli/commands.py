@@ -161,6 +161,14 @@ def verify(folder: str, resample: int | None, as_json: bool) -> None:
 @click.option("--duplicates", is_flag=True, help="List the duplicates, each with the document that was kept.")
 @click.option("--side-by-side", is_flag=True, help="With --duplicates: show how some near-duplicates differ.")
 @click.option("--contaminated", is_flag=True, help="List the contaminated documents, each with what it matched.")
+@click.option(
+    "--filtered",
+    is_flag=False,
+    flag_value="",
+    metavar="[REASON]",
+    help="List why records were filtered. With a reason, show examples from the input.",
+)
+@click.option("--examples", type=click.IntRange(min=1), metavar="N", default=3, help="For each reason. Default: 3.")
 @_decoding
 @_as_json
 @_verbose

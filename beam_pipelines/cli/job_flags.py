@@ -38,7 +38,7 @@ _SECTIONS = {
         _flag(
             "--input-format",
             **_several("[SOURCE=]FORMAT"),
-            help="jsonl, lines, text, csv, tsv, parquet, arrow or webdataset. Default: as the files' names say.",
+            help="jsonl, lines, text, csv, tsv, parquet, arrow, webdataset or warc. Default: as the files' names say.",
         ),
         _flag("--separator", metavar="TEXT", help="What stands between the documents of a text file."),
         _flag("--delimiter", metavar="CHARACTER", help="Between the cells of CSV. Default: as the header shows."),
@@ -48,6 +48,7 @@ _SECTIONS = {
         _flag("--header", metavar="NAME,NAME", help="The columns of CSV that has no header."),
         _flag("--joined-archives", is_flag=True, help="Tars were joined with cat, so zeros inside one are no damage."),
         _flag("--encoding", metavar="NAME", help="The input's text encoding. Default: UTF-8."),
+        _flag("--limit", **_number(1), help="Read only the first records of each source."),
     ],
     "Tokenizer": [
         _flag(
@@ -90,9 +91,19 @@ _SECTIONS = {
             help="Stop at a bad record, or set it aside and go on. Default: fail.",
         ),
         _flag("--max-reject-rate", type=float, metavar="FRACTION", help="Fail if more records than this are rejected."),
-        _flag("--max-record-bytes", **_number(1), help="A larger record is bad. Default: 268435456, or 256 MiB."),
+        _flag("--max-record-bytes", **_number(1), help="A larger record is bad. Default: 256 MiB, or 16 in a crawl."),
     ],
     "Filtering": [
+        _flag("--sample", type=float, metavar="FRACTION", help="Keep this share of the records, drawn at random."),
+        _flag("--sample-seed", **_number(0, "SEED"), help="For another sample. Default: 0."),
+        _flag("--compute", **_several("NAME=SQL"), help="Add or replace a column, such as text=title || body."),
+        _flag("--where", **_several("SQL"), help="Keep the records for which this is true, such as score > 3."),
+        _flag("--language", **_several("CODES"), help="Keep the documents in these languages, such as en,de."),
+        _flag("--quality", **_one_of("gopher", "c4", "fineweb"), help="Apply these published rules."),
+        _flag("--threshold", "thresholds", **_several("RULE=VALUE"), help="Change a rule, such as min_words=20."),
+        _flag("--classifier", metavar="FILE", help="A fastText model. Adds the columns label and score."),
+        _flag("--score-of", metavar="LABEL", help="The label whose probability is the score. Default: the likeliest."),
+        _flag("--redact", **_several("KINDS"), help="Replace addresses: email, ip, or email,ip."),
         _flag("--min-tokens", **_number(0), help="Filter shorter documents. EOS counts."),
         _flag("--max-tokens", **_number(0), help="Filter longer documents."),
         _flag("--decontaminate", **_several("PATH"), help="Filter documents that quote these evaluations."),

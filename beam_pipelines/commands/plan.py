@@ -61,7 +61,7 @@ def _plan(config: Config, settings: Settings, as_json: bool, has_output: bool = 
     if as_json:
         print_json(_job_as_json(prepared) | {"estimate": estimate_as_json(found, workers) if found else None})
     elif prepared.job and found:
-        print_estimate(found, workers)
+        print_estimate(found, workers, [step.record for step in prepared.steps])
         if prepared.job.output.find(Dedup):
             print_result("A sample cannot show how many duplicates there are, so they are all still in the estimate.")
     else:

@@ -43,7 +43,7 @@ def _print_groups(records: Iterable[StoredReject], examples: int) -> None:
         print_result(f"{count:,} in {step}: {kind}" if kind else f"{count:,} in {step}")
         for record in shown[step, kind]:
             print_result(f"  {record.place}: {record.reason}")
-            for line in _content_lines(record.content):
+            for line in content_lines(record.content):
                 print_result(f"    {line}")
     print_result()
 
@@ -56,15 +56,15 @@ def _bytes_in(value: Any) -> bytes | None:
         return None
 
 
-def _content_lines(content: Any) -> list[str]:
+def content_lines(content: Any, most: int = _SHOWN_CHARACTERS) -> list[str]:
     if line := _bytes_in(content):  # a line of text with a bad byte, which is worth seeing
         content = line.decode(errors="backslashreplace")
     if isinstance(content, str):  # quotes around a line of JSON would pass for part of it
-        cut = f"... ({len(content):,} characters)" if len(content) > _SHOWN_CHARACTERS else ""
-        return [f"content: {content[:_SHOWN_CHARACTERS]}{cut}"]
+        cut = f"... ({len(content):,} characters)" if len(content) > most else ""
+        return [f"content: {content[:most]}{cut}"]
     if not isinstance(content, dict):
-        return [] if content is None else [_shortened(content)]
-    lines = [f"{name}: {_shortened(value)}" for name, value in content.items()]
+        return [] if content is None else [_shortened(content, most)]
+    lines = [f"{name}: {_shortened(value, most)}" for name, value in content.items()]
     if len(lines) > _SHOWN_FIELDS:
         lines[_SHOWN_FIELDS:] = [f"and {counted(len(lines) - _SHOWN_FIELDS, 'more field')}"]
     return lines
@@ -78,9 +78,9 @@ def _with_sizes_for_bytes(value: Any) -> Any:
     return {key: _with_sizes_for_bytes(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _shortened(value: Any) -> str:
+def _shortened(value: Any, most: int) -> str:
     if isinstance(value, str):
-        return quoted(value, _SHOWN_CHARACTERS)
+        return quoted(value, most)
     shown = _with_sizes_for_bytes(value)
     text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+    return text if len(text) <= most else f"{text[:most]}..."

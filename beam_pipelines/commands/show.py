@@ -13,6 +13,7 @@ from ..display.summary import summarise, summary_as_json
 from ..display.terminal import counted, floored, print_json, print_result, print_side_by_side, print_status, print_text
 from ..display.tokenizer import decoded, decoder_for, print_masked
 from ..runners.submission import Submission
+from .filtered import show_filtered
 from .unfinished import describe_unfinished, unfinished_as_json
 
 _CONTEXT_TOKENS = 200
@@ -28,6 +29,8 @@ def show(
     duplicates: bool,
     side_by_side: bool,
     contaminated: bool,
+    filtered: str | None,
+    examples: int,
     as_json: bool,
 ) -> None:
     folder = storage.absolute(path)
@@ -41,13 +44,17 @@ def show(
         print_status("A job that is to replace this dataset is unfinished.", describe_unfinished(folder))
     if side_by_side and not duplicates:
         raise ConfigError("--side-by-side needs --duplicates.")
-    if duplicates or contaminated:
+    if duplicates or contaminated or filtered is not None:
         if (split, shard, token, row) != (None,) * 4:
-            raise ConfigError("--duplicates and --contaminated list the whole job's, and take no other choice.")
+            raise ConfigError(
+                "--duplicates, --contaminated and --filtered are of the whole job, and take no other choice."
+            )
         if duplicates:
             _list_duplicates(dataset, side_by_side, as_json)
         if contaminated:
             _list_contaminated(dataset, as_json)
+        if filtered is not None:
+            show_filtered(dataset, filtered, examples, as_json)
         return
     shards = dataset.splits.get(split or dataset.shards[0].split, [])
     if not (shards := [found for found in shards if shard in (None, found.number)]):

@@ -21,14 +21,16 @@ def config_from(flags: dict[str, Any], settings: Settings) -> Iterator[Config]:
     for path in inputs:
         storage.refuse_too_many_names(path)  # without waiting for Beam
     settings.connect_storage()  # with any Beam option, this imports all of Beam
-    with without_unused_libraries([*inputs, flags["tokenizer"] or "", flags["output"]]):
+    with without_unused_libraries([*inputs, flags["tokenizer"] or "", flags["classifier"] or "", flags["output"]]):
         with importing_for_good():
             from ..config.chat_flags import take_chat_flags
+            from ..config.cleaning_flags import take_cleaning_flags
             from ..config.flags import TokenizeFlags
             from ..config.input_flags import take_input_flags
 
         overwrite, chat, reading = flags.pop("overwrite"), take_chat_flags(flags), take_input_flags(flags)
-        yield Config(TokenizeFlags(**flags, chat=chat, reading=reading).document(overwrite))
+        cleaning = take_cleaning_flags(flags)
+        yield Config(TokenizeFlags(**flags, chat=chat, reading=reading, cleaning=cleaning).document(overwrite))
 
 
 @storage.one_launch()

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from transforms.dataset import Manifest, text_column_of
-from transforms.errors import ConfigError, listed
+from transforms.errors import ConfigError, listed, quoted
 from transforms.job import NearDedup, TokenizerInfo, framed_like, is_same_tokenizer
 from transforms.steps import ChatEncode, ReadStep, WriteDataset, dataset_at, encoder_for
 
 from .chat_flags import ChatFlags, flag_of
+from .cleaning_flags import CleaningFlags
 from .input_flags import InputFlags
 from .inputs import Input, find_readers, named_value
 from .nodes import FLATTEN
@@ -61,6 +62,7 @@ class TokenizeFlags:
     max_unknown: float | None
     pattern: str | None
     reading: InputFlags
+    cleaning: CleaningFlags
     on_error: str
     max_reject_rate: float | None
     min_tokens: int | None
@@ -98,26 +100,55 @@ class TokenizeFlags:
         known = set(filter(None, columns))
         # A tar's members keep their names.
         text = known.pop() if len(known) == 1 else "txt" if "txt" in known and _TARS in self.formats else "text"
+        if "text" in self.cleaning.columns_written(text) and not self.columns and not self._datasets:
+            text, columns = "text", ["text"] * len(inputs)  # it is computed, whatever the input calls its own
+        self._require_use_of_computed(text)
         routes = []
         for given, reader, column in zip(inputs, readers, columns, strict=True):
+            self._tokenize_changed_text(given, text)
             read = self._read_dataset(given, text) if given.dataset else self._read(given, reader, column or text, text)
-            read = _named(read, given, len(inputs) > 1)
+            route = [_named(read, given, len(inputs) > 1), *self.cleaning.entries(text, self._on_error)]
             routes.append(
-                [read, *self._decontaminating(given, text), *([] if given.gives_ids else [self._encode(text)])]
+                route + self._decontaminating(given, text) + ([] if given.gives_ids else [self._encode(text)])
             )
         has_ids = any(given.gives_ids for given in inputs)
         if self.too_long and not (self.pack and has_ids):
             raise ConfigError("--too-long needs --chat, or --pack and a dataset of chats.")
         compared = _IDS if has_ids and not self._compares_text else text
-        last = [*self._length_filter(), self._write(compared, overwrite, has_ids)]
+        last = [*self._length_filter(), self._write(compared, overwrite, has_ids, self._written_columns(text))]
         return {"pipeline": _joined(routes, last)}
 
+    def _require_use_of_computed(self, text: str) -> None:
+        used = {text, _IDS, self._split_by, *self.cleaning.columns_used(text)}
+        for name in self.cleaning.columns_written(text) if not self._keeps_columns else ():
+            if name not in used and not (self.cleaning.classifier and {"label", "score"} & used):
+                raise ConfigError(
+                    f"Nothing uses the new column {quoted(name)}. Test it with --where, tokenize it with --column, "
+                    "or store it with --format parquet."
+                )
+
+    def _tokenize_changed_text(self, given: Input, text: str) -> None:
+        """Has a dataset tokenized again if its text changes. Without a tokenizer, the job is refused later."""
+        can = self.tokenizer and not any(manifest.mask for manifest in self._datasets)
+        if can and given.dataset and given.dataset.text_column and text in self.cleaning.columns_written(text):
+            given.dataset = given.dataset._replace(needs_tokenizing=True)
+
+    def _written_columns(self, text: str) -> list[str] | None:
+        """Names them if some columns are read only for SQL, and so are not to be written."""
+        wanted = [text, *filter(None, [self._split_by]), *self.keep, *self.cleaning.columns_written(text), _IDS]
+        is_chosen = self._keeps_columns and not self._datasets and _TARS not in self.formats
+        return (
+            list(dict.fromkeys(wanted)) if is_chosen and set(self.cleaning.columns_read(text)) - set(wanted) else None
+        )
+
     def _chat_route(self, given: Input, chat: ChatFlags, has_others: bool) -> list[_Entry]:
+        cleaning = self.cleaning.entries("text", self._on_error)
         if given.gives_ids:
-            return [_named(self._read_dataset(given, "text"), given, has_others), *self._decontaminating(given, "text")]
+            read = _named(self._read_dataset(given, "text"), given, has_others)
+            return [read, *cleaning, *self._decontaminating(given, "text")]
         reader, tokenizer = given.step, self._required_tokenizer(given)
         if given.dataset:
-            read = _entry("ReadDataset", path=given.paths[0])
+            read = _entry("ReadDataset", path=given.paths[0], limit=self.reading.limit)
         else:
             read = _entry(reader.__name__, path=_one_or_list(given.paths), **self._reader_options(given))
         options = {"tokenizer": tokenizer, "column": given.column, "pattern": self.pattern, **chat.options()}
@@ -126,7 +157,7 @@ class TokenizeFlags:
         encode = _entry(
             "ChatEncode", **options, text_column=_CHAT_TEXT if self.decontaminate else None, on_error=self._on_error
         )
-        return [_named(read, given, has_others), encode, *self._decontaminating(None, _CHAT_TEXT)]
+        return [_named(read, given, has_others), *cleaning, encode, *self._decontaminating(None, _CHAT_TEXT)]
 
     def _check_chat_flags_apply(self, chat: ChatFlags, inputs: Sequence[Input]) -> None:
         unused = [name for name in chat.options() if name != "too_long" or not self.pack]
@@ -142,6 +173,8 @@ class TokenizeFlags:
         frames = self.no_bos or self.no_eos or self.bos or self.eos_token or self.bos_token
         if self.chat and frames:
             raise ConfigError("With --chat the template decides BOS and EOS, so leave out the flags for them.")
+        if self.chat and self.cleaning.of_text:
+            raise ConfigError(f"{self.cleaning.of_text[0]} is for plain text. With --chat, use --where and --compute.")
         if self.keep and not self._keeps_columns:
             raise ConfigError("--keep needs a format that holds columns, such as --format parquet, and no --pack.")
         if self.no_eos and self.eos_token:
@@ -179,10 +212,10 @@ class TokenizeFlags:
         self._required_tokenizer(given)
         options: dict[str, Any] = {"path": _one_or_list(given.paths)}
         keeps_every_member = _TARS in self.formats and ".tar" in reader.reader_type.extensions and not self.pack
-        if reader.columns_option and not keeps_every_member:
-            split_by = column if self._split_by == text else self._split_by
-            options[reader.columns_option] = list(dict.fromkeys([column, *filter(None, [split_by]), *self.keep]))
-        rename = {column: text} if column != text else None
+        needed = self.cleaning.columns_read(text, [text, *filter(None, [self._split_by]), *self.keep])
+        if reader.columns_option and needed and not keeps_every_member:
+            options[reader.columns_option] = list(dict.fromkeys(column if name == text else name for name in needed))
+        rename = {column: text} if column != text and text in needed else None
         return _entry(reader.__name__, **options, **self._reader_options(given), rename=rename)
 
     def _read_dataset(self, given: Input, text: str) -> _Entry:
@@ -199,9 +232,15 @@ class TokenizeFlags:
             columns = list(dict.fromkeys(filter(None, [own_text, split_by, *self.keep])))
         elif self.keep and not any(manifest.chats for manifest in self._datasets):
             columns = list(dict.fromkeys(filter(None, [own_text, ids, split_by, *self.keep])))
+        if columns:
+            needed = self.cleaning.columns_read(text, columns)
+            own_text = given.dataset.text_column if text in needed else own_text
+            columns = list(dict.fromkeys({text: own_text or text, _IDS: ids}.get(name, name) for name in needed))
         new_names = {ids: _IDS if given.gives_ids else ids, own_text or text: text}
         rename = {old: new for old, new in new_names.items() if old != new}
-        return _entry("ReadDataset", path=given.paths[0], columns=columns, rename=rename or None)
+        return _entry(
+            "ReadDataset", path=given.paths[0], columns=columns, rename=rename or None, limit=self.reading.limit
+        )
 
     def _decontaminating(self, given: Input | None, text: str) -> list[_Entry]:
         if not self.decontaminate:
@@ -299,7 +338,9 @@ class TokenizeFlags:
             settings["tokenizer"] = self.tokenizer if reads_ids and column in (None, _IDS) else None
         return _without_unset(settings) if self.dedup or self.near_dedup else None
 
-    def _write(self, compared_column: str | None, overwrite: bool, reads_ids: bool) -> _Entry:
+    def _write(
+        self, compared_column: str | None, overwrite: bool, reads_ids: bool, columns: list[str] | None = None
+    ) -> _Entry:
         has_chats = self.chat or any(manifest.chats for manifest in self._datasets)
         fractions = _numbers("--split", self.splits, "name=fraction, such as val=0.001")
         weights = _numbers("--mix", self.weights, "source=weight, such as web=0.7")
@@ -308,7 +349,7 @@ class TokenizeFlags:
             "WriteDataset",
             path=self.output,
             format=self._formats,
-            columns=list(dict.fromkeys([_IDS, "loss_mask", *self.keep])) if self.keep and has_chats else None,
+            columns=list(dict.fromkeys([_IDS, "loss_mask", *self.keep])) if self.keep and has_chats else columns,
             shard_tokens=self.shard_tokens,
             even_shards=False if self.uneven_shards else None,
             dedup=self._dedup(compared_column, reads_ids),

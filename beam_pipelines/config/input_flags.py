@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from transforms import ReadArrow, ReadCsv, ReadJsonl, ReadParquet, ReadText, ReadWebDataset
+from transforms import ReadArrow, ReadCsv, ReadJsonl, ReadParquet, ReadText, ReadWarc, ReadWebDataset
 from transforms.errors import ConfigError, did_you_mean, listed, quoted
 from transforms.steps import ReadStep, parameters
 
@@ -19,6 +19,7 @@ _FORMATS: dict[str, tuple[type[ReadStep], dict[str, Any]]] = {
     "parquet": (ReadParquet, {}),
     "arrow": (ReadArrow, {}),
     "webdataset": (ReadWebDataset, {}),
+    "warc": (ReadWarc, {}),
 }
 _TYPED_ESCAPE = re.compile(r"\\([nrtfv\\]|x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|0[0-7]{0,2})")
 
@@ -35,6 +36,7 @@ class InputFlags:
     joined_archives: bool
     encoding: str | None
     max_record_bytes: int | None
+    limit: int | None
 
     def __post_init__(self) -> None:
         if self.quoting and self.no_quoting:
@@ -74,6 +76,7 @@ class InputFlags:
             "joined_archives": self.joined_archives or None,
             "encoding": self.encoding,
             "max_record_bytes": self.max_record_bytes,
+            "limit": self.limit,
         }
         return {name: value for name, value in options.items() if value is not None}
 

@@ -1,11 +1,14 @@
 """What `tokenbeam plan` has learned from its sample."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
+from transforms.dataset import StepRecord
 from transforms.errors import quoted
 from transforms.job import Estimate, load_as_used
 
+from .funnel import funnel_of, print_funnel
 from .terminal import amount, counted, duration, print_result, print_table
 from .tokenizer import print_masked
 
@@ -24,7 +27,7 @@ def _as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
-def print_estimate(found: Estimate, workers: int) -> None:
+def print_estimate(found: Estimate, workers: int, steps: Sequence[StepRecord]) -> None:
     for row, masked in found.examples:
         print_result("A row:")
         for name, value in row.items():
@@ -34,6 +37,7 @@ def print_estimate(found: Estimate, workers: int) -> None:
             print_masked(load_as_used(used.location, used.pattern, used.sha256).decode, masked.ids, masked.mask)
     time = duration(found.worker_seconds / workers)
     print_result(f"Sample: {amount(found.sample_bytes, 'B')}, {found.sample.balance()}")
+    print_funnel(found.sample, funnel_of(found.sample, found.filtered, steps))
     print_result("Estimate:")
     print_result(f"  documents {found.documents:,.0f}")
     print_result(f"  tokens {found.tokens:,.0f}")
@@ -71,6 +75,11 @@ def estimate_as_json(found: Estimate, workers: int) -> dict[str, Any]:
             {"name": name, "has_for_train": has, "gives": given[name], "epochs": given[name] / max(has, 1)}
             for name, has in found.supplies.items()
         ],
-        "sample": {"bytes": found.sample_bytes, "counts": found.sample, "near_duplicates": found.near_duplicates},
+        "sample": {
+            "bytes": found.sample_bytes,
+            "counts": found.sample,
+            "filtered": found.filtered,
+            "near_duplicates": found.near_duplicates,
+        },
         "rows": [example.row for example in found.examples],
     }

@@ -11,6 +11,7 @@ from .terminal import amount, counted, duration, print_result, print_table, shel
 from .tokenizer import choices_of
 
 _SHOWN_DAMAGED = 10
+_NEED_NO_EXAMPLES = {"dedup", "Decontaminate", "mix", "Sample"}  # they have lists of their own, or go by chance
 _INEXACT_COUNTS = (
     "Transforms that keep no accounts stood between tokenbeam's steps, so filtered and added are only the net change."
 )
@@ -30,6 +31,8 @@ def summarise(dataset: FinishedDataset, seconds: float | None = None) -> None:
     if manifest.rejects or manifest.nulled:
         what = "was rejected" if manifest.rejects else "was set to null"
         print_result(f"See what {what}: tokenbeam rejects {shell_words([folder])}")
+    if manifest.filtered_files and any(why.step not in _NEED_NO_EXAMPLES for why in manifest.filtered):
+        print_result(f"See what was filtered: tokenbeam show {shell_words([folder])} --filtered")
     if manifest.duplicates:
         print_result(f"List the duplicates: tokenbeam show {shell_words([folder])} --duplicates")
     if manifest.contaminated:
@@ -151,6 +154,8 @@ def _remarks(manifest: Manifest) -> Iterator[str]:
         yield f"packed rows hold only tokens, so they do not have {listed(manifest.columns_left_out)}"
     elif manifest.columns_left_out:
         yield f"shards of chats hold only the columns that you keep, and not {listed(manifest.columns_left_out)}"
+    for limit in dict.fromkeys(filter(None, (step.config.get("limit") for step in manifest.config))):
+        yield f"reading stops after the first {counted(limit, 'record')} of a source"
     yield from partial_runs(file.path for file in manifest.inputs)
     damaged = [file.path for file in manifest.inputs if file.damaged]
     yield from (f"damaged: {path}" for path in damaged[:_SHOWN_DAMAGED])

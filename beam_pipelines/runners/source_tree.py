@@ -11,6 +11,8 @@ from pathlib import Path
 
 import transforms
 from transforms import storage
+from transforms.steps import step_types
+from transforms.version import installed_versions
 
 _PACKAGING_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md")
 
@@ -31,11 +33,18 @@ def setup_file() -> str:
     project = (tree / "pyproject.toml").read_text()
     # The generated C++ comes along, so Cython is not needed, and `build` would print an error about lacking it.
     project = re.sub(r', "cython[^"]*"', "", project, count=1)
-    if importlib.util.find_spec("boto3"):
-        # Beam's images can read gs:// but not s3://. Workers get what the launcher has.
-        project = project.replace("\ndependencies = [", '\ndependencies = [\n    "boto3",', 1)
+    # Workers get what the launcher has. Beam's images can read gs:// but not s3://.
+    more = [f"{name}=={version}" for name, version in installed_versions(_deciding_libraries()).items()]
+    more += ["boto3"] if importlib.util.find_spec("boto3") else []
+    project = project.replace(
+        "\ndependencies = [", "\ndependencies = [" + "".join(f'\n    "{name}",' for name in more), 1
+    )
     (tree / "pyproject.toml").write_text(project)
     return str(tree / "setup.py")
+
+
+def _deciding_libraries() -> list[str]:
+    return sorted({name for step in step_types().values() for name in step.libraries})
 
 
 @functools.cache

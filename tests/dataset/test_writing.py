@@ -52,7 +52,7 @@ def test_the_manifest(corpus, gpt2, tmp_path):
     assert (manifest["format_version"], manifest["versions"]["apache-beam"]) == (3, beam.__version__)
     listed = {
         it["path"]: (it["bytes"], it["sha256"])
-        for key in ("files", "split_files", "indexes", "rejects")
+        for key in ("files", "split_files", "indexes", "rejects", "filtered_files")
         for it in manifest[key]
     }
     assert listed == {name: (len(it), hashlib.sha256(it).hexdigest()) for name, it in data_files(out).items()}

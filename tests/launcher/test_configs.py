@@ -88,6 +88,7 @@ def samples(tmp_path_factory):
 
 EXAMPLES = {
     "quickstart": (2000, 0, False),
+    "crawl": (200, 0, True),
     "c4_t5": (2000, 0, False),
     "recommender": (500, 1, False),
     "captions": (200, 1, True),

@@ -91,7 +91,7 @@ class Element:
 
     def samples(self):
         """The file, the line and the passages of each."""
-        for figure in self.all("figure"):
+        for figure in (figure for figure in self.all("figure") if figure.attributes.get("class") != "filtered-example"):
             file, _, position = next(figure.all("p")).text.rpartition(", ")
             yield file, int(position.split()[1]), list(figure.all("div", "text"))
 

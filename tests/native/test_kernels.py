@@ -12,6 +12,7 @@ from tests.support.corpora import write
 from tests.support.split_patterns import FAMILIES
 from tests.support.vocabularies import byte_level, split
 from transforms.operations.decontaminating.folding import folding_tables
+from transforms.operations.quality.operation import character_table
 from transforms.tokenization.locations import read_file
 from transforms.tokenization.pre_tokenizers import read_pre_tokenizer
 from transforms.tokenization.spm_file import read_spm_file
@@ -101,3 +102,10 @@ def test_similarities_are_those_of_plain_sets_and_arm_gives_the_same_signatures(
     *counts, keys = build(tmp_path, "fuzz_similarity.cpp", ADDRESS_AND_UNDEFINED)(200 * SCALE, folding)
     assert min(map(int, counts)) > 100
     assert build(tmp_path, "fuzz_similarity.cpp", ARM)(200 * SCALE, folding) == [*counts, keys]
+
+
+def test_quality_rules_pass_the_sanitizers_and_arm_gives_the_same_verdicts(tmp_path):
+    table = write(tmp_path / "traits", character_table().tobytes())
+    kept, rules, verdicts = build(tmp_path, "fuzz_quality.cpp", ADDRESS_AND_UNDEFINED)(300 * SCALE, table)
+    assert int(kept) > 100 and int(rules) > 25
+    assert build(tmp_path, "fuzz_quality.cpp", ARM)(300 * SCALE, table) == [kept, rules, verdicts]

@@ -154,7 +154,7 @@ def test_it_is_resampled_and_the_same_job_replaces_it_with_the_same_files(cli, k
     assert "It differs in the tokenbeam version" in cli(*arguments(job, job), status=2)
     cli(*arguments(job, job), "--overwrite")
     assert "verifies" in cli("verify", job)
-    naming_paths = ("rejects/", "duplicates/", "contaminated/")
+    naming_paths = ("rejects/", "duplicates/", "contaminated/", "filtered/")
     if job == "mixed":  # its rows have the column file_path
         naming_paths += ("train/data-", "val/data-")
     old, new = (

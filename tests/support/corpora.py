@@ -72,7 +72,9 @@ def read(step, work_unit_bytes=None):
     """Runs a reading transform's reader, and checks that its counts balance."""
     reader, result = step.part().reader, Read([], [], [], [])
     files = reader.list_files(step.part().paths).files  # anew, since a test may change them between reads
-    for work_unit in plan_work_units(files, reader.can_divide, work_unit_bytes):
+    for work_unit in (
+        reader.work_units(files) if reader.limit else plan_work_units(files, reader.can_divide, work_unit_bytes)
+    ):
         for batch in reader.read(work_unit):
             columns = {name: to_python(whole(batch.table[name])) for name in batch.table.column_names}
             before = batch.files[0].lines_before()
@@ -80,7 +82,9 @@ def read(step, work_unit_bytes=None):
             result.positions.extend(position + before for position in batch.provenance["position"].to_pylist())
             result.rejects.extend(it.record(batch.tally(it.file).path, before) for it in batch.rejects)
             result.batches.append(batch)
-            assert sum(tally.read for tally in batch.files) == batch.table.num_rows + len(batch.rejects)
+            assert sum(tally.read for tally in batch.files) == (
+                batch.table.num_rows + len(batch.rejects) + sum(batch.filtered.values())
+            )
     ColumnCheck.merge(batch.columns for batch in result.batches).require_all()
     return result
 

@@ -71,3 +71,7 @@ def data_files(folder):
 
 def rejects_of(folder):
     return [json.loads(line) for path in sorted(folder.glob("rejects/*")) for line in path.read_bytes().splitlines()]
+
+
+def filtered_of(folder):
+    return [json.loads(line) for path in sorted(folder.glob("filtered/*")) for line in path.read_bytes().splitlines()]

@@ -4,10 +4,11 @@ A table has null for both. So a reader marks the rows that lack a key, in a colu
 follows the rows unseen. A step that would drop such a row for its null refuses it instead.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import Advice, Option, did_you_mean, listed, quoted
 from .batch import Batch
@@ -32,6 +33,14 @@ def absent_keys(batch: Batch, name: str) -> pa.Array | None:
     above, _, key = name.rpartition("/")
     holder = select(batch.table, above)
     return marks_of(name, lacks_field(holder, key)) if holder is not None and is_json(holder.type) else None
+
+
+def any_absent_key(batch: Batch, names: Sequence[str]) -> pa.Array | None:
+    """Gives, for each row, the first key that it lacks among those of several columns."""
+    found = [keys for name in names if (keys := absent_keys(batch, name)) is not None]
+    if len(found) < 2:
+        return found[0] if found else None
+    return pc.coalesce(*(keys.cast(pa.string()) for keys in found)).dictionary_encode()
 
 
 def marks_of(key: str, is_absent: np.ndarray) -> pa.Array | None:

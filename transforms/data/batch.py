@@ -16,11 +16,12 @@ from .columns import make_table, select, whole
 from .json.columns import to_python
 from .problems import Problem, Problems
 from .provenance import PROVENANCE, QUESTION, RECORD, FileTally, Origin, StoredIds
-from .rejects import SET_ASIDE, Filter, Findings, Listed, ListKind, Reject, as_content, as_listed
+from .rejects import SET_ASIDE, Filter, FilteredRows, Findings, Listed, ListKind, Reject, as_content, as_listed
 from .take import take_rows, take_sharing
 from .tokens import IdColumn
 
 _DIGEST_BYTES = 32
+_KEPT = -1
 
 
 class DamagedBatch(RuntimeError):
@@ -50,6 +51,7 @@ class Batch:
     columns: ColumnCheck = dataclasses.field(default_factory=ColumnCheck)
     id_columns: Mapping[str, IdColumn] = dataclasses.field(default_factory=dict)  # by name
     filtered: Mapping[Filter, int] = dataclasses.field(default_factory=dict)  # adds up to what `files` count
+    filtered_rows: tuple[FilteredRows, ...] = ()
     input_names: Sequence[str] = ()  # of the records' fields as they were read, for messages
     held_in: HeldIn | None = None  # given if the rows come from a dataset, and keep its split
     stored_ids: StoredIds | None = None  # known only until the batch leaves its process
@@ -91,11 +93,28 @@ class Batch:
 
     def keeping(self, rows: np.ndarray, why: Filter) -> Self:
         """Keeps the given rows, in that order. The others count as filtered, and a row that comes again as added."""
-        kept, filtered = self._taking(rows, others="filtered"), collections.Counter(self.filtered)
-        for before, after in zip(self.files, kept.files, strict=True):
-            if after.filtered > before.filtered:
-                filtered[why._replace(source=after.source)] += after.filtered - before.filtered
-        return kept.replace(filtered=dict(filtered))
+        causes = np.zeros(self.table.num_rows, np.int32)
+        causes[rows] = _KEPT
+        return self._filtering(rows, [why], causes)
+
+    def dropping(self, step: str, rows_by_reason: Mapping[str, np.ndarray]) -> Self:
+        """Filters rows. One that is given under several reasons counts under the last."""
+        causes = np.full(self.table.num_rows, _KEPT, np.int32)
+        for number, rows in enumerate(rows_by_reason.values()):
+            causes[rows] = number
+        filters = [Filter(step, reason) for reason in rows_by_reason]
+        return self._filtering(np.flatnonzero(causes == _KEPT), filters, causes)
+
+    def _filtering(self, rows: np.ndarray, filters: Sequence[Filter], causes: np.ndarray) -> Self:
+        kept, gone = self._taking(rows, others="filtered"), np.flatnonzero(causes != _KEPT)
+        if not len(gone):
+            return kept
+        filtered, files = collections.Counter(self.filtered), self.of_each_row(np.arange(len(self.files)))
+        pairs, counts = np.unique(files[gone] * len(filters) + causes[gone], return_counts=True)
+        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+            filtered[filters[pair % len(filters)]._replace(source=self.files[pair // len(filters)].source)] += count
+        more = FilteredRows(self.provenance.select(PROVENANCE.names).take(gone), filters, causes[gone])
+        return kept.replace(filtered=dict(filtered), filtered_rows=(*self.filtered_rows, more))
 
     def listing(self, kind: ListKind, findings: Findings, step: str, shown: pa.Table) -> Self:
         """Adds rows to one of the dataset's lists, with their content as `shown` has it."""

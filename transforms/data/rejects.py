@@ -1,24 +1,35 @@
 """Why a record is not in the dataset, and the lists in which a dataset names such records."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from ..errors import Advice, DataError, Option
 from .problems import Problem
 from .provenance import ROWS_PATH, FileTally
 
 SET_ASIDE = Advice.of("Use {} to set such records aside", Option("on_error", "reject"))
+SAMPLE = "Sample"
 
-
-#: The lists of records that a dataset may have. Each is a folder, and a key of the manifest.
-ListKind = Literal["rejects", "nulled", "duplicates", "contaminated"]
+#: The lists of records that a dataset may have. Each is a folder, whose files the manifest names.
+ListKind = Literal["rejects", "nulled", "duplicates", "contaminated", "filtered"]
 
 
 class Filter(NamedTuple):
     step: str
     reason: str  # the same for all records that go for the same cause
     source: str = ROWS_PATH
+
+
+class FilteredRows(NamedTuple):
+    """Rows that were filtered. There may be millions in a batch, so none is a Python object."""
+
+    places: pa.Table  # in the layout of PROVENANCE
+    filters: Sequence[Filter]
+    causes: np.ndarray  # of each row, the place of its filter
 
 
 class Reject(NamedTuple):
@@ -82,3 +93,12 @@ def as_content(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [as_content(item) for item in value]
     return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def rows_by_reason(reasons: Sequence[str | None]) -> dict[str, np.ndarray]:
+    """Groups the rows that have a reason to be filtered."""
+    rows: dict[str, list[int]] = {}
+    for row, reason in enumerate(reasons):
+        if reason:
+            rows.setdefault(reason, []).append(row)
+    return {reason: np.array(own) for reason, own in rows.items()}

@@ -12,11 +12,16 @@ from .provenance import ROWS_PATH, FileTally
 
 _NOTE = "text check"
 _A_FEW = 10
+_MOST_FOREIGN = 0.8
 MILLION = 10**6
+_NAME_THE_LANGUAGES = (
+    "Name the languages that you want with --language, so that only rules which suit them apply. In Python or YAML, "
+    "set FilterQuality's english to false, or put FilterLanguage before it"
+)
 
 
 class TextCounts(NamedTuple):
-    """What an encoder found in some text. Each count can be added up over batches."""
+    """What a step found in some text. Each count can be added up over batches."""
 
     documents: int = 0
     empty: int = 0  # rows that have no text
@@ -27,6 +32,9 @@ class TextCounts(NamedTuple):
     markers: int = 0
     documents_with_markers: int = 0
     tokens_with_markers: int = 0
+    # These two come from quality rules for English.
+    judged: int = 0  # documents that are long enough to tell their language
+    foreign: int = 0  # those of them that were dropped, and are not English
 
     def as_notes(self, column: str, marker: str | None) -> dict[str, int]:
         """Gives the counts as a batch's notes. `marker` is one of the special tokens that were found."""
@@ -55,6 +63,7 @@ class TextChecks:
         for (source, column), counted in sorted(self._counts.items()):
             counts, file = TextCounts(*(counted[name] for name in TextCounts._fields)), self._first_files[source]
             where = "the rows" if source == ROWS_PATH else f"the source {quoted(source)} ({file.path})"
+            _require_english(counts, where)
             if counts.empty and not counts.documents and not is_sample:
                 raise DataError(
                     f"The column {quoted(column)} has no text in any of the {counts.empty:,} rows of {where}.",
@@ -65,6 +74,15 @@ class TextChecks:
                     counts, marker, where, has_whole_files=file.unit == "file" and file.path != ROWS_PATH
                 )
             _require_few_unknown(counts, where)
+
+
+def _require_english(counts: TextCounts, where: str) -> None:
+    if counts.foreign >= _A_FEW // 2 and counts.foreign > _MOST_FOREIGN * counts.judged:
+        raise DataError(
+            f"The quality rules are made for English. They drop {counts.foreign:,} of the {counts.judged:,} longer "
+            f"documents of {where}, which are no English prose.",
+            advice=[Advice(_NAME_THE_LANGUAGES)],
+        )
 
 
 def _require_few_markers(counts: TextCounts, marker: str, where: str, has_whole_files: bool) -> None:

@@ -125,6 +125,11 @@ class DatasetReader(Reader):
         return self._new_name(name) if name and name in (self.columns or [name]) else None
 
     @property
+    def gives_ids(self) -> bool:
+        ids = self.manifest.token_column
+        return bool(self.manifest.tokenizer) and ids in (self.columns or [ids])
+
+    @property
     def has_only_some_text(self) -> bool:
         """Whether it was itself made from text and from ids alone."""
         return bool(self.manifest.tokenizer and self.manifest.origins and not self.manifest.text_column)

@@ -41,6 +41,12 @@ class Match(NamedTuple):
     excerpts: tuple[str, str] | None
 
 
+class FilteredRecord(NamedTuple):
+    place: Place
+    step: str
+    reason: str
+
+
 class FinishedDataset:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         """Reads the manifest. Raises DataError unless the folder has one that can be used."""
@@ -121,6 +127,11 @@ class FinishedDataset:
             return Match(*places, other.get("column"), other.get("words"), other.get("similarity"), excerpts)
 
         return self._read_list(kind, parse)
+
+    def filtered_records(self) -> Iterator[FilteredRecord]:
+        return self._read_list(
+            "filtered", lambda line: FilteredRecord(self._place_of(line), line["step"], line["reason"])
+        )
 
     def _read_list(self, kind: ListKind, parse: Callable[[Json], T]) -> Iterator[T]:
         for file in self.manifest.lists[kind]:

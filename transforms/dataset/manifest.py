@@ -202,6 +202,7 @@ class Manifest(Author):
     nulled: list[RejectsFile]
     duplicates: list[RejectsFile]
     contaminated: list[RejectsFile]
+    filtered_files: list[RejectsFile]
     inputs: list[InputFile]
     origins: list[OriginFile]
     exact_counts: bool = True  # false if transforms that keep no accounts stood between two of ours
@@ -252,7 +253,7 @@ class Manifest(Author):
     @property
     def lists(self) -> dict[ListKind, list[RejectsFile]]:
         """The files of each kind of list."""
-        return {kind: getattr(self, kind) for kind in get_args(ListKind)}
+        return {kind: getattr(self, "filtered_files" if kind == "filtered" else kind) for kind in get_args(ListKind)}
 
     def records_in(self, kind: ListKind) -> int:
         return sum(file.rows for file in self.lists[kind])

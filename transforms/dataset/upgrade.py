@@ -16,7 +16,7 @@ _CHECKED_KEYS = (
 #: The keys that they may lack, by the value that says "none".
 _EMPTY_LISTS = (
     "filtered aligned_columns chats columns_left_out columns sources routes splits split_files nulled duplicates "
-    "contaminated origins short_items passed_over"
+    "contaminated filtered_files origins short_items passed_over"
 )
 _NULLS = "text_column pack_method pack_rows pack_waste mask split_rule"
 

@@ -11,11 +11,11 @@ from ..storage import FileInfo
 from .compression import extension_of
 
 _READABLE_OUTPUT = re.compile(
-    r"(data|trl|rejects|nulled|duplicates|contaminated)-\d{5,}\.(jsonl|parquet|tar)"
+    r"(data|trl|rejects|nulled|duplicates|contaminated|filtered)-\d{5,}\.(jsonl|parquet|tar)"
     r"|bridge-\d{5,}\.idx\.parquet|olmo-\d{5,}\.csv\.gz|index\.json"
 )
 _NUMBERED_OUTPUT = re.compile(r"-\d{5,}\.[^/]*$")
-_RECORDS = ("indexes", "split_files", "rejects", "nulled", "duplicates", "contaminated")
+_RECORDS = ("indexes", "split_files", "rejects", "nulled", "duplicates", "contaminated", "filtered_files")
 _DOCUMENT_SPANS = ".csv.gz"  # of the olmo format
 _FIRST_INDEX = "_index/train-00000.arrow"
 

@@ -1,11 +1,13 @@
 """What all readers do alike: gather records into batches, and account for each."""
 
 import abc
+import bisect
 import collections
 import contextlib
 import dataclasses
 import functools
 import gzip
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, BinaryIO, ClassVar, NamedTuple, cast
 
@@ -18,19 +20,26 @@ from ..data.column_check import ColumnCheck
 from ..data.columns import convert, make_table, renamed, select
 from ..data.problems import Problem, Problems, in_columns
 from ..data.provenance import PROVENANCE, FileTally, Origin
-from ..data.rejects import SET_ASIDE, Reject, as_content
+from ..data.rejects import SET_ASIDE, Reject, as_content, rows_by_reason
 from ..errors import Advice, DataError, Option, changed_input
 from ..storage import FileInfo, Span, lfs, zips
 from .compression import compression_of, named_compression
 from .folders import Listing
 from .listing import find_inputs
 from .streams import Damaged, InputFiles, InputStream
-from .work_units import FileRange, WorkUnit, batch_bytes, batch_records
+from .work_units import FileRange, WorkUnit, batch_bytes, batch_records, plan_work_units
 
 DEFAULT_MAX_RECORD_BYTES = 256 << 20
 
 _MOST_NAMES = 100
 _KEEP_WHAT_CAN_BE_READ = Advice.of("With {}, what can be read is kept", Option("on_error", "reject"))
+
+
+@dataclasses.dataclass
+class _Quota:
+    """How many more records a reader may take."""
+
+    records: float = math.inf
 
 
 class BatchBuilder:
@@ -47,6 +56,7 @@ class BatchBuilder:
         self.size = 0
         self.records = 0
         self.input_bytes = 0
+        self.quota = _Quota()
 
     def open(self, part: FileRange) -> None:
         if part.file not in self.tallies:
@@ -76,6 +86,7 @@ class BatchBuilder:
             if part.file >= seam:
                 halves[1].open(part)
         for half in halves:
+            half.quota = self.quota
             for file in half.tallies:
                 half.count_in(file, self.tallies[file].unit)
         for reject in self.rejects:
@@ -98,6 +109,22 @@ class Rows(NamedTuple):
     other_names: Sequence[str] = ()  # fields that the input has and that were not asked for
     more_provenance: Mapping[str, pa.Array] | None = None  # columns that stay with the rows, unseen by any step
     absent: Mapping[str, np.ndarray] | None = None  # for a column, whether each row lacks its key
+    reasons: Sequence[str | None] = ()  # if given, why each row is filtered
+
+    def first(self, count: int) -> "Rows":
+        def cut(columns: Mapping[str, Any] | None) -> dict[str, Any]:
+            return {name: column[:count] for name, column in (columns or {}).items()}
+
+        return Rows(
+            cut(self.columns),
+            self.files[:count],
+            self.positions[:count],
+            None if self.keys is None else self.keys[:count],
+            self.other_names,
+            cut(self.more_provenance),
+            cut(self.absent),
+            self.reasons[:count],
+        )
 
 
 class Piece(NamedTuple):
@@ -115,12 +142,28 @@ def _place_of(reject: Reject) -> tuple[int, bool, int]:
     return reject.file, reject.position is None, reject.position if type(reject.position) is int else 0
 
 
+def _within_quota(rows: Rows, builder: BatchBuilder) -> Rows:
+    """Leaves only the first records, good or bad, if there are more than the quota allows."""
+    left = builder.quota.records
+    builder.quota.records -= len(rows.files) + len(builder.rejects)
+    if builder.quota.records >= 0:
+        return rows
+    places = [(file, False, position) for file, position in zip(rows.files, rows.positions, strict=True)]
+    numbered = enumerate(builder.rejects)
+    builder.rejects = [reject for n, reject in numbered if n + bisect.bisect(places, _place_of(reject)) < left]
+    damaged = {reject.file for reject in builder.rejects if reject.position is None}
+    builder.tallies = {file: tally._replace(damaged=file in damaged) for file, tally in builder.tallies.items()}
+    return rows.first(max(int(left), 0) - len(builder.rejects))
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Reader(abc.ABC):
     step: ClassVar[str]
     extensions: ClassVar[tuple[str, ...]]
     #: What a position counts, such as "line" or "row".
     unit: ClassVar[str]
+    #: Whether most of its work holds the GIL.
+    runs_python: ClassVar[bool] = False
 
     columns: Mapping[str, pa.DataType | None] | None = None
     on_error: str = "fail"
@@ -128,6 +171,9 @@ class Reader(abc.ABC):
     max_record_bytes: int = DEFAULT_MAX_RECORD_BYTES
     source: str = ""
     rename: Mapping[str, str] | None = None
+    limit: int | None = None
+    #: Whether it gives the rows that it would filter too, for those who want to see them.
+    gives_filtered: bool = False
 
     @property
     def source_names(self) -> Sequence[str]:
@@ -140,6 +186,12 @@ class Reader(abc.ABC):
 
     def can_divide(self, path: str) -> bool:
         return False
+
+    def work_units(self, files: Sequence[FileInfo]) -> list[WorkUnit]:
+        """Divides the files. With a limit there is one work unit, since only reading tells where the limit falls."""
+        if self.limit:
+            return [WorkUnit.of_whole(*files)._replace(job_bytes=sum(file.size for file in files))]
+        return plan_work_units(files, self.can_divide)
 
     def declared_records(self, files: Sequence[FileInfo]) -> int | None:
         """Gives how many records the files say that they hold, if that is quick to find out."""
@@ -202,13 +254,29 @@ class Reader(abc.ABC):
 
     def _batches(self, work_unit: WorkUnit, files: InputFiles) -> Iterator[Batch]:
         lines_before: collections.Counter[int] = collections.Counter()
+        quota = _Quota(self.limit or math.inf)
         try:
             for builder in self.gathered(work_unit, files):
                 files.require_unchanged(builder.parts)
+                builder.quota = quota
                 yield from self.batches_from(builder, lines_before)
+                if quota.records <= 0:
+                    yield from self._unread([part for part in work_unit.ranges if part.file > builder.parts[-1].file])
+                    return
         except (OSError, DataError):
             files.require_unchanged(work_unit.ranges)  # then that is the cause
             raise
+
+    def _unread(self, parts: Sequence[FileRange]) -> Iterator[Batch]:
+        """Accounts for the files beyond the limit, in a batch without rows."""
+        names = self.source_names
+        tallies = tuple(
+            FileTally(part.file * len(names) + n, part.path, part.size, self.unit, version=part.version, source=name)
+            for part in parts
+            for n, name in enumerate(names)
+        )
+        if tallies:
+            yield Batch.empty(Origin(0, 0, 0, 0, False)).replace(files=tallies)
 
     def batches_from(self, builder: BatchBuilder, lines_before: collections.Counter[int]) -> Iterator[Batch]:
         """Makes one batch of the pieces, unless a reader finds them to be too much for that."""
@@ -220,7 +288,7 @@ class Reader(abc.ABC):
         """Gathers the pieces of each batch. They are valid until the next are asked for."""
         target = batch_bytes(work_unit.job_bytes)
         new_builder = functools.partial(BatchBuilder, self.step, self.unit, self.on_error)
-        builder, shape = new_builder(), None
+        builder, shape, pieces = new_builder(), None, 0
         for part in work_unit.ranges:
             builder.open(part)
             for piece in self.pieces_then_damage(part, files, target):
@@ -239,9 +307,9 @@ class Reader(abc.ABC):
                     builder.pieces.append((part.file, piece.content))
                     builder.size += piece.size
                     builder.records += piece.records
-                    shape = piece.shape
+                    shape, pieces = piece.shape, pieces + 1
                     builder.input_bytes += piece.input_bytes
-                    full = piece.ends_batch or builder.size >= target
+                    full = piece.ends_batch or builder.size >= target or pieces == self.limit
                 if full:
                     yield builder
                     builder = new_builder()
@@ -265,8 +333,9 @@ class Reader(abc.ABC):
 
     def _finish(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Batch:
         rows = self.rows(builder, lines_before)
-        count = len(rows.files)
         builder.rejects.sort(key=_place_of)
+        rows = _within_quota(rows, builder)
+        count = len(rows.files)
         if builder.rejects and self.on_error == "fail":
             first = builder.rejects[0]
             advice = _KEEP_WHAT_CAN_BE_READ if first.position is None else SET_ASIDE
@@ -293,6 +362,8 @@ class Reader(abc.ABC):
         batch = Batch(origin, table, provenance, tallies, tuple(builder.rejects), dict(+builder.notes))
         batch = marked(batch, {name: marks_of(name, is_absent) for name, is_absent in (rows.absent or {}).items()})
         batch = batch.replace(input_names=list(dict.fromkeys([*table.column_names, *rows.other_names]))[:_MOST_NAMES])
+        if rows.reasons and not self.gives_filtered:
+            batch = batch.dropping(self.step, rows_by_reason(rows.reasons))
         if self.columns is not None:
             batch = self._project(batch, self.columns, rows.other_names)
         return self._renamed(batch)

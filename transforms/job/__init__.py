@@ -8,6 +8,7 @@ from ..passes.dedup import Dedup, NearDedup
 from ..tokenization.tokenizer import load_as_used
 from .comparison import Comparison
 from .estimates import Estimate, estimate
+from .filtered_examples import FilteredExample
 from .identity import identity_of
 from .pieces import PiecesJob
 from .resample import source_faults

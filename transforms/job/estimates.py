@@ -3,12 +3,8 @@
 import collections
 import dataclasses
 import time
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
 from ..data.json.columns import loads, to_json_lines
 from ..data.masks import EMPTIED, TOO_MANY_TOKENS
@@ -16,9 +12,7 @@ from ..data.measure import table_row_bytes
 from ..data.text_checks import TextChecks
 from ..data.tokens import TokenizerInfo
 from ..dataset.dataset_source import DatasetReader
-from ..dataset.manifest import Counts
-from ..inputs.reader import Reader
-from ..inputs.work_units import WorkUnit, plan_work_units
+from ..dataset.manifest import Counts, FilterCount
 from ..operations.chat import EncodeChats
 from ..operations.operation import Operation
 from ..passes.dedup import NearDedup
@@ -27,8 +21,8 @@ from ..writer.masks import FOUND_MASK
 from ..writer.output import OutputSpec
 from ..writer.selection import Selected, select_for_output
 from .spec import JobSpec, Source
+from .trial import sample_batches
 
-_SAMPLED_WORK_UNITS = 48  # of each source
 _SAMPLE_SECONDS = 10
 _WRITTEN_BYTES_A_SECOND = 500e6  # for each worker, hashing included
 
@@ -48,6 +42,8 @@ class Example(NamedTuple):
 class Estimate:
     sample: Counts = dataclasses.field(default_factory=Counts.zero)
     sample_bytes: int = 0
+    #: The sample's filtered records.
+    filtered: list[FilterCount] = dataclasses.field(default_factory=list)
     #: The first row of each source.
     examples: list[Example] = dataclasses.field(default_factory=list)
     documents: float = 0
@@ -68,6 +64,7 @@ class Estimate:
 @dataclasses.dataclass
 class _Sample:
     counts: Counts = dataclasses.field(default_factory=Counts.zero)
+    filtered: collections.Counter[tuple[str, str]] = dataclasses.field(default_factory=collections.Counter)
     input_bytes: int = 0
     id_bytes: int = 0
     long_chats: int = 0
@@ -90,6 +87,11 @@ def estimate(job: JobSpec) -> Estimate:
     total = Estimate(stops_at_long_chats=stops)
     for source, sample in zip(job.sources, samples, strict=True):
         scale = sum(file.size for file in source.input.files) / max(sample.input_bytes, 1)
+        declared = source.input.reader.declared_records(source.input.files)
+        records, read = declared or scale * sample.counts.read, max(sample.counts.read, 1)
+        if limit := source.input.reader.limit:
+            records = limit if sample.counts.read == limit else min(records, limit)
+            scale = records / read
         staged = sample.table_bytes if job.output.keeps_columns else sample.id_bytes
         written = sample.written_bytes
         if not job.output.even_shards:
@@ -100,8 +102,7 @@ def estimate(job: JobSpec) -> Estimate:
         total.sample_bytes += sample.input_bytes
         if sample.example is not None:
             total.examples.append(sample.example)
-        declared = source.input.reader.declared_records(source.input.files)
-        total.documents += sample.counts.written * (declared / max(sample.counts.read, 1) if declared else scale)
+        total.documents += sample.counts.written * records / read
         total.long_chats += scale * sample.long_chats
         total.tokens += scale * sample.counts.tokens
         total.disk_bytes += scale * written
@@ -109,6 +110,8 @@ def estimate(job: JobSpec) -> Estimate:
         total.worker_seconds += scale * (sample.seconds + peak / _WRITTEN_BYTES_A_SECOND)
         for name, tokens in _train_tokens(source, job.output, sample).items():
             total.supplies[name] = total.supplies.get(name, 0) + round(scale * tokens)
+    filtered = sum((sample.filtered for sample in samples), collections.Counter())
+    total.filtered = [FilterCount(*why, count) for why, count in filtered.most_common()]
     if job.output.find(NearDedup):
         total.near_duplicates = sum(sample.near_duplicates for sample in samples)
     if mix := job.output.find(Mix):
@@ -152,13 +155,15 @@ def _apply_mix(total: Estimate, more_tokens: int) -> None:
 
 
 def _sample(source: Source, output: OutputSpec, most_seconds: float, text_checks: TextChecks) -> _Sample:
-    reader, sample, started = source.input.reader, _Sample(), time.monotonic()
-    for first_batch in _first_batches(reader, plan_work_units(source.input.files, reader.can_divide)):
+    sample, started = _Sample(), time.monotonic()
+    for first_batch in sample_batches(source.input.reader, source.input.files):
         selected = select_for_output(output, source.apply(first_batch))
         batch, tokens = selected.batch, int(selected.token_counts.sum())
         for tally in batch.files:
             sample.counts.add(Counts(tally.read, 0, tally.filtered, tally.rejected, 0, added=tally.added))
         sample.counts.add(Counts(0, batch.table.num_rows, 0, 0, tokens))
+        for why, count in batch.filtered.items():
+            sample.filtered[why.step, why.reason] += count
         in_train = selected.token_counts * (selected.splits == 0)
         for tally, train_tokens in zip(batch.files, batch.by_file(in_train), strict=True):
             sample.train_tokens[tally.source] += train_tokens
@@ -189,24 +194,3 @@ def _first_row(selected: Selected) -> Example:
     if not tokens.mask or not tokens.tokenizer:
         return Example(row, None)
     return Example(row, MaskedIds(tokens.tokenizer, row[tokens.ids], row[tokens.mask.column]))
-
-
-def _first_batches(reader: Reader, work_units: list[WorkUnit]) -> Iterator[Batch]:
-    """Reads a batch of some work units. An empty range gives way to its file's first, as in a JSON array."""
-    unread_starts = {unit.ranges[0].file: unit for unit in work_units if not unit.ranges[0].start}
-    for work_unit in _spread(work_units):
-        part = work_unit.ranges[0]
-        if part.start and (batch := next(reader.read(work_unit, look_ahead=False))).origin.input_bytes:
-            yield batch
-        elif start := unread_starts.pop(part.file, None):
-            yield next(reader.read(start, look_ahead=False))
-
-
-def _spread(work_units: list[WorkUnit]) -> list[WorkUnit]:
-    """Chooses some, evenly by bytes, and in an order of which any beginning is evenly spread too."""
-    if len(work_units) > _SAMPLED_WORK_UNITS:
-        ends = np.cumsum([work_unit.size for work_unit in work_units])
-        places = (np.arange(_SAMPLED_WORK_UNITS) + 0.5) / _SAMPLED_WORK_UNITS * ends[-1]
-        work_units = [work_units[number] for number in np.unique(ends.searchsorted(places))]
-    # Sorting by reversed bits gives 0, 4, 2, 6, 1, 5, 3, 7.
-    return [work_units[number] for number in sorted(range(len(work_units)), key=lambda place: f"{place:08b}"[::-1])]

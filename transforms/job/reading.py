@@ -10,7 +10,7 @@ from ..data.batch import Batch
 from ..data.provenance import Origin
 from ..inputs.listing import fingerprint, list_again
 from ..inputs.reader import Reader
-from ..inputs.work_units import WorkUnit, group_neighbours, plan_work_units
+from ..inputs.work_units import WorkUnit, group_neighbours
 from ..operations.operation import Operation
 from ..writer.launch import Launch
 from ..writer.output import OutputSpec
@@ -38,7 +38,7 @@ class Reading(NamedTuple):
         return cls(number, input.reader, input.paths, fingerprint(input.files), operations)
 
     def work_units(self) -> list[WorkUnit]:
-        return plan_work_units(list_again(self.paths, self.reader.list_files, self.fingerprint), self.reader.can_divide)
+        return self.reader.work_units(list_again(self.paths, self.reader.list_files, self.fingerprint))
 
     def operate(self, place: int, batch: Batch, shipping_folders: Sequence[str]) -> Batch:
         """Applies the operation in that place, if there is one."""

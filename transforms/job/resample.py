@@ -14,7 +14,7 @@ from ..data.batch import Batch
 from ..data.columns import select
 from ..data.json.columns import to_python
 from ..data.provenance import position_of
-from ..data.rejects import Filter
+from ..data.rejects import SAMPLE, Filter
 from ..data.tokens import TokenizerInfo
 from ..dataset.dataset_source import DatasetReader
 from ..dataset.finished import FinishedDataset
@@ -62,7 +62,9 @@ def source_faults(job: JobSpec, dataset: FinishedDataset, count: int) -> list[st
     source_ends = np.cumsum([record.files for record in manifest.routes])
     for number, sampled in _sample_documents(dataset, count).items():
         source = job.sources[source_ends.searchsorted(number, "right")]
-        source = dataclasses.replace(source, operations=tuple(_as_it_ran(step, manifest) for step in source.operations))
+        # A sample goes by the places of the records within the job's work units.
+        operations = tuple(_as_it_ran(step, manifest) for step in source.operations if step.step != SAMPLE)
+        source = dataclasses.replace(source, operations=operations)
         faults += _file_faults(source, manifest.inputs[number], sampled, manifest)
     return faults
 

@@ -8,8 +8,9 @@ from .. import storage
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..data.tokens import TokenizerInfo
+from ..dataset.dataset_source import DatasetReader
 from ..dataset.identity import StepRecord
-from ..errors import Advice, ConfigError, quoted
+from ..errors import Advice, ConfigError, Option, quoted
 from ..inputs.folders import Listing, PassedOver
 from ..inputs.reader import Reader
 from ..operations.operation import Operation
@@ -18,6 +19,7 @@ from ..storage.store import FileInfo
 from ..writer.output import OutputSpec
 from .input_spec import InputSpec
 from .output_settings import completed
+from .trial import try_sql
 from .with_datasets import Route, framed_like, passing_ids_on, writes_ids
 
 _NOT_ABOUT_ROWS = ("path", "source", "split", "input_splits", "on_error", "max_record_bytes")
@@ -37,6 +39,8 @@ class StepSpec:
 
     @property
     def runs_python(self) -> bool:
+        if isinstance(self.part, InputSpec):
+            return self.part.reader.runs_python
         return isinstance(self.part, Operation) and (self.part.runs_user_code or self.part.runs_python)
 
 
@@ -80,6 +84,9 @@ class JobSpec:
         job = cls.as_declared(_framed_like_datasets(job), routes)
         _refuse_reading_twice(job.sources)
         ways = [Route(source.input.reader, source.operations) for source in job.sources]
+        for way in ways:
+            _refuse_outdating_ids(way, job.output)
+        try_sql([(source.input, source.operations) for source in job.sources])
         inputs = [source.input for source in job.sources] or input_specs(steps)
         return dataclasses.replace(job, output=completed(job.output, inputs, operations(job.steps), ways))
 
@@ -104,6 +111,22 @@ def _framed_like_datasets(job: JobSpec) -> list[StepSpec]:
         else step
         for step in job.steps
     ]
+
+
+def _refuse_outdating_ids(route: Route, output: OutputSpec) -> None:
+    """Refuses to change a text once its ids are made. They would still spell the old text, addresses and all."""
+    reader, culprit = route.reader, None
+    text = reader.text_column if isinstance(reader, DatasetReader) and reader.gives_ids else None
+    for operation in route.operations:
+        if writes_ids(operation, output):
+            text, culprit = operation.text_column, None
+        elif text in operation.rewritten:
+            culprit = operation
+    if culprit:
+        raise ConfigError(
+            f"{culprit.step} changes the column {quoted(text or '')} after its ids were made, so they would be wrong.",
+            advice=[Advice.of("Tokenize after that step, with {}", Option("tokenizer"))],
+        )
 
 
 def _refuse_reading_twice(sources: Sequence[Source]) -> None:

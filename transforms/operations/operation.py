@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from ..data.absent_keys import absent_keys, lacking_a_key, marked, on_error_for
+from ..data.absent_keys import any_absent_key, lacking_a_key, marked, on_error_for
 from ..data.batch import Batch
 from ..data.columns import as_strings, describe, make_table, whole, with_column
 from ..data.documents import Json
@@ -49,6 +49,10 @@ class Operation(abc.ABC):
     remarks: Sequence[Advice] = ()
     #: Whether it lets a row pass because of what the row's text lacks.
     checks_text = False
+    #: Whether a row that it drops for a null is a bad record, if the record lacks that key altogether.
+    needs_keys = True
+    #: The columns whose text it changes, after which ids that were made from them would be wrong.
+    rewritten: Sequence[str] = ()
     #: Whether it can make several rows of one.
     may_add_rows = False
     #: Whether most of its work holds the GIL, so that threads do not speed it up.
@@ -127,7 +131,7 @@ class Operation(abc.ABC):
         if outcome.rows is not None:
             return self._replacing(batch, outcome)
         changed, bad = self._with_columns(batch, outcome), outcome.problems
-        if outcome.dropped and self.inputs:
+        if outcome.dropped and self.inputs and self.needs_keys:
             bad = bad | lacking_a_key(batch, self.text_column, np.concatenate(list(outcome.dropped.values())))
         if bad and (self.on_error if outcome.problems else on_error_for(batch, self.on_error)) != "reject":
             batch.stop_at(bad, self.step, SET_ASIDE)
@@ -152,21 +156,33 @@ class Operation(abc.ABC):
         if self.tokens and self.tokens.chat and self.tokens.chat.has_questions:
             provenance = with_column(provenance, QUESTION, outcome.columns[QUESTION])
         changed = batch.replace(table=table, provenance=provenance, id_columns=id_columns)
-        if self.inputs and len(self.inputs) == 1:
-            changed = marked(changed, dict.fromkeys(outcome.columns, absent_keys(batch, self.inputs[0])))
+        if self.inputs and outcome.columns and (len(self.inputs) == 1 or self.rewritten):
+            changed = marked(changed, dict.fromkeys(outcome.columns, any_absent_key(batch, self.inputs)))
         return changed
 
     def _without(self, batch: Batch, outcome: Outcome, rejected: Problems, original: pa.Table) -> Batch:
         """Rejects some rows, as `original` has them, and filters those that the outcome drops."""
-        reason_of_row = np.full(batch.table.num_rows, -1)
-        for number, rows in enumerate(outcome.dropped.values()):
-            reason_of_row[rows] = number
-        batch = batch.refusing(rejected, self.step, "reject", original)
-        reason_of_row = np.delete(reason_of_row, list(rejected))
-        for number, reason in enumerate(outcome.dropped):
-            kept = np.flatnonzero(reason_of_row != number)
-            batch, reason_of_row = batch.keeping(kept, Filter(self.step, reason)), reason_of_row[kept]
-        return batch
+        bad = np.array(sorted(rejected), np.int64)
+        good = {reason: np.setdiff1d(rows, bad) for reason, rows in outcome.dropped.items()}
+        renumbered = {reason: rows - bad.searchsorted(rows) for reason, rows in good.items()}
+        return batch.refusing(rejected, self.step, "reject", original).dropping(self.step, renumbered)
+
+
+@dataclasses.dataclass(kw_only=True)
+class TextOperation(Operation):
+    """An operation that reads one column of text. Unless it says otherwise, it writes none."""
+
+    column: str
+    on_error: str
+    checks_text = True
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.column]
+
+    @property
+    def output_types(self) -> dict[str, pa.DataType]:
+        return {}
 
 
 def _follow_ids(before: Batch, outcome: Outcome) -> dict[str, IdColumn]:

@@ -19,12 +19,24 @@ import pyarrow as pa
 
 from ..data.columns import with_column
 from ..data.documents import to_document
+from ..data.rejects import Filter, FilteredRows
 from ..data.take import take_rows
 from ..dataset.folder import TRAIN
+from ..writer.lists import list_of_filtered
 from ..writer.reuse import are_usable
 from ..writer.selection import Selected
 from ..writer.shard_cuts import group_by_size
-from ..writer.staged_files import FILE, ORDER, TOKENS, StagedRows, UnstagedRows, read_staged, write_staged
+from ..writer.staged_files import (
+    FILE,
+    KEY,
+    ORDER,
+    POSITION,
+    TOKENS,
+    StagedRows,
+    UnstagedRows,
+    read_staged,
+    write_staged,
+)
 from ..writer.totals import FileChange, Totals, changes_by_file
 from ..writer.workspace import PASSES, Staging, Workspace
 
@@ -46,8 +58,8 @@ class Result:
 class Restager:
     """What a task reads staged tables through, and stages its own through."""
 
-    def __init__(self, workspace: Workspace, path: str) -> None:
-        self.workspace, self.result = workspace, Result()
+    def __init__(self, workspace: Workspace, path: str, why: Filter) -> None:
+        self.workspace, self.result, self._why = workspace, Result(), why
         self._path, self._file, self._unwritten = path, contextlib.ExitStack(), list[UnstagedRows]()
         self._stream: BinaryIO | None = None
 
@@ -66,9 +78,13 @@ class Restager:
         self.take(staged, table, np.flatnonzero(stays))
 
     def count(self, staged: StagedRows, table: pa.Table, copies: np.ndarray) -> None:
-        """Records how often each row of the table is taken."""
+        """Records how often each row of the table is taken, and lists those that are not."""
         files, tokens = table[FILE].to_numpy(), table[TOKENS].to_numpy()
         self.result.changes += changes_by_file(files, tokens, copies, is_train=staged.name == TRAIN)
+        places = table.select([FILE, POSITION, KEY]).filter(copies == 0)
+        if places.num_rows:
+            filtered = FilteredRows(places, [self._why], np.zeros(places.num_rows, np.int32))
+            self.stage(list_of_filtered([filtered])._replace(rank=staged.rank))
 
     def take(self, staged: StagedRows, table: pa.Table, rows: np.ndarray, new_order: np.ndarray | None = None) -> None:
         """Passes on some rows, in the place of `staged.rank`. A table that is taken whole is not written again."""
@@ -180,7 +196,8 @@ class Task(NamedTuple):
         )
 
     def _run(self, workspace: Workspace, path: str) -> Result:
-        with Restager(workspace, path) as restager:
+        step = next(step for step in workspace.output.passes if step.folder == self.folder)
+        with Restager(workspace, path, Filter(step.option, step.reason)) as restager:
             self.function(restager, *self.arguments)
             restager.flush()
             workspace.stop_if_finished()

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from ..data.random_keys import scrambled
 from ..data.sizes import parse_size
 from ..dataset.folder import TRAIN
 from ..errors import Advice, ConfigError, DataError, Option, did_you_mean, listed, quoted
-from ..writer.hashes import scrambled
 from ..writer.staged_files import FILE, ORDER, PART, POSITION, TOKENS, StagedRows
 from ..writer.totals import SourceMap, Totals
 from .base import Pass, Restager, Result, Round, Rounds, Staged, by_task

@@ -1,7 +1,7 @@
 """Every PTransform, and the Beam machinery that they share. These names are for the launcher."""
 
 from .arguments import parameters
-from .catalog import encoder_for, job_from_manifest, options_schema, reader_types, step_types
+from .catalog import encoder_for, filtered_examples, job_from_manifest, options_schema, reader_types, step_types
 from .chat import ChatEncode
 from .column_step import ColumnStep
 from .graph import apply_job, apply_pieces

@@ -1,18 +1,26 @@
-"""Finds our transforms by their names and by what they are for, and describes their options."""
+"""Finds our transforms by their names and by what they are for, and makes them again from a manifest."""
 
+import collections
+import contextlib
 import importlib
 import inspect
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .. import storage
 from ..data.documents import Json
+from ..dataset.finished import FilteredRecord, FinishedDataset
 from ..dataset.identity import StepRecord
-from ..dataset.manifest import Manifest
+from ..dataset.manifest import FilterCount, Manifest
 from ..errors import ConfigError, listed
+from ..job.filtered_examples import FilteredExample, InputAgain, read_examples
+from ..job.input_spec import InputSpec
 from ..job.spec import JobSpec
 from ..tokenization.file_choice import find_files
 from ..tokenization.shipping import ShippedTokenizer
 from .arguments import Keys, adapter_for, parameters
+from .cleaning import Redact
 from .encode import EncodeStep
 from .read_step import ReadStep
 from .step import Step
@@ -49,6 +57,33 @@ def job_from_manifest(manifest: Manifest) -> JobSpec:
     if not job.sources:
         raise ConfigError(f"{needed}.")
     return job
+
+
+@storage.one_launch()
+def filtered_examples(
+    dataset: FinishedDataset, reasons: Sequence[FilterCount], count: int, most_lines: float, most_bytes: float
+) -> dict[FilterCount, list[FilteredExample]]:
+    """Reads the first records of each reason again. The limits are on the lines of the list, and on the input."""
+    records, left = [], collections.Counter({(why.step, why.reason): min(why.records, count) for why in reasons})
+    for number, record in enumerate(dataset.filtered_records()):
+        if left[record.step, record.reason]:
+            records.append(record)
+            left -= collections.Counter([(record.step, record.reason)])
+        if not left or number >= most_lines:
+            break
+    examples = read_examples(records, dict(_inputs_again(dataset.manifest, records)), most_bytes)
+    return {why: [one for one in examples if one.record[1:] == (why.step, why.reason)] for why in reasons}
+
+
+def _inputs_again(manifest: Manifest, records: Sequence[FilteredRecord]) -> Iterator[tuple[str, InputAgain]]:
+    paths, files = {record.place.path for record in records}, iter(manifest.inputs)
+    for route in manifest.routes:
+        wanted = [file for file in itertools.islice(files, route.files) if file.path in paths]
+        reading, *later = (manifest.config[place] for place in route.steps)
+        with contextlib.suppress(ConfigError):  # such as a missing extra, or a dataset that is gone
+            if wanted and isinstance(input := _step_from(reading).describe().part, InputSpec):
+                redacting = [Redact(**step.config).part() for step in later if step.type == Redact.__name__]
+                yield from ((file.path, InputAgain(file, input.reader, redacting)) for file in wanted)
 
 
 def _step_from(record: StepRecord) -> Step:

@@ -80,10 +80,7 @@ class Decontaminate(ColumnStep):
         return super().recorded_options() | {"path": as_recorded(paths[0] if len(paths) == 1 else paths)}
 
     def describe(self) -> StepSpec:
-        spec = super().describe()
-        return dataclasses.replace(
-            spec, deciding_options={**(spec.deciding_options or {}), "items": self._items.sha256}
-        )
+        return self._described(items=self._items.sha256)
 
     @functools.cached_property
     def _pinned_paths(self) -> tuple[str, ...]:
@@ -111,7 +108,7 @@ class Decontaminate(ColumnStep):
         }
         first_short = itertools.islice(items.short_items(), _LISTED_ITEMS)
         places = [{key: item[key] for key in ("file", "unit", "position")} for item in first_short]
-        return DropContaminated(items.file, notes, self.column, self.on_error, warnings, places)
+        return DropContaminated(items.file, notes, warnings, places, column=self.column, on_error=self.on_error)
 
     @functools.cached_property
     def _listing(self) -> Listing:

@@ -17,7 +17,7 @@ from ..data.column_check import ColumnCheck
 from ..data.columns import from_python, make_table
 from ..data.problems import Problems
 from ..data.provenance import NO_READER, PROVENANCE, ROWS_PATH, FileTally, Origin
-from ..data.rejects import Filter, Findings, ListKind, as_content, as_listed
+from ..data.rejects import Filter, FilteredRows, Findings, ListKind, as_content, as_listed
 from ..data.type_names import is_json, is_list
 from ..errors import DataError
 from ..job.reading import Destinations
@@ -83,10 +83,12 @@ def _origin() -> Origin:
 
 def batch_of(records: Sequence[Mapping[str, Any]]) -> Batch:
     count = len(records)
-    provenance = pa.table(
-        [np.zeros(count, np.int32), np.zeros(count, np.int64), pa.nulls(count, pa.string())], schema=PROVENANCE
-    )
-    return Batch(_origin(), table_of(records), provenance, (FileTally(0, ROWS_PATH, unit="file", read=count),))
+    return Batch(_origin(), table_of(records), _no_places(count), (FileTally(0, ROWS_PATH, unit="file", read=count),))
+
+
+def _no_places(count: int) -> pa.Table:
+    columns = [np.zeros(count, np.int32), np.zeros(count, np.int64), pa.nulls(count, pa.string())]
+    return pa.table(columns, schema=PROVENANCE)
 
 
 def ledger_of(
@@ -110,7 +112,13 @@ def ledger_of(
     seen = {SEEN_BY + step_id: given} if operation.may_add_rows else {}
     tally = FileTally(0, ROWS_PATH, unit="file", read=len(refused) + dropped, filtered=dropped, rejected=len(refused))
     ledger = Batch.empty(_origin()).noting({**outcome.notes, ADDED: added, HANDED_ON: added, **seen})
-    return ledger.replace(files=(tally,), listed=listed, filtered=dict(+collections.Counter(filtered)))
+    causes = np.repeat(np.arange(len(filtered), dtype=np.int32), list(filtered.values()))
+    return ledger.replace(
+        files=(tally,),
+        listed=listed,
+        filtered=dict(+collections.Counter(filtered)),
+        filtered_rows=(FilteredRows(_no_places(dropped), list(filtered), causes),) if dropped else (),
+    )
 
 
 def beam_type(data_type: pa.DataType) -> Any:

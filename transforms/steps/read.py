@@ -16,6 +16,7 @@ from ..inputs.jsonl import JsonlReader
 from ..inputs.parquet import ParquetReader
 from ..inputs.reader import DEFAULT_MAX_RECORD_BYTES, Reader
 from ..inputs.text import SeparatedTextReader, TextFileReader, TextLineReader
+from ..inputs.warc import MAX_PAGE_BYTES, WarcReader
 from ..inputs.webdataset.reader import WebDatasetReader
 from ..operations.casting.csv_cells import parser_for
 from .arguments import OnError, Path
@@ -251,6 +252,35 @@ class ReadArrow(ReadStep):
     def reader(self) -> Reader:
         return ArrowReader(
             columns=declared(self.columns), on_error=self.on_error, max_record_bytes=self.max_record_bytes
+        )
+
+
+class ReadWarc(ReadStep):
+    """Reads WARC and WET files, plain or compressed: a row for each page, with `text`, `url`, `date` and `id`.
+
+    The text is the page's main content, or with `main_content=False` all of it. A response that is no page of HTML
+    with status 200 is counted as filtered. A damaged file fails the job, or with `on_error="reject"` is read as far as
+    the damage.
+
+    >>> p | ReadWarc("crawl/*.warc.gz", columns=["text", "url"])
+    """
+
+    reader_type = WarcReader
+    libraries = ("fastwarc", "resiliparse")
+
+    path: Paths
+    columns: Columns = None
+    on_error: OnError = "fail"
+    _: KW_ONLY
+    main_content: bool = True
+    max_record_bytes: int = MAX_PAGE_BYTES
+
+    def reader(self) -> Reader:
+        return WarcReader(
+            columns=declared(self.columns),
+            on_error=self.on_error,
+            main_content=self.main_content,
+            max_record_bytes=self.max_record_bytes,
         )
 
 

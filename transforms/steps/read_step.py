@@ -49,6 +49,7 @@ class ReadStep(StartsYamlPipeline, Step):
     source: str | None = None
     rename: dict[str, str] | None = None
     input_splits: InputSplits | None = None
+    limit: int | None = None
 
     def reader(self) -> Reader:
         raise NotImplementedError
@@ -61,6 +62,8 @@ class ReadStep(StartsYamlPipeline, Step):
             raise ConfigError("path names no input.", "path")
         if self.source == "":
             raise ConfigError("source is an empty name.", "source")
+        if self.limit is not None and self.limit < 1:
+            raise ConfigError(f"limit must be at least 1, not {self.limit}.", "limit")
         if self.rename and len(set(self.rename.values())) < len(self.rename):
             raise ConfigError("rename gives two columns the same name.", "rename")
         self._inputs: dict[tuple[str, tuple[str, ...]], InputSpec] = {}
@@ -74,7 +77,7 @@ class ReadStep(StartsYamlPipeline, Step):
         name = self.source or self.label  # Beam sets the label only while it applies the step
         paths = storage.pinned(self._paths, self._commits)
         if (name, paths) not in self._inputs:
-            reader = dataclasses.replace(self.reader(), source=name, rename=self.rename)
+            reader = dataclasses.replace(self.reader(), source=name, rename=self.rename, limit=self.limit)
             self._inputs[name, paths] = InputSpec(reader, paths, self.input_splits)
         return self._inputs[name, paths]
 

@@ -85,7 +85,7 @@ def _remains(batch: Batch) -> list[tuple[str, Any]]:
     handed_on = {HANDED_ON: batch.table.num_rows} if batch.origin.reader != NO_READER else {}
     handed_on[ADDED] = sum(tally.added for tally in batch.files)
     ledger = Batch.empty(batch.origin).replace(
-        files=files, listed=batch.listed, notes=batch.notes, filtered=batch.filtered
+        files=files, listed=batch.listed, notes=batch.notes, filtered=batch.filtered, filtered_rows=batch.filtered_rows
     )
     return [(LEDGER, ledger.noting(handed_on)), (CHECKS, batch.columns)]
 

@@ -12,9 +12,11 @@ from ..beam_internals import stop_timed_flushes
 from ..data.batch import Batch
 from ..data.documents import Json
 from ..dataset.identity import StepRecord
+from ..errors import ConfigError
 from ..job.input_spec import InputSpec
 from ..job.spec import StepSpec
 from ..operations.operation import Operation
+from ..version import installed_versions
 from ..writer.output import OutputSpec
 from .arguments import Keys, as_displayed, as_recorded, check_arguments, check_keys, parameters
 
@@ -53,6 +55,8 @@ class Elements(enum.Enum):
 class Step(beam.PTransform):
     #: Options that do not decide the result, or that count by the files which they name.
     options_outside_identity: ClassVar[tuple[str, ...]] = ()
+    #: The packages that it needs and that other jobs do not. Their versions decide its result.
+    libraries: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
     def option_keys(cls) -> Mapping[str, Keys]:
@@ -90,11 +94,22 @@ class Step(beam.PTransform):
         return as_recorded(self._given())
 
     def describe(self) -> StepSpec:
+        return self._described()
+
+    def _described(self, **also_deciding: Any) -> StepSpec:
         options = self.recorded_options()
         deciding = {name: value for name, value in options.items() if name not in self.options_outside_identity}
+        deciding |= also_deciding | ({"libraries": self.library_versions()} if self.libraries else {})
         return StepSpec(
             StepRecord(type(self).__name__, options), deciding if self.is_repeatable() else None, self.part()
         )
+
+    def library_versions(self) -> dict[str, str]:
+        """Gives the versions of its libraries, or raises ConfigError if one is missing."""
+        versions = installed_versions(self.libraries)
+        for name in (name for name in self.libraries if name not in versions):
+            raise ConfigError(f'{type(self).__name__} needs {name}. Install it with: pip install "tokenbeam[web]"')
+        return versions
 
     def display_data(self) -> dict[str, Any]:
         return as_displayed(self._given())

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ..data.column_check import ColumnCheck
 from ..data.columns import unify
 from ..data.provenance import NO_READER, ROWS_PATH, FileTally
-from ..data.rejects import Filter, Reject
+from ..data.rejects import SAMPLE, Filter, Reject
 from ..data.text_checks import TextChecks
 from ..data.tokens import IdType, TokenizerInfo
 from ..data.type_names import is_list, type_name
@@ -30,7 +30,8 @@ HANDED_ON, ADDED = "handed_on", "added"
 #: With an id of the step, a note that counts the elements which a step that may add rows had in the end.
 SEEN_BY = "seen by "
 _SPLIT_ALIKE = Advice("The dataset among the inputs was split by that column, so new documents need it too")
-_BY_BEAM = Filter("other transforms", "dropped or merged")
+BY_BEAM = Filter("other transforms", "dropped or merged")
+_SHOWN_REASONS = 5
 
 
 class _Kept(NamedTuple):
@@ -159,7 +160,7 @@ class _Accounts:
             dropped = max(handed_on - rows.read, 0)
             rows.read += dropped
             rows.filtered += dropped
-            self.filtered[_BY_BEAM] += dropped
+            self.filtered[BY_BEAM] += dropped
             if not self._exact_counts and any(reader != NO_READER for reader, _ in self._files):
                 self.notes[ADDED] += rows.read - from_readers
 
@@ -191,7 +192,27 @@ class _Accounts:
         if not self.counts.written:
             counts = self.counts
             found = f"{counts.read:,} records were read, {counts.filtered:,} filtered and {counts.rejected:,} rejected"
-            raise self._with_first_reject(f"There is nothing to write: {found}.")
+            raise self._with_first_reject(f"There is nothing to write: {found}.{self._reasons(None)}")
+        if all(reader != NO_READER for reader, _ in self._files):  # or else rows have left their sources
+            self._require_rest_of_each_source()
+
+    def _require_rest_of_each_source(self) -> None:
+        """Fails if filters have left nothing of a source. That a sample misses a small one is only chance."""
+        with_rows = {file.source for file in self.inputs if file.written}
+        for why, count in sorted(self.filtered.items()):
+            if count and why.source not in with_rows and why.step != SAMPLE:
+                raise DataError(
+                    f"The filters have left nothing of the source {quoted(why.source)}.{self._reasons(why.source)}",
+                    advice=[Advice("Change the filters, or leave the source out")],
+                )
+
+    def _reasons(self, source: str | None) -> str:
+        """Words the commonest reasons for filtering, in one source or in all."""
+        counts: collections.Counter[str] = collections.Counter()
+        for why, count in sorted(self.filtered.items()):
+            counts[f"{why.step}: {why.reason}"] += count if source in (None, why.source) else 0
+        worded = [f"{count:,} in {why}" for why, count in (+counts).most_common(_SHOWN_REASONS)]
+        return f" Filtered: {'; '.join(worded)}." if worded else ""
 
     def _with_first_reject(self, message: str) -> DataError:
         if self._first_reject is None:

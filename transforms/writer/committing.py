@@ -20,6 +20,7 @@ from ..dataset.split_files import split_file_contents
 from ..errors import DataError, changed_input
 from ..storage import durable
 from ..version import VERSION
+from .accounts import BY_BEAM
 from .launch import Launch
 from .output import OutputSpec
 from .ownership import remove_own_staging, remove_staging, take_names_for_swap
@@ -96,10 +97,13 @@ def _new_manifest(workspace: Workspace, totals: Totals, job: JobRecord, results:
         for kind in get_args(ListKind)
     }
     file_count, counts = len(files) + len(indexes) + sum(map(len, lists.values())), totals.counts
-    found = [file_count, sum(index.rows for index in indexes), sum(file.rows for file in lists["rejects"])]
-    expected = [workspace.load(PLAN, Plan).files, counts.written, counts.rejected]
+    found = [file_count, *(sum(file.rows for file in own) for own in (indexes, lists["rejects"], lists["filtered"]))]
+    by_our_steps = sum(count for why, count in totals.filtered if why != BY_BEAM)
+    expected = [workspace.load(PLAN, Plan).files, counts.written, counts.rejected, by_our_steps]
     if found != expected:
-        raise DataError(f"Files, rows and rejects written ({found}) are not those planned ({expected}).")
+        raise DataError(
+            f"Files, rows, rejects and filtered records written ({found}) are not those planned ({expected})."
+        )
     listed, counted = sum(source.files for source in job.sources), sum(file.path != ROWS_PATH for file in totals.inputs)
     if job.sources and listed != counted:  # planning sees a gap in a source's batches, but not that all are missing
         raise DataError(
@@ -146,6 +150,7 @@ def _new_manifest(workspace: Workspace, totals: Totals, job: JobRecord, results:
         nulled=lists["nulled"],
         duplicates=lists["duplicates"],
         contaminated=lists["contaminated"],
+        filtered_files=lists["filtered"],
         inputs=totals.inputs,
         origins=totals.origins,
     )

@@ -5,7 +5,7 @@ the place of the document that it matched. A list may have billions of lines, so
 """
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from ..data.batch import Batch
 from ..data.columns import whole, with_column
 from ..data.json.columns import dumps, to_json_texts
-from ..data.rejects import ListKind
+from ..data.rejects import FilteredRows, ListKind
 from ..dataset.folder import list_path
 from ..dataset.manifest import RejectsFile
 from .output import OutputSpec
@@ -46,6 +46,19 @@ def lists_of(batch: Batch) -> Iterator[UnstagedRows]:
             _DETAILS: pa.array((dumps(record.details())[1:] for record in records), pa.large_string()),
         }
         yield UnstagedRows(f"_{kind}", pa.table(columns))
+    if batch.filtered_rows:
+        yield list_of_filtered(batch.filtered_rows)
+
+
+def list_of_filtered(parts: Sequence[FilteredRows]) -> UnstagedRows:
+    """Lists filtered rows, in the order of the input."""
+    details = [dumps({"step": why.step, "reason": why.reason})[1:] for part in parts for why in part.filters]
+    firsts = np.cumsum([0, *(len(part.filters) for part in parts)], dtype=np.int32)
+    causes = np.concatenate([part.causes + first for part, first in zip(parts, firsts, strict=False)])
+    files, positions, keys = map(whole, pa.concat_tables(part.places for part in parts).columns)
+    columns = [files, positions, to_json_texts(keys), pa.DictionaryArray.from_arrays(causes, details)]
+    table = pa.table(columns, [FILE, POSITION, KEY, _DETAILS])
+    return UnstagedRows("_filtered", table.take(np.lexsort([positions.to_numpy(), files.to_numpy()])))
 
 
 def list_of_matches(kind: ListKind, places: pa.Table, matched: pa.Table) -> UnstagedRows:
@@ -113,6 +126,6 @@ def list_tasks(tables: Iterable[StagedRows]) -> Iterator[ListTask]:
     for rows in tables:
         by_name[rows.name].append(rows)
     for kind in get_args(ListKind):
-        target = _FILE_BYTES // _GROWTH_OF_PLACES if kind == "duplicates" else _FILE_BYTES
+        target = _FILE_BYTES // _GROWTH_OF_PLACES if kind in ("duplicates", "filtered") else _FILE_BYTES
         groups = group_by_size(by_name[f"_{kind}"], lambda rows: rows.bytes, target).values()
         yield from (ListTask(kind, number, group) for number, group in enumerate(groups))

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.batch import Batch
+from ..data.random_keys import scrambled
 from ..dataset.folder import TRAIN
 from ..dataset.manifest import SplitRule
 from ..inputs.cards import CardSplit, split_in_card
-from .hashes import scrambled
 
 #: The words that the `datasets` library knows, each with our name for its split.
 _SPLIT_OF_WORD = {

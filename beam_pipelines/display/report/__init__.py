@@ -13,11 +13,13 @@ from transforms.dataset import FinishedDataset, count_leaks
 from transforms.errors import visible
 from transforms.tokenization import Tokenizer
 
+from ..funnel import funnel_of
 from ..lengths import lengths_of
 from ..summary import describe_leaks, split_sizes, warnings_about
 from ..terminal import amount, counted, floored
 from ..tokenizer import choices_of
 from .figures import bad_records_of, densities_of, largest_files, outcomes_of, sources_of
+from .filtered import examples_of
 from .near_duplicates import near_duplicates_of
 from .samples import draw_documents, main_shards, samples_of
 
@@ -43,6 +45,8 @@ def render(dataset: FinishedDataset, name: str, samples: int, decoder: Tokenizer
         splits=split_sizes(dataset),
         leaks=_leaks_of(dataset),
         outcomes=outcomes_of(manifest),
+        funnel=funnel_of(manifest.counts, manifest.filtered, manifest.config),
+        filtered_examples=examples_of(dataset, samples),
         rejects=bad_records_of(dataset, "rejects"),
         nulled=bad_records_of(dataset, "nulled"),
         near=near_duplicates_of(dataset, samples),

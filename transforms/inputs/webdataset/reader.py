@@ -153,6 +153,8 @@ class WebDatasetReader(Reader):
             files += [file] * len(group)
             builder.notes.update(notes)
             others |= dict.fromkeys(other_fields)
+        if len(samples) > builder.quota.records:  # a bad sample is known by its key, which does not tell its place
+            del samples[int(builder.quota.records) :], files[int(builder.quota.records) :]
         columns = self._columns([sample for sample in samples if not sample.problem] if _any_bad(samples) else samples)
         if _any_bad(samples):
             for file, sample in zip(files, samples, strict=True):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...data.documents import Json
 from ...storage.shipping import ShippedFile
-from ..operation import Operation, Outcome, text_column
+from ..operation import Outcome, TextOperation, text_column
 from ._ngrams import ItemIndex
 from .folding import readable, word_folder
 from .packing import Legend
@@ -54,23 +54,12 @@ def _index_of(file: ShippedFile) -> LoadedItems:
 
 
 @dataclasses.dataclass
-class DropContaminated(Operation):
+class DropContaminated(TextOperation):
     items: ShippedFile
     notes: Mapping[str, int]
-    column: str = "text"
-    on_error: str = "fail"
     warnings: Sequence[str] = ()
     short_items: Sequence[Json] = ()
     step = "Decontaminate"
-    checks_text = True
-
-    @property
-    def inputs(self) -> list[str]:
-        return [self.column]
-
-    @property
-    def output_types(self) -> dict[str, pa.DataType]:
-        return {}
 
     @property
     def job_notes(self) -> Mapping[str, int]:

@@ -19,7 +19,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...data.columns import select
-from ...writer.hashes import scrambled, take_keys
+from ...data.random_keys import scrambled
+from ...writer.hashes import take_keys
 from ...writer.lists import list_of_matches
 from ...writer.selection import Selected
 from ...writer.shard_cuts import group_by_size

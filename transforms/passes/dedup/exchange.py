@@ -15,8 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...data.columns import with_column
+from ...data.random_keys import scrambled
 from ...data.take import take_rows
-from ...writer.hashes import scrambled
 from ...writer.shard_cuts import group_by_size
 from ...writer.staged_files import ORDER, StagedRows, UnstagedRows
 from .. import base

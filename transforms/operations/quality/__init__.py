@@ -1,0 +1,1 @@
+"""The quality rules of Gopher, C4 and FineWeb."""
