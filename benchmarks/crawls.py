@@ -147,6 +147,7 @@ def worst_pages(tokenizer: str) -> None:
         "a page of 15 MB, in short paragraphs": "<p>Some words are here, and some of them are there." * 290_000,
         "HTML nested 100,000 deep": "<div>a " * 100_000 + "</div>" * 100_000,
         "290,000 paragraphs nested 500 deep": "<div>" * 500 + "<p>Some words." * 290_000,
+        "15,000 paragraphs nested 500 deep": "<div>" * 500 + "<p>Some words." * 15_000,
         "a page that is one word of 15 MB": "a" * 15_000_000,
     }
     with tempfile.TemporaryDirectory() as scratch:

@@ -101,6 +101,7 @@ FILTERED = [
         for tag in ("<div>", "<DIV/>", "<b id=1>", "<div></span>", "<ul><li>")
     ),
     (response("<div><!--</div>-->" * 100_000), "the HTML has elements nested over 512 deep"),
+    (response("<div>" * 500 + "<p>a" * 30_000), "the HTML has too many elements"),
     (response("<select>" + "<option>a" * 20_000), "the HTML has too many elements"),
     (response("<a " + " ".join(f"a{n}" for n in range(100_000))), "the HTML has too many attributes"),
 ]

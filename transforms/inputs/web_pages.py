@@ -11,6 +11,8 @@ _UNDECODED = "\ufffd"
 
 # Beyond these, the parser or the extractor takes time that grows with the square of the page's size.
 _MOST_DEPTH, _MOST_TAGS, _MOST_OPTIONS, _MOST_ATTRIBUTES = 512, 300_000, 10_000, 10_000
+#: The extractor reads what an element holds once more for each element around it. A tag costs as much as some text.
+_MOST_WORK, _TAG_WORK = 10**9, 100
 _HARMLESS_TAGS, _HARMLESS_CHARACTERS = 4000, 300_000
 _TAG = re.compile(
     r"<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][^\s/>]*)([^>]*))", re.IGNORECASE | re.DOTALL
@@ -55,11 +57,11 @@ def main_text(content: bytes, content_type: str, main_content: bool) -> str:
 
 def _excess_in(html: str) -> str | None:
     """Says what a page has too much of. It judges the depth by the tags that are open, without parsing."""
-    depth = options = 0
+    depth = options = work = passed = 0
     open_tags = collections.Counter[str]()
     for count, tag in enumerate(_TAG.finditer(html)):
         _, is_end, name, attributes = tag.groups("")
-        name = name.lower()
+        name, work, passed = name.lower(), work + depth * (_TAG_WORK + tag.end() - passed), tag.end()
         if is_end and open_tags[name]:
             depth, open_tags[name] = depth - 1, open_tags[name] - 1
         elif name and not is_end and not _NEVER_NESTED.fullmatch(name) and (name == "div" or attributes[-1:] != "/"):
@@ -67,8 +69,8 @@ def _excess_in(html: str) -> str | None:
         options = 0 if name == "select" else options + (name == "option" and not is_end)
         if depth > _MOST_DEPTH:
             return f"elements nested over {_MOST_DEPTH} deep"
-        if count >= _MOST_TAGS or options > _MOST_OPTIONS:
+        if count >= _MOST_TAGS or options > _MOST_OPTIONS or work > _MOST_WORK:
             return "too many elements"
         if len(attributes) > _MOST_ATTRIBUTES and len(_QUOTED.sub(" ", attributes).split()) > _MOST_ATTRIBUTES:
             return "too many attributes"
-    return None
+    return "too many elements" if work + depth * (len(html) - passed) > _MOST_WORK else None
