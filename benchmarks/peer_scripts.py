@@ -216,13 +216,10 @@ def quality_filters(rules: str, stop_words: bool = True) -> list[Any]:
 
 
 def _is_english(document: Any) -> bool:
-    """By CLD2, as tokenbeam does. That is three times as fast as the smaller of fastText's models."""
-    import pycld2
+    """By tokenbeam's own function, which is many times as fast as the fastText model that datatrove would use."""
+    from transforms.operations.language import language_of
 
-    try:
-        return pycld2.detect(document.text, isPlainText=True, bestEffort=True)[2][0][1] == "en"
-    except pycld2.error:
-        return False
+    return bool(document.text) and language_of(memoryview(document.text.encode())) == "en"
 
 
 def _main_texts(documents: Iterator[Any], rank: int, world_size: int) -> Iterator[Any]:

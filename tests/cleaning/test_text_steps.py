@@ -38,6 +38,11 @@ def test_each_text_goes_by_its_main_language():
     }
 
 
+def test_a_long_text_is_judged_by_all_of_it_and_not_by_its_start():
+    texts = [GERMAN * 60 + article(0, 200), article(0, 60) + CHINESE * 200]
+    assert values(applied(FilterLanguage("en"), texts)) == texts[:1]
+
+
 @pytest.mark.parametrize("given", ["english", "eng", "en-US", "eng_Latn"])
 def test_an_unknown_code_is_refused(given):
     with pytest.raises(ConfigError, match=r"Did you mean .*en \(English\)"):

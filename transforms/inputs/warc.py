@@ -112,7 +112,7 @@ class WarcReader(Reader):
             text = main_text(block, content_type, self.main_content)
         else:
             raise NoText("not HTML")
-        if not text.strip():
+        if not text or text.isspace():
             raise NoText("no text")
         return text
 

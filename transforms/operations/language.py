@@ -13,6 +13,7 @@ from .operation import Outcome, TextOperation, text_column
 #: Where CLD2's code is not that of ISO 639.
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 _UNKNOWN = "un"
+_PARTS, _PART_BYTES = 8, 400
 _REFUSED_BY_CLD2 = regex.compile(r"[\p{Cc}\p{Noncharacter_Code_Point}]")
 
 
@@ -25,9 +26,13 @@ def language_names() -> dict[str, str]:
     return {_ISO_CODES.get(code, code): name.title() for name, code in known if not name.startswith("X_")}
 
 
-def language_of(text: str) -> str:
+def language_of(content: memoryview) -> str:
+    """Identifies the language of some UTF-8. Of a long text, it reads evenly spaced parts."""
     import pycld2
 
+    step, size = (len(content) // _PARTS, _PART_BYTES) if len(content) > _PARTS * _PART_BYTES else (len(content),) * 2
+    starts = range((step - size) // 2, len(content) - size + 1, step)
+    text = " ".join(str(content[start : start + size], "utf-8", "ignore") for start in starts)
     try:
         found = pycld2.detect(text, isPlainText=True, bestEffort=True)
     except pycld2.error:
@@ -43,12 +48,12 @@ class KeepLanguages(TextOperation):
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
         texts, problems = text_column(self.column, columns[self.column], table)
-        reasons = [None if row in problems else self._reason(text.as_py()) for row, text in enumerate(texts)]
+        reasons = [None if row in problems else self._reason(text.as_buffer()) for row, text in enumerate(texts)]
         return Outcome({}, problems, dropped=rows_by_reason(reasons))
 
-    def _reason(self, text: str | None) -> str | None:
+    def _reason(self, text: pa.Buffer | None) -> str | None:
         if not text:
             return "no text"
-        if (language := language_of(text)) in self.languages:
+        if (language := language_of(memoryview(text))) in self.languages:
             return None
         return "the language is unknown" if language == _UNKNOWN else f"the language is {language}"

@@ -75,9 +75,12 @@ class Judge {
 
   Script script_of(Text text) const {
     Script script;
-    for (Words::Character here; (here = words_.first(text)).size; text.remove_prefix(here.size)) {
-      script.letters += bool(here.traits & kLetter);
-      if (here.size > 1) script.not_latin += bool(here.traits & kNotLatin), script.unspaced += bool(here.traits & kUnspaced);
+    for (const uint8_t byte : text) script.letters += uint8_t((byte | 0x20) - 'a') < 26;
+    for (size_t at = 0; at < text.size(); ++at) {
+      if (uint8_t(text[at]) < 0xC0) continue;
+      const uint16_t traits = words_.first(text.substr(at)).traits;
+      script.letters += bool(traits & kLetter);
+      script.not_latin += bool(traits & kNotLatin), script.unspaced += bool(traits & kUnspaced);
     }
     return script;
   }
@@ -98,14 +101,14 @@ class Judge {
     if (!is_any_on(kMinLetters, kLineMaxWordLength)) return kKept;
     size_t all = 0, words = 0, characters = 0, with_letter = 0;
     unsigned stop_words = 0;
-    runs_.clear();
+    runs_.clear(), lacks_stop_words_ = limits_[kMinStopWords] > 0;
     words_.each_word(text, [&](const Word& word) {
       if (++all <= kWordsStoredAtOnce) runs_.add(word);
       if (!(word.all & kMark)) ++words, characters += word.characters;
       with_letter += bool(word.any & kLetter);
-      if (__builtin_popcount(stop_words) < limits_[kMinStopWords]) stop_words |= stop_word_bit(word.text);
+      if (const unsigned bit = lacks_stop_words_ ? stop_word_bit(word.text) : 0)
+        lacks_stop_words_ = __builtin_popcount(stop_words |= bit) < limits_[kMinStopWords];
     });
-    lacks_stop_words_ = __builtin_popcount(stop_words) < limits_[kMinStopWords];
     if (script.letters < limits_[kMinLetters]) return kMinLetters;
     if (words < limits_[kMinWords]) return kMinWords;
     if (words > limits_[kMaxWords]) return kMaxWords;

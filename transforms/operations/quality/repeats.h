@@ -73,47 +73,60 @@ inline Repeats repeats_between(Text text, Text separator, Tally& tally) {
 }
 
 // The runs of words of one text. They start as single words, and each call of `lengthen` makes them one word longer.
+// A run that has no copy is forgotten, since none of the longer runs that start with it can have one.
 class Runs {
  public:
-  void clear() { words_.clear(), hashes_.clear(), characters_.assign(1, 0), length_ = 1; }
+  void clear() { words_.clear(), runs_.clear(), characters_.assign(1, 0), length_ = 1; }
   size_t words() const { return words_.size(); }
 
   void add(const Word& word) {
-    words_.push_back(hash_of(word.text));
+    runs_.push_back({hash_of(word.text), uint32_t(words_.size()), false});
+    words_.push_back(runs_.back().hash);
     characters_.push_back(characters_.back() + word.characters);
   }
 
   void lengthen() {
-    if (length_ == 1) hashes_ = words_;
-    if (!hashes_.empty()) hashes_.pop_back();
-    for (size_t at = 0; at < hashes_.size(); ++at) hashes_[at] = hashes_[at] * kOddB + words_[at + length_];
+    if (!runs_.empty() && runs_.back().start + length_ == words_.size()) runs_.pop_back();
+    for (Run& run : runs_) run.hash = run.hash * kOddB + words_[run.start + length_], run.has_copy = false;
     ++length_;
   }
 
   // The characters of all copies of the commonest run, with a space between its words. Of equals, the first counts.
-  double commonest(Tally& tally) const {
-    tally.reset(hashes_.size());
-    Tally::Entry best{};
-    for (size_t at = 0; at < hashes_.size(); ++at) {
-      const Tally::Entry& entry = tally.add(hashes_[at], at);
-      if (entry.count > best.count || (entry.count == best.count && entry.first < best.first)) best = entry;
+  double commonest(Tally& tally) {
+    tally.reset(runs_.size());
+    uint32_t most = 1, start = 0;
+    for (size_t at = 0; at < runs_.size(); ++at) {
+      const Tally::Entry& entry = tally.add(runs_[at].hash, at);
+      Run& first = runs_[entry.first];
+      first.has_copy = runs_[at].has_copy = entry.count > 1;
+      if (entry.count > most || (entry.count == most && first.start < start)) most = entry.count, start = first.start;
     }
-    return best.count ? double(characters_at(best.first) + length_ - 1) * best.count : 0;
+    size_t kept = 0;
+    for (const Run run : runs_) runs_[kept] = run, kept += run.has_copy;
+    runs_.resize(kept);
+    return length_ > words_.size() ? 0 : double(characters_at(start) + length_ - 1) * most;
   }
 
   // The characters of the runs that came before. No word counts twice.
   double repeated(Tally& tally) const {
-    tally.reset(hashes_.size());
-    size_t found = 0;
-    for (size_t at = 0; at < hashes_.size(); ++at)
-      if (tally.add(hashes_[at]).count > 1) found += characters_at(at), at += length_ - 1;
+    tally.reset(runs_.size());
+    size_t found = 0, next = 0;
+    for (const Run& run : runs_)
+      if (run.start >= next && tally.add(run.hash).count > 1) found += characters_at(run.start), next = run.start + length_;
     return found;
   }
 
  private:
-  size_t characters_at(size_t at) const { return characters_[at + length_] - characters_[at]; }
+  struct Run {
+    uint64_t hash;
+    uint32_t start;
+    bool has_copy;
+  };
 
-  std::vector<uint64_t> words_, hashes_;
+  size_t characters_at(size_t start) const { return characters_[start + length_] - characters_[start]; }
+
+  std::vector<uint64_t> words_;
+  std::vector<Run> runs_;
   std::vector<uint32_t> characters_;  // before each word
   size_t length_ = 1;
 };

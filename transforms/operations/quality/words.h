@@ -43,11 +43,14 @@ inline size_t count_characters(Text text) {
   return std::count_if(text.begin(), text.end(), [](uint8_t byte) { return !is_continuation(byte); });
 }
 
+inline bool is_printable_ascii(uint64_t bytes) { return !((bytes | (bytes - 0x2020202020202020)) & 0x8080808080808080); }
+
 // Calls `take` with each line. Like Python's splitlines, it knows all of Unicode's line ends, but not CRLF as one.
 template <class Take>
 void each_line(Text text, Take take) {
   size_t start = 0;
   for (size_t at = 0; at < text.size(); ++at) {
+    while (at + 8 < text.size() && is_printable_ascii(load<uint64_t>(&text[at]))) at += 8;
     const uint8_t byte = text[at];
     if (byte > 0x1E && byte != 0xC2 && byte != 0xE2) continue;
     const Text rest = text.substr(at);
@@ -77,7 +80,7 @@ class Words {
   explicit Words(const uint16_t* traits) : traits_(traits) {}
 
   // Both give no traits for an empty text.
-  Character first(Text text) const {
+  [[gnu::always_inline]] Character first(Text text) const {
     if (text.empty()) return {};
     const Char found = decode(bytes_of(text), bytes_of(text) + text.size());
     return {found.code, found.size, traits_[found.code]};
