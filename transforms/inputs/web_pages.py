@@ -15,7 +15,8 @@ _MOST_DEPTH, _MOST_TAGS, _MOST_OPTIONS, _MOST_ATTRIBUTES = 512, 300_000, 10_000,
 _MOST_WORK, _TAG_WORK = 10**9, 100
 _HARMLESS_TAGS, _HARMLESS_CHARACTERS = 4000, 300_000
 _TAG = re.compile(
-    r"<(?:!--.*?(?:-->|\Z)|(script|style)\b.*?(?:</\1|\Z)|(/?)([a-z][^\s/>]*)([^>]*))", re.IGNORECASE | re.DOTALL
+    r"<(?:!--.*?(?:-->|\Z)|(script|style)\b[^<]*+(?:<(?!/\1)[^<]*+)*+|(/?)([a-z][^\s/>]*)([^>]*))",
+    re.IGNORECASE | re.DOTALL | re.ASCII,
 )
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 #: Elements that have no content, or that the next of their kind ends.
@@ -30,10 +31,10 @@ class NoText(Exception):
 
 
 def decoded(content: bytes, content_type: str, is_html: bool) -> str:
-    """Decodes a page as it declares. One that is valid UTF-8 and not just ASCII is that, whatever it declares."""
+    """Decodes a page as it declares. One that is valid UTF-8 is that, whatever it declares."""
     from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
 
-    if not content.isascii():
+    if not content.isascii() or not (b"\0" in content or b"\x1b" in content):  # as UTF-16 and ISO-2022 may be
         with contextlib.suppress(UnicodeDecodeError):
             return content.decode("utf-8-sig")
     declared = _CHARSET.search(content_type)

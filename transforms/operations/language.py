@@ -13,7 +13,7 @@ from .operation import Outcome, TextOperation, text_column
 #: Where CLD2's code is not that of ISO 639.
 _ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}
 _UNKNOWN = "un"
-_PARTS, _PART_BYTES = 8, 400
+_PARTS, _PART_BYTES, _CLEAR_PERCENT = (4, 16), 256, 95
 _REFUSED_BY_CLD2 = regex.compile(r"[\p{Cc}\p{Noncharacter_Code_Point}]")
 
 
@@ -27,18 +27,30 @@ def language_names() -> dict[str, str]:
 
 
 def language_of(content: memoryview) -> str:
-    """Identifies the language of some UTF-8. Of a long text, it reads evenly spaced parts."""
+    """Identifies the language of some UTF-8. Of a long text it reads a few parts, and more if those disagree."""
+    for parts in _PARTS:
+        code, percent = _commonest(_spaced_parts(content, parts))
+        if percent >= _CLEAR_PERCENT or len(content) <= parts * _PART_BYTES:
+            break
+    return _ISO_CODES.get(code, code)
+
+
+def _spaced_parts(content: memoryview, parts: int) -> str:
+    step, size = (len(content) // parts, _PART_BYTES) if len(content) > parts * _PART_BYTES else (len(content),) * 2
+    starts = range((step - size) // 2, len(content) - size + 1, step)
+    return " ".join(str(content[start : start + size], "utf-8", "ignore") for start in starts)
+
+
+def _commonest(text: str) -> tuple[str, int]:
+    """Gives the code of the language that has the most of the text, and how much that is."""
     import pycld2
 
-    step, size = (len(content) // _PARTS, _PART_BYTES) if len(content) > _PARTS * _PART_BYTES else (len(content),) * 2
-    starts = range((step - size) // 2, len(content) - size + 1, step)
-    text = " ".join(str(content[start : start + size], "utf-8", "ignore") for start in starts)
     try:
         found = pycld2.detect(text, isPlainText=True, bestEffort=True)
     except pycld2.error:
         found = pycld2.detect(_REFUSED_BY_CLD2.sub(" ", text), isPlainText=True, bestEffort=True)
-    _, code, *_ = max(found[2], key=lambda language: language[2])
-    return _ISO_CODES.get(code, code)
+    _, code, percent, _ = max(found[2], key=lambda language: language[2])
+    return code, percent
 
 
 @dataclasses.dataclass
