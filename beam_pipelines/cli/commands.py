@@ -19,7 +19,7 @@ from .parsing import PassesBeamOptions, ReadsData
 
 _BEAM_OPTIONS = "Any other --name=value is a Beam pipeline option, such as --runner=DataflowRunner."
 _STORAGE_OPTIONS = "Beam's options for buckets apply too, such as --s3_endpoint_url=URL."
-_NAME_OF_DATA = re.compile(r"\.(jsonl|ndjson|parquet|arrow|tar|tgz|csv|tsv|gz|zst|bz2|xz)$")
+_NAME_OF_DATA = re.compile(r"\.(jsonl|ndjson|parquet|arrow|tar|tgz|csv|tsv|warc|wet|gz|zst|bz2|xz)$")
 
 
 def _verbose(command: Command) -> Command:
@@ -69,7 +69,7 @@ def run(config: str, values: tuple[str, ...], overwrite: bool, as_json: bool, **
 @_as_json
 @_launch_options
 def tokenize(print_config: bool, as_json: bool, **flags: Any) -> None:
-    """Tokenize JSONL, tars, Parquet, Arrow, CSV or text files, or rearrange finished datasets.
+    """Tokenize JSONL, tars, Parquet, Arrow, CSV, WARC or text files, or rearrange finished datasets.
 
     \b
     For example:

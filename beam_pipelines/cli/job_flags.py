@@ -102,6 +102,7 @@ _SECTIONS = {
         _flag("--quality", **_one_of("gopher", "c4", "fineweb"), help="Apply these published rules."),
         _flag("--threshold", "thresholds", **_several("RULE=VALUE"), help="Change a rule, such as min_words=20."),
         _flag("--classifier", metavar="FILE", help="A fastText model. Adds the columns label and score."),
+        _flag("--classifier-prefix", metavar="TEXT", help="Goes before those names, if the input has them too."),
         _flag("--score-of", metavar="LABEL", help="The label whose probability is the score. Default: the likeliest."),
         _flag("--redact", **_several("KINDS"), help="Replace addresses: email, ip, or email,ip."),
         _flag("--min-tokens", **_number(0), help="Filter shorter documents. EOS counts."),

@@ -11,7 +11,6 @@ from transforms.steps import ColumnStep
 
 from .inputs import named_value
 
-_OF_CLASSIFIER = {"label", "score"}
 _SWITCHES = {"on": True, "true": True, "off": False, "false": False, "none": False}
 
 
@@ -32,14 +31,25 @@ class CleaningFlags:
     quality: str | None
     thresholds: Sequence[str]
     classifier: str | None
+    classifier_prefix: str | None
     score_of: str | None
     redact: Sequence[str]
 
     def __post_init__(self) -> None:
-        needs = {"--sample-seed": (self.sample_seed, "sample"), "--score-of": (self.score_of, "classifier")}
-        for flag, (given, needed) in (needs | {"--threshold": (self.thresholds or None, "quality")}).items():
+        needs = {
+            "--sample-seed": (self.sample_seed, "sample"),
+            "--threshold": (self.thresholds or None, "quality"),
+            "--score-of": (self.score_of, "classifier"),
+            "--classifier-prefix": (self.classifier_prefix, "classifier"),
+        }
+        for flag, (given, needed) in needs.items():
             if given is not None and getattr(self, needed) is None:
                 raise ConfigError(f"{flag} needs --{needed}.")
+
+    @property
+    def of_classifier(self) -> list[str]:
+        """The names of its label and its score, if there is one."""
+        return [f"{self.classifier_prefix or ''}{name}" for name in ("label", "score") if self.classifier]
 
     @property
     def of_text(self) -> list[str]:
@@ -56,6 +66,10 @@ class CleaningFlags:
 
     def columns_written(self, text: str) -> list[str]:
         return list(dict.fromkeys(name for step in self._steps(text) for name in step.writes))
+
+    @property
+    def columns_in_sql(self) -> set[str]:
+        return {name for steps in self._sql for step in steps for name in (*step.reads, *step.writes)}
 
     def columns_used(self, text: str) -> set[str]:
         return {name.partition("/")[0] for step in self._steps(text) for name in step.reads}
@@ -81,8 +95,8 @@ class CleaningFlags:
             options = {"rules": self.quality, "thresholds": self._thresholds() or None, "english": english, **column}
             yield _Step(FilterQuality, options, [text], [] if self.quality == "gopher" else [text])
         if self.classifier:
-            options = {"model": self.classifier, "score_of": self.score_of, **column}
-            yield _Step(Classify, options, [text], sorted(_OF_CLASSIFIER))
+            options = {"model": self.classifier, "score_of": self.score_of, "prefix": self.classifier_prefix, **column}
+            yield _Step(Classify, options, [text], self.of_classifier)
         yield from late
         if self.redact:
             yield _Step(Redact, {"kinds": _split(self.redact), **column}, [text], [text])
@@ -91,7 +105,7 @@ class CleaningFlags:
     def _sql(self) -> tuple[list[_Step], list[_Step]]:
         """The steps of SQL that go before the classifier, and those that go after it."""
         early, late = list[_Step](), list[_Step]()
-        waiting = set(_OF_CLASSIFIER if self.classifier else ())
+        waiting = set(self.of_classifier)
         for given in self.compute:
             name, sql = (part.strip() for part in named_value("--compute", given, "NAME=SQL, such as text=a || b"))
             step = _Step(Compute, {"columns": {name: sql}}, Compute({name: sql}).part().inputs, [name])
@@ -104,12 +118,13 @@ class CleaningFlags:
         return early, late
 
     def _check_use_of_labels(self, used: set[str]) -> None:
-        if "score" in used and "label" not in used and not self.score_of:
+        uses_label, uses_score = [name in used for name in self.of_classifier] or [False, False]
+        if uses_score and not uses_label and not self.score_of:
             raise ConfigError(
                 "score is the probability of whichever label is likeliest, so a sure verdict of any kind would pass. "
                 "Name the label that you mean with --score-of, or test label too."
             )
-        if "label" in used and any("__label__" in sql for sql in (*self.where, *self.compute)):
+        if uses_label and any("__label__" in sql for sql in (*self.where, *self.compute)):
             raise ConfigError("The column label holds the labels without __label__, so leave that out of the SQL.")
 
     def _thresholds(self) -> dict[str, float | bool]:

@@ -102,7 +102,7 @@ class TokenizeFlags:
         text = known.pop() if len(known) == 1 else "txt" if "txt" in known and _TARS in self.formats else "text"
         if "text" in self.cleaning.columns_written(text) and not self.columns and not self._datasets:
             text, columns = "text", ["text"] * len(inputs)  # it is computed, whatever the input calls its own
-        self._require_use_of_computed(text)
+        self._check_sql(text, columns, all(given.gives_ids for given in inputs))
         routes = []
         for given, reader, column in zip(inputs, readers, columns, strict=True):
             self._tokenize_changed_text(given, text)
@@ -118,10 +118,19 @@ class TokenizeFlags:
         last = [*self._length_filter(), self._write(compared, overwrite, has_ids, self._written_columns(text))]
         return {"pipeline": _joined(routes, last)}
 
-    def _require_use_of_computed(self, text: str) -> None:
+    def _check_sql(self, text: str, own_names: Sequence[str | None], has_only_ids: bool) -> None:
+        """Refuses SQL that would not reach the text that is tokenized, and new columns that would come to nothing."""
+        written = self.cleaning.columns_written(text)
+        other_names = {*filter(None, own_names), *({"text"} & set(written))} - {text}
+        for name in sorted(other_names & self.cleaning.columns_in_sql):
+            raise ConfigError(f"In this job's SQL the text is called {quoted(text)}, and not {quoted(name)}.")
+        if _IDS in written and not has_only_ids:
+            raise ConfigError(f"--compute cannot make {_IDS}, which the tokenizer writes afterwards.")
         used = {text, _IDS, self._split_by, *self.cleaning.columns_used(text)}
-        for name in self.cleaning.columns_written(text) if not self._keeps_columns else ():
-            if name not in used and not (self.cleaning.classifier and {"label", "score"} & used):
+        for name in written if not self._keeps_columns else ():
+            if name not in used and not (
+                name in self.cleaning.of_classifier and used.intersection(self.cleaning.of_classifier)
+            ):
                 raise ConfigError(
                     f"Nothing uses the new column {quoted(name)}. Test it with --where, tokenize it with --column, "
                     "or store it with --format parquet."

@@ -38,6 +38,8 @@ def print_estimate(found: Estimate, workers: int, steps: Sequence[StepRecord]) -
     time = duration(found.worker_seconds / workers)
     print_result(f"Sample: {amount(found.sample_bytes, 'B')}, {found.sample.balance()}")
     print_funnel(found.sample, funnel_of(found.sample, found.filtered, steps))
+    if not found.sample.written:
+        print_result("Nothing of the sample is left. If the rest of the input is like it, the job will fail.")
     print_result("Estimate:")
     print_result(f"  documents {found.documents:,.0f}")
     print_result(f"  tokens {found.tokens:,.0f}")

@@ -15,9 +15,11 @@ from tests.faults.conftest import SMALL_TOKENIZER
 from tests.launcher.test_report import MARKUP, page_of
 from tests.support import crawls, in_process, pipelines
 from tests.support.corpora import jsonl, write
+from tests.support.faulty_command import SHUFFLE_TASK_BYTES
 from tests.support.pipelines import data_files, filtered_of, manifest_of
 from transforms import Encode, Where, WriteDataset
 from transforms.inputs import work_units
+from transforms.passes import base
 
 FLAGS = ["--language", "en", "--quality", "fineweb", "--redact", "email,ip", "--where", "url NOT LIKE '%/tag/%'"]
 FLAGS += ["--near-dedup", "--keep", "url", "--split", "val=0.1", "--shuffle", "7", "--format", "parquet"]
@@ -39,9 +41,15 @@ def job(tmp_path_factory):
         write(folder / f"in/{part}.warc.gz", crawls.compressed(crawls.crawl(40, part)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(work_units, "_MB", 256)
+        patch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
         in_process.use_for_commands(patch)
         assert run(["tokenize", str(folder / "in"), *FLAGS, "--output", str(folder / "out")]) == 0
     return folder
+
+
+@pytest.fixture
+def as_in_job(small_work_units, monkeypatch):
+    monkeypatch.setattr(base, "TASK_BYTES", SHUFFLE_TASK_BYTES)
 
 
 def test_every_page_is_written_or_listed_with_its_reason(job, cli):
@@ -57,14 +65,14 @@ def test_every_page_is_written_or_listed_with_its_reason(job, cli):
 
 
 @pytest.mark.beam
-def test_its_config_gives_the_same_bytes_on_two_workers(job, cli, small_work_units):
+def test_its_config_gives_the_same_bytes_on_two_workers(job, cli, as_in_job):
     config = write(Path("a.yaml"), cli("tokenize", job / "in", *FLAGS, "--output", "out", "--print-config"))
     cli("run", config, "--workers", 2)
     assert data_files(Path("out")) == data_files(job / "out")
 
 
 @pytest.mark.kills
-def test_killed_in_each_phase_in_turn(job, cli, small_work_units):
+def test_killed_in_each_phase_in_turn(job, cli, as_in_job):
     environment = {**os.environ, "PYTHONPATH": str(SMALL_TOKENIZER.parents[4])}
     arguments = ["tokenize", str(job / "in"), *FLAGS, "--output", "out"]
     for stage, count in [("/parts/", "9"), ("drop_near_duplicates", "1"), ("/filtered/", "1")]:

@@ -171,6 +171,13 @@ def test_english_rules_do_not_quietly_empty_another_language(tokenize, language,
     assert (texts_in("own"), texts_in("english")) == (foreign, [GOOD])
 
 
+def test_nor_one_that_has_much_markup_in_english(tokenize):
+    pages = [f".TH {n} the and\n{shuffled(CHINESE, n)}\n" + ".B --with-option=12 \\- \n" * 40 for n in range(9)]
+    assert "They drop 9 of the 10" in tokenize(
+        write(Path("a.jsonl"), jsonl([*pages, GOOD])), "--quality=gopher", status=1
+    )
+
+
 @pytest.mark.parametrize(
     ("thresholds", "message"),
     [

@@ -6,6 +6,8 @@ import socket
 from pathlib import Path
 
 import apache_beam as beam
+import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -46,6 +48,16 @@ def test_it_keeps_the_rows_for_which_it_is_true(condition, kept):
 
 def test_false_and_null_are_counted_apart():
     assert reasons(applied(Where("score >\n 3"), ROWS)) == {"score > 3 is false": 1, "score > 3 is null": 1}
+
+
+@pytest.mark.parametrize("kind", ["float16", "float64"])
+def test_nan_is_no_high_score(kind):
+    scores = pa.array(np.array([0.5, "nan", 1], kind))
+    dropped = Where("score > 0.75").part().compute({"score": scores}, pa.table({"score": scores})).dropped
+    assert {reason: list(rows) for reason, rows in dropped.items()} == {
+        "score > 0.75 is false": [0],
+        "score > 0.75 is null": [1],
+    }
 
 
 def test_a_row_s_verdict_does_not_depend_on_the_types_of_its_neighbours():
@@ -149,7 +161,10 @@ def test_the_flags_read_the_columns_that_they_name_and_write_only_those_kept(tok
     [
         (["--where", "scor > 1"], 'No sampled row has the column "scor". Did you mean "score"?'),
         (["--where", 'title = "T1"'], "'single quotes'"),
-        (["--where", "title > 1"], "score::DOUBLE"),
+        (["--where", "title > 1"], "TRY_CAST(score AS DOUBLE)"),
+        (["--column", "body", "--compute", "text=title", "--format=jsonl"], 'the text is called "body"'),
+        (["--compute", "input_ids=[1]"], "cannot make input_ids"),
+        (["--compute", "t=INTERVAL 1 DAY", "--format=jsonl"], "would be an interval"),
         (["--where", "score"], "gives int64, not true or false"),
         (["--compute", "txet=title"], 'Nothing uses the new column "txet"'),
         (["--compute", "title"], "--compute takes NAME=SQL"),
@@ -191,6 +206,15 @@ def test_a_record_whose_text_cannot_be_computed_for_want_of_a_key_is_bad(tokeniz
 def test_in_each_format(tokenize, name, content, flags):
     tokenize(write(Path(name), content), *flags)
     assert texts_in("out") == ["y"]
+
+
+def test_sources_of_different_kinds_need_not_all_have_a_column(tokenize):
+    write(Path("a.parquet"), parquet(text=["x", "y"], url=["/tag/", "/"]))
+    sources = ["--source=b=b.jsonl", "--source=a=a.parquet", "--column=b=body"]
+    write(Path("b.jsonl"), jsonl([{"body": "z"}]))
+    tokenize(*sources, "--where", "coalesce(url, '') != '/tag/'")
+    assert texts_in("out") == ["z", "y"]
+    assert 'the text is called "text", and not "body"' in tokenize(*sources, "--where", "body IS NULL", status=2)
 
 
 def test_on_chats(tokenize):

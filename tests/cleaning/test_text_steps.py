@@ -1,6 +1,8 @@
 """FilterLanguage, Classify and Redact."""
 
+import gzip
 import importlib.metadata
+import tarfile
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -8,7 +10,7 @@ import pytest
 
 from tests.cleaning.conftest import applied, reasons, values
 from tests.faults.conftest import SMALL_TOKENIZER, texts_in
-from tests.support.corpora import jsonl, write
+from tests.support.corpora import jsonl, tar, write
 from tests.support.crawls import CHINESE, GERMAN, article, classifier
 from tests.support.in_process import write_directly
 from transforms import Classify, ConfigError, Encode, FilterLanguage, ReadJsonl, Redact, WriteDataset
@@ -119,6 +121,9 @@ def test_the_classifier_s_flags(tokenize, cli, model):
         ("Write to ann.lee+news@mail.ferry.co.uk.", "Write to E."),
         ("<ANN@FERRY.ORG>, 'o'neil@ferry.org' mailto:b_2@x-y.de?subject=a", "<E>, 'E' mailto:E?subject=a"),
         ("josé@bücher.de, иван@почта.рф", "E, E"),
+        ("ann%40ferry.org ann&#64;ferry.org ann\\@ferry.org ann＠ferry.org", "E E E E"),
+        ("wait...ann@ferry.org.Please call\\nann@ferry.org\\n93.184.216.34", "wait...E.Please call\\nE\\nI"),
+        ("Failed login from 18.12.5.7, ip_93.184.216.34 tcp/93.184.216.34", "Failed login from I, ip_I tcp/I"),
         ("请联系ann@ferry.org获取", "请联系E获取"),
         ("Failed login from 93.184.216.34:22, and [151.101.1.69].", "Failed login from I:22, and [I]."),
         ("http://93.184.216.34/a 93.184.216.34-93.184.216.40 ip=93.184.216.34", "http://I/a I-I ip=I"),
@@ -139,6 +144,7 @@ def test_addresses_are_replaced_and_counted(text, expected):
     "text",
     [
         "version 23.40.1.77, Version=44.0.30.319, v23.40.1.77, release: 91.0.44.124, numpy==23.40.1.77",
+        'AssemblyVersion("4.2.33.1") § 23.2.4.1, Table 21.3.1.2 git@example.org:a/b.git',
         "Python 3.11.2.1 and 2.4.1.0 and 120.0.0.0",
         "Chrome/91.0.44.124 libfoo-64.2.1.5 93.184.216.34.5 1.93.184.216.34",
         "4.1.2.3 Scope, and see Section 23.40.1.77",
@@ -170,3 +176,23 @@ def test_ids_never_keep_an_address_that_the_text_has_lost(tokenize, cli):
     assert "Redact needs text" in tokenize("only_ids", "--redact", "email", status=2)
     tokenize("with_text", "--redact", "email")
     assert texts_in("out") == ["to email@example.com"]
+
+
+@pytest.mark.parametrize("name", ["1.txt", "1.txt.gz"])
+def test_no_member_of_a_tar_keeps_an_address(tokenize, name):
+    text = b"to ann@ferry.org"
+    members = (name, gzip.compress(text) if name.endswith("gz") else text), ("1.json", '{"c": "ann@ferry.org"}')
+    flags = [write(Path("a.tar"), tar(*members)), "--redact", "email", "--format", "webdataset"]
+    assert 'the column "json" would keep its addresses' in tokenize(*flags, "--column", "json/c", status=1)
+    tokenize(*flags, "--column", name[2:])
+    with tarfile.open("out/data-00000.tar") as written:
+        content = written.extractfile(name).read()
+    assert (gzip.decompress(content) if name.endswith("gz") else content) == b"to email@example.com"
+
+
+def test_a_classifier_does_not_hide_the_input_s_own_score(tokenize, model):
+    rows = [{"text": "river", "score": 1}, {"text": "river too", "score": 5}, {"text": "casino", "score": 5}]
+    flags = [write(Path("a.jsonl"), jsonl(rows)), "--classifier", model, "--score-of", "good"]
+    assert "--classifier-prefix" in tokenize(*flags, "--where", "score > 0.5", status=2)
+    tokenize(*flags, "--classifier-prefix", "my_", "--where", "score > 3 AND my_score > 0.5")
+    assert texts_in("out") == ["river too"]

@@ -74,6 +74,12 @@ def test_a_body_that_was_compressed_or_sent_in_chunks(pages):
     assert pages(*records) == ([TEXT, TEXT], [])
 
 
+def test_what_careless_crawlers_store(pages):
+    loose = f"HTTP/1.1 200 OK\nContent-Type: text/html\nContent-Encoding: gzip\n\n{html(TEXT)}".encode()
+    records = [record(loose, Content_Type="application/http;msgtype=response"), response(html(TEXT), content_type="")]
+    assert pages(*records, response(html(TEXT), http="Transfer-Encoding: chunked\r\n")) == ([TEXT] * 3, [])
+
+
 def test_a_page_that_the_crawler_cut_is_kept_and_counted(tmp_path):
     cut = response(f"<p>{CHINESE}".encode()[:-1], content_type="text/html; charset=utf-8", WARC_Truncated="length")
     found = read(ReadWarc(write(tmp_path / "a.warc", cut)))

@@ -1,7 +1,7 @@
 """Finds columns that every batch lacks, which are mistakes. One that only some batches lack is null there."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from ..errors import Advice, DataError, Option, did_you_mean, listed, quoted
@@ -43,6 +43,13 @@ class ColumnCheck:
                 if len(names := missing.setdefault(wanted, {})) < _MAX_OTHER_NAMES:
                     names.update(dict.fromkeys(existing))
         return cls(frozenset(found), {wanted: list(names) for wanted, names in missing.items() if wanted not in found})
+
+    def wanted_only_by(self, step: str, names: Collection[str]) -> Self:
+        """Puts the lack of those columns down to that step. It has seen only the nulls that a reader gave for them."""
+        missing = {
+            _Wanted(step, key.column) if key.column in names else key: seen for key, seen in self.missing.items()
+        }
+        return type(self)(self.found.difference(missing), missing)
 
     def require_all(self, advice_by_column: Mapping[str, Advice] | None = None) -> None:
         for (step, name), existing in self.missing.items():

@@ -1,6 +1,7 @@
 """Reads the pages of WARC and WET files. FastWARC parses the records, and Resiliparse finds each page's main text."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ _HEADERS = {"url": "WARC-Target-URI", "date": "WARC-Date", "id": "WARC-Record-ID
 _ABOUT_THE_CRAWL = {"warcinfo", "request", "metadata"}
 _HTML, _PLAIN = {"text/html", "application/xhtml+xml"}, "text/plain"
 _END_OF_RECORD = b"\r\n\r\n"
+_END_OF_HEADERS = re.compile(rb"\r?\n\r?\n|\Z")
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body)", re.IGNORECASE)
 
 
 class _Page(NamedTuple):
@@ -102,13 +105,13 @@ class WarcReader(Reader):
         if "WARC-Segment-Number" in record.headers:
             raise NoText("one of several segments")
         content_type = record.headers.get("Content-Type") or ""
-        if record.is_http:
+        if content_type.startswith("application/http"):
             content_type, block = self._response(record, block)
         declared = content_type.partition(";")[0].strip().lower()
         media_type = record.headers.get("WARC-Identified-Payload-Type") or declared
         if kind == "conversion" and declared == _PLAIN:
             text = decoded(block, content_type, is_html=False)
-        elif media_type in _HTML:
+        elif media_type in _HTML or (not media_type and _MARKUP.match(block)):
             text = main_text(block, content_type, self.main_content)
         else:
             raise NoText("not HTML")
@@ -119,8 +122,11 @@ class WarcReader(Reader):
     def _response(self, record: "WarcRecord", block: bytes) -> tuple[str, bytes]:
         """Gives the type and the body of an HTTP response. It is apart from the file, which its faults leave sound."""
         record.set_bytes_content(block)
+        record.is_http = True
+        # Some crawlers store the body decoded, and leave the headers that say otherwise.
+        is_decoded = _MARKUP.match(block, next(_END_OF_HEADERS.finditer(block)).end())
         try:
-            record.parse_http(auto_decode="all")
+            record.parse_http(auto_decode="none" if is_decoded else "all", quirks_mode=True)
             body = record.reader.read(self.max_record_bytes + 1)
         except OSError:
             raise NoText("a broken HTTP response") from None

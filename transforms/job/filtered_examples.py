@@ -77,7 +77,8 @@ def _rows_at(
     columns = {name: whole(table[name]) for name in table.column_names}
     for operation in redacting:  # in every column of text, since the one that it names may be computed from others
         for name, column in columns.items():
-            if (outcome := operation.compute({operation.text_column: column}, table)) and not outcome.problems:
+            outcome = operation.compute({operation.text_column: column}, table.select([]))
+            if not outcome.problems:
                 columns[name] = outcome.columns[operation.text_column]
     cells = {name: to_python(column) for name, column in columns.items()}
     for number, row in enumerate(rows):

@@ -19,7 +19,7 @@ from ..storage.store import FileInfo
 from ..writer.output import OutputSpec
 from .input_spec import InputSpec
 from .output_settings import completed
-from .trial import try_sql
+from .trial import refuse_hidden_columns, try_sql
 from .with_datasets import Route, framed_like, passing_ids_on, writes_ids
 
 _NOT_ABOUT_ROWS = ("path", "source", "split", "input_splits", "on_error", "max_record_bytes")
@@ -84,8 +84,9 @@ class JobSpec:
         job = cls.as_declared(_framed_like_datasets(job), routes)
         _refuse_reading_twice(job.sources)
         ways = [Route(source.input.reader, source.operations) for source in job.sources]
-        for way in ways:
+        for source, way in zip(job.sources, ways, strict=True):
             _refuse_outdating_ids(way, job.output)
+            refuse_hidden_columns(source.input, source.operations)
         try_sql([(source.input, source.operations) for source in job.sources])
         inputs = [source.input for source in job.sources] or input_specs(steps)
         return dataclasses.replace(job, output=completed(job.output, inputs, operations(job.steps), ways))

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
-from ..errors import Advice, ConfigError, DataError
+from ..errors import Advice, ConfigError, DataError, quoted
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit
+from ..operations.classify import AddLabels
 from ..operations.operation import Operation
 from ..operations.sql.operations import SqlOperation
 from ..storage import FileInfo
@@ -44,6 +45,18 @@ def try_sql(sources: Sequence[tuple[InputSpec, Sequence[Operation]]]) -> None:
         seen.require_all(dict.fromkeys(wanted, _NO_SUCH_COLUMN))
     except DataError as error:
         raise ConfigError(error.reason.replace("No row", "No sampled row"), advice=error.advice) from None
+
+
+def refuse_hidden_columns(input: InputSpec, operations: Sequence[Operation]) -> None:
+    """Refuses a classifier whose columns the input has too, whether or not it reads them. SQL could mean either."""
+    if not (added := {name for step in operations if isinstance(step, AddLabels) for name in step.output_types}):
+        return
+    reader = dataclasses.replace(input.reader, columns=None, limit=_FIRST_RECORDS, on_error="reject")
+    for name in sorted(added.intersection(next(sample_batches(reader, input.files)).table.column_names)):
+        raise ConfigError(
+            f"The input has a column {quoted(name)} of its own, which the classifier's would hide. Give the "
+            "classifier's columns other names, with --classifier-prefix or Classify's prefix."
+        )
 
 
 def _up_to_last_sql(operations: Sequence[Operation]) -> list[Operation]:

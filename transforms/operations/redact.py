@@ -11,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import regex
 
+from ..data.columns import roots
+from ..errors import DataError, quoted
 from .operation import Outcome, TextOperation, text_column
 
 #: Where an address starts and ends, and what replaces it.
@@ -18,21 +20,28 @@ _Found = tuple[int, int, str]
 
 # Not every letter: Chinese has no spaces to end an address.
 _LETTER = r"\p{Latin}\p{Cyrillic}\p{Greek}"
-_NAME = rf"[{_LETTER}0-9_][{_LETTER}\p{{M}}0-9_.%+'’-]{{0,63}}"
+_AT = "@|＠|%40|&#64;"
+_OF_A_NAME = rf"[{_LETTER}\p{{M}}0-9_%+'’-]"
+_NAME = rf"(?!(?<=\\)[nrt])[{_LETTER}0-9_](?:{_OF_A_NAME}|\.(?!\.)){{0,63}}"  # the n of a typed \n is no part of it
 _DOMAIN = rf"(?:[{_LETTER}\p{{M}}0-9-]{{1,63}}+\.){{1,8}}(?:xn--[a-z0-9-]{{2,59}}|[{_LETTER}]{{2,24}}+)"
+#: The name of a picture, or a sentence that follows without a space.
+_NO_DOMAIN = r"\.(?i:png|jpe?g|gif|svg|webp)|\.[a-z]{2,3}\.[A-Z][a-z]+"
 # It starts with the @, which is quick to find.
-_EMAIL = regex.compile(rf"@(?<=({_NAME})@){_DOMAIN}(?<!\.(?i:png|jpe?g|gif|svg|webp))")
+_EMAIL = regex.compile(rf"(?:{_AT})(?<=({_NAME})\\?(?:{_AT}))(?<!\bgit@){_DOMAIN}(?<!{_NO_DOMAIN})")
 
 _IPV4 = r"[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}"
 _IPV6 = r"[23][0-9a-fA-F]{3}:[0-9a-fA-F]{1,4}:[0-9a-fA-F:]{1,29}"
 _IP = regex.compile(
-    rf"(?<![0-9A-Za-z]|[0-9A-Za-z]\.)(?:{_IPV4}|(?<![0-9a-f]{{4}}:){_IPV6}(?<![^:]:)(?!:[0-9a-f]))(?![0-9A-Za-z]|\.[0-9])"
+    r"(?:(?<![0-9A-Za-z]|[0-9A-Za-z]\.)|(?<=\\[nrt]))"
+    rf"(?:{_IPV4}|(?<![0-9a-f]{{4}}:){_IPV6}(?<![^:]:)(?!:[0-9a-f]))(?![0-9A-Za-z]|\.[0-9])"
 )
 _BEFORE_A_VERSION = regex.compile(
-    r"(?i)(\b(versions?|ver|v|release|build|revision|firmware|section|chapter|clause)\b[ .:=\"']*(is )?|[=<>~]=)$"
+    r"(?i)((versions?|§|\b(ver|v|release|build|revision|firmware|section|chapter|clause|table|figure|oid))"
+    r"[ .:=(\"']*(is )?|[=<>~]=)$"
 )
 _BEFORE_AN_ADDRESS = regex.compile(
-    r"(?i)\b(ip(v4)?s?|address(es)?|addr|inet|(name)?servers?|hosts?|dns|ping|gateway|proxy|client|connect\w*)\b|://$|@$"
+    r"(?i)(?<![a-z])(ip(v4)?s?|address(es)?|addr|inet|(name)?servers?|hosts?|dns|ping|gateway|proxy|client|login|tcp|udp"
+    r"|connect[a-z]*)(?![a-z])|://$|@$"
 )
 #: As in libfoo-64.2.1.5 or Chrome/91.0.44.124.
 _AFTER_A_NAME = regex.compile(r"[A-Za-z][-_/]$")
@@ -74,7 +83,7 @@ class _Kind(NamedTuple):
 
 
 KINDS = {
-    "email": _Kind("redacted_email_addresses", "@", _emails),
+    "email": _Kind("redacted_email_addresses", _AT, _emails),
     "ip": _Kind("redacted_ip_addresses", f"{_IPV4}|{_IPV6}", _ip_addresses),
 }
 
@@ -92,6 +101,11 @@ class ReplaceAddresses(TextOperation):
         return {self.column: pa.string()}
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
+        for holder in set(roots(self.column)[1:]).intersection(table.column_names):
+            raise DataError(
+                f"Redact cannot change the field {quoted(self.column)} where it lies, so the column {quoted(holder)} "
+                "would keep its addresses. Read only that field, and write a format that leaves out the rest."
+            )
         texts, problems = text_column(self.column, columns[self.column], table)
         notes = collections.Counter[str]()
         for kind in (KINDS[name] for name in KINDS if name in self.kinds):

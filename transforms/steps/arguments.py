@@ -60,6 +60,8 @@ def _hint(value: Any, choices: list[str]) -> str:
         has_a_cut_type = any(isinstance(text, str) and text.count("<") > text.count(">") for text in value.values())
         return " In YAML a comma ends a type early, so quote it." if has_a_cut_type else ""
     items = value if isinstance(value, list) else [value]
+    if isinstance(value, list) and any(isinstance(item, bool) for item in items):
+        return " In YAML, a word such as no or on needs quotes."
     unknown = [item for item in items if isinstance(item, str) and item not in choices]
     return did_you_mean(unknown[0], choices) if unknown else ""
 

@@ -78,7 +78,8 @@ class FilterLanguage(ColumnStep):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.library_versions()
-        self._codes, names = frozenset(_names(self.languages, "languages")), language_names()
+        codes, names = _names(self.languages, "languages"), language_names()
+        self._codes = frozenset("no" if code == "nb" else code for code in codes)  # CLD2's Norwegian is Bokmål
         for code in sorted(self._codes - names.keys()):
             near = [known for known, name in names.items() if name.lower().startswith(code) or known == code[:2]]
             hint = f" Did you mean {' or '.join(f'{known} ({names[known]})' for known in near[:3])}?" if near else ""

@@ -46,7 +46,7 @@ class Judge {
     if (rule == kKept && cleans_) rule = c4(text, cleaned);
     if (rule == kKept && cleans_) rule = fineweb(view(cleaned.data() + start, cleaned.size() - start));
     if (rule != kKept) cleaned.truncate(start);
-    const bool is_foreign = rule != kKept && (lacks_stop_words_ || 2 * script.not_latin > script.letters);
+    const bool is_foreign = rule != kKept && (lacks_stop_words_ || 5 * (script.not_latin + 2 * script.unspaced) > script.letters);
     const auto language = is_foreign ? Verdict::kDroppedAndForeign : Verdict::kFits;
     return {rule, script.letters + 2 * script.unspaced < kLettersToTell ? Verdict::kTooShortToTell : language, removed_lines_};
   }

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...data.columns import whole
 from ...data.problems import Problem, Problems
@@ -34,7 +35,7 @@ _UNSTEADY = re.compile(r"(get_)?current_.*|pg_.*|now|today|age|ago|transaction_t
 _RANDOM = "volatile function"
 #: Of DuckDB's complaints about columns that are all null, these hold whatever the types are.
 _WRONG_FOR_ANY_TYPE = re.compile(rf"{_RANDOM}|aggregate|UNNEST|lambda|table function|subquery")
-_CAST = Advice("To compare or convert values, name their type, as in score::DOUBLE or TRY_CAST(score AS DOUBLE)")
+_CAST = Advice("To compare or convert values, name their type, as in TRY_CAST(score AS DOUBLE)")
 _lock = threading.Lock()
 
 
@@ -94,21 +95,18 @@ class Expression:
         import duckdb
 
         with _session() as session:
-            rows = _relation(session, columns, count)
             try:
-                failing = _failing(self.sql, rows)
+                failing = _failing(self.sql, rows := _relation(session, columns, count))
                 return whole(rows.project(self.sql).to_arrow_table()[0]), {}
-            except duckdb.ProgrammingError as error:
-                first = self._problem(_first_line(error))
-                if isinstance(error, duckdb.BinderException):
-                    return pa.nulls(count), dict.fromkeys(range(count), first)
-            except duckdb.DataError as error:
-                first = self._problem(_first_line(error))
+            except duckdb.BinderException as error:
+                return pa.nulls(count), dict.fromkeys(range(count), self._problem(_first_line(error)))
+            except (duckdb.DataError, duckdb.InvalidInputException) as error:
+                cause = _first_line(error)
             except duckdb.Error as error:
                 raise DataError(f"The SQL {quoted(self.written)} failed: {_first_line(error)}.") from None
             bad = failing.project("_tokenbeam_row").to_arrow_table()[0].to_pylist()
-            problems = dict.fromkeys(bad, first if len(bad) == 1 else self._problem(f"in one row, {first.reason}"))
-            return whole(rows.project(f"TRY({self.sql})").to_arrow_table()[0]), problems
+            problem = self._problem(cause if len(bad) == 1 else f"{cause}, in this row or one that fails too")
+            return whole(rows.project(f"TRY({self.sql})").to_arrow_table()[0]), dict.fromkeys(bad, problem)
 
     def _problem(self, cause: str) -> Problem:
         kind = f"the SQL {quoted(self.written, 100)} fails"
@@ -121,7 +119,16 @@ def _failing(sql: str, rows: Any) -> Any:
 
 
 def _relation(session: "duckdb.DuckDBPyConnection", columns: Mapping[str, pa.Array], count: int) -> Any:
-    return session.from_arrow(pa.table({**columns, "_tokenbeam_row": np.arange(count)}))
+    given = {
+        name: _plain_floats(cells) if pa.types.is_floating(cells.type) else cells for name, cells in columns.items()
+    }
+    return session.from_arrow(pa.table(given | {"_tokenbeam_row": np.arange(count)}))
+
+
+def _plain_floats(column: pa.Array) -> pa.Array:
+    """Widens float16, which DuckDB lacks, and makes NaN null, which DuckDB would rank above every number."""
+    column = column.cast(pa.float32()) if column.type == pa.float16() else column
+    return pc.if_else(is_nan, None, column) if pc.any(is_nan := pc.is_nan(column)).as_py() else column
 
 
 def _tree_of(written: str) -> Any:

@@ -25,6 +25,11 @@ class SqlOperation(Operation):
     def inputs(self) -> list[str]:
         raise NotImplementedError
 
+    def apply(self, batch: Batch) -> Batch:
+        """Applies it. A column that it names need only be in some source, whichever kind of reader that has."""
+        done = super().apply(batch)
+        return done.replace(columns=done.columns.wanted_only_by(self.step, self.inputs))
+
     def require_fit(self, batch: Batch) -> None:
         """Raises ConfigError if it fails for every row, as it does for a column of another type."""
         problems = self.compute(batch.take_columns(self.step, self.inputs)[1], batch.table).problems
@@ -90,6 +95,9 @@ class ComputeColumns(SqlOperation):
             values, failed = _values(expression, given, count)
             if pa.types.is_decimal(values.type) and values.type.scale:  # to DuckDB, 0.5 is a decimal
                 values = values.cast(pa.string()).cast(pa.float64())
+            if pa.types.is_interval(values.type):
+                reason = f"{quoted(name)} would be an interval, which no format holds. Use date_diff or epoch"
+                values, failed = pa.nulls(count), dict.fromkeys(range(count), Problem("an interval", reason))
             made[name], problems = values, failed | problems
         return Outcome(made, problems)
 
