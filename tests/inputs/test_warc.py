@@ -38,8 +38,9 @@ def test_a_row_for_each_page(tmp_path, name, pack):
 
 def test_a_wet_file_has_its_text_ready(tmp_path):
     records = [record(text.encode(), "conversion", Content_Type="text/plain") for text in (f"<b>\n{GERMAN}", " \n")]
+    records.append(record(RUSSIAN.encode("koi8-r"), "conversion", Content_Type="text/plain; charset=koi8-r"))
     found = read(ReadWarc(write(tmp_path / "in/a.warc.wet.gz", compressed(records)).parent))
-    assert found.column("text") == [f"<b>\n{GERMAN}"]
+    assert found.column("text") == [f"<b>\n{GERMAN}", RUSSIAN]
 
 
 def test_menus_stay_only_if_asked_for(pages):
@@ -97,6 +98,7 @@ FILTERED = [
     (response("plain", http="Content-Encoding: gzip\r\n"), "a broken HTTP response"),
     (record(b"<html>"), "a broken HTTP response"),
     (response(html(GERMAN).encode("cp1252"), content_type="text/html; charset=utf-8"), "not in its declared encoding"),
+    (record(GERMAN.encode("cp1252"), "conversion", Content_Type="text/plain"), "not in its declared encoding"),
     (response("a" * 2_000_001), "larger than max_record_bytes (2,000,000)"),
     (
         response(gzip.compress(bytes(9_000_000)), http="Content-Encoding: gzip\r\n"),

@@ -2,14 +2,16 @@
 
 import dataclasses
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from ..data.columns import as_strings
 from .reader import BatchBuilder, Piece, Reader, Rows
 from .streams import Damaged, InputFiles, InputStream
-from .web_pages import NoText, decoded, main_text
+from .web_pages import NOT_AS_DECLARED, NoText, decoded, main_text
 from .work_units import FileRange
 
 if TYPE_CHECKING:
@@ -27,7 +29,7 @@ _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|!--|\?xml|html|head|body)",
 
 class _Page(NamedTuple):
     number: int  # among all records of its file
-    fields: dict[str, str | None]
+    fields: dict[str, str | bytes | None]
     reason: str | None  # for which it is filtered
     is_truncated: bool
 
@@ -99,7 +101,7 @@ class WarcReader(Reader):
         if size > self.max_record_bytes:
             raise NoText(f"larger than max_record_bytes ({self.max_record_bytes:,})")
 
-    def _text(self, kind: str, record: "WarcRecord", block: bytes) -> str:
+    def _text(self, kind: str, record: "WarcRecord", block: bytes) -> str | bytes:
         if kind not in ("response", "resource", "conversion"):
             raise NoText("a revisit of an earlier page" if kind == "revisit" else "an unknown kind of record")
         if "WARC-Segment-Number" in record.headers:
@@ -109,8 +111,10 @@ class WarcReader(Reader):
             content_type, block = self._response(record, block)
         declared = content_type.partition(";")[0].strip().lower()
         media_type = record.headers.get("WARC-Identified-Payload-Type") or declared
+        text: str | bytes
         if kind == "conversion" and declared == _PLAIN:
-            text = decoded(block, content_type, is_html=False)
+            # Without a charset it is UTF-8, and is checked with the whole batch. Decoding would hold the GIL.
+            text = decoded(block, content_type) if "charset" in content_type.lower() else block.removeprefix(BOM_UTF8)
         elif media_type in _HTML or (not media_type and _MARKUP.match(block)):
             text = main_text(block, content_type, self.main_content)
         else:
@@ -138,6 +142,8 @@ class WarcReader(Reader):
     def rows(self, builder: BatchBuilder, lines_before: Mapping[int, int]) -> Rows:
         pages: list[_Page] = [page for _, page in builder.pieces]
         builder.notes["pages_truncated_by_the_crawler"] += sum(page.is_truncated and not page.reason for page in pages)
-        columns = {name: pa.array([page.fields[name] for page in pages], pa.string()) for name in ("text", *_HEADERS)}
+        texts, undecodable = as_strings(pa.array([page.fields["text"] for page in pages], pa.binary()))
+        columns = {name: pa.array([page.fields[name] for page in pages], pa.string()) for name in _HEADERS}
         files, numbers = [file for file, _ in builder.pieces], [page.number for page in pages]
-        return Rows(columns, files, numbers, reasons=[page.reason for page in pages])
+        reasons = [NOT_AS_DECLARED if row in undecodable else page.reason for row, page in enumerate(pages)]
+        return Rows({"text": texts, **columns}, files, numbers, reasons=reasons)

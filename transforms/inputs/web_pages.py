@@ -4,6 +4,7 @@ import collections
 import contextlib
 import re
 
+NOT_AS_DECLARED = "not in its declared encoding"
 _CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w.:-]+)", re.IGNORECASE)
 #: To a browser, these names stand for larger encodings than Python's.
 _AS_IN_BROWSERS = {"shift_jis": "cp932", "euc_kr": "cp949", "gbk": "gb18030", "big5": "cp950", "iso8859-11": "cp874"}
@@ -30,7 +31,7 @@ class NoText(Exception):
     """Says why a page is filtered."""
 
 
-def decoded(content: bytes, content_type: str, is_html: bool) -> str:
+def decoded(content: bytes, content_type: str) -> str:
     """Decodes a page as it declares. One that is valid UTF-8 is that, whatever it declares."""
     from resiliparse.parse.encoding import detect_encoding, map_encoding_to_html5
 
@@ -39,20 +40,20 @@ def decoded(content: bytes, content_type: str, is_html: bool) -> str:
             return content.decode("utf-8-sig")
     declared = _CHARSET.search(content_type)
     encoding = declared and map_encoding_to_html5(declared[1], fallback_utf8=False)
-    encoding = encoding or (is_html and detect_encoding(content, from_html_meta=True)) or "utf-8"
+    encoding = encoding or detect_encoding(content, from_html_meta=True) or "utf-8"
     return content.decode(_AS_IN_BROWSERS.get(encoding, encoding), "replace").removeprefix("\ufeff")
 
 
 def main_text(content: bytes, content_type: str, main_content: bool) -> str:
     from resiliparse.extract.html2text import extract_plain_text
 
-    html = decoded(content, content_type, is_html=True)
+    html = decoded(content, content_type)
     if (len(html) > _HARMLESS_CHARACTERS or html.count("<") > _HARMLESS_TAGS) and (excess := _excess_in(html)):
         raise NoText(f"the HTML has {excess}")
     text = extract_plain_text(html, main_content=main_content, alt_texts=False)
     # A crawler may have cut the last character.
     if _UNDECODED in text.rstrip(_UNDECODED) and _UNDECODED.encode() not in content:
-        raise NoText("not in its declared encoding")
+        raise NoText(NOT_AS_DECLARED)
     return text.rstrip(_UNDECODED)
 
 
