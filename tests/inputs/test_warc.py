@@ -110,6 +110,7 @@ FILTERED = [
     ),
     (response("<div><!--</div>-->" * 100_000), "the HTML has elements nested over 512 deep"),
     (response("<div>" * 500 + "<p>a" * 30_000), "the HTML has too many elements"),
+    (response("<br>" * 300_001), "the HTML has too many elements"),
     (response("<select>" + "<option>a" * 20_000), "the HTML has too many elements"),
     (response("<a " + " ".join(f"a{n}" for n in range(100_000))), "the HTML has too many attributes"),
 ]
