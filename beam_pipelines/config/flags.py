@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from transforms import ReadWebDataset
 from transforms.dataset import Manifest, text_column_of
 from transforms.errors import ConfigError, listed, quoted
 from transforms.job import NearDedup, TokenizerInfo, framed_like, is_same_tokenizer
@@ -100,7 +101,7 @@ class TokenizeFlags:
         known = set(filter(None, columns))
         # A tar's members keep their names.
         text = known.pop() if len(known) == 1 else "txt" if "txt" in known and _TARS in self.formats else "text"
-        if "text" in self.cleaning.columns_written(text) and not self.columns and not self._datasets:
+        if "text" not in self.cleaning.columns_read("text", ["text"]) and not self.columns and not self._datasets:
             text, columns = "text", ["text"] * len(inputs)  # it is computed, whatever the input calls its own
         self._check_sql(text, columns, all(given.gives_ids for given in inputs))
         routes = []
@@ -115,7 +116,7 @@ class TokenizeFlags:
         if self.too_long and not (self.pack and has_ids):
             raise ConfigError("--too-long needs --chat, or --pack and a dataset of chats.")
         compared = _IDS if has_ids and not self._compares_text else text
-        last = [*self._length_filter(), self._write(compared, overwrite, has_ids, self._written_columns(text))]
+        last = [*self._length_filter(), self._write(compared, overwrite, has_ids, self._written_columns(text, readers))]
         return {"pipeline": _joined(routes, last)}
 
     def _check_sql(self, text: str, own_names: Sequence[str | None], has_only_ids: bool) -> None:
@@ -127,10 +128,10 @@ class TokenizeFlags:
         if _IDS in written and not has_only_ids:
             raise ConfigError(f"--compute cannot make {_IDS}, which the tokenizer writes afterwards.")
         used = {text, _IDS, self._split_by, *self.cleaning.columns_used(text)}
-        for name in written if not self._keeps_columns else ():
-            if name not in used and not (
-                name in self.cleaning.of_classifier and used.intersection(self.cleaning.of_classifier)
-            ):
+        if used.intersection(self.cleaning.of_classifier):
+            used.update(self.cleaning.of_classifier)
+        for name in written:
+            if name not in used and not self._keeps_columns:
                 raise ConfigError(
                     f"Nothing uses the new column {quoted(name)}. Test it with --where, tokenize it with --column, "
                     "or store it with --format parquet."
@@ -142,13 +143,14 @@ class TokenizeFlags:
         if can and given.dataset and given.dataset.text_column and text in self.cleaning.columns_written(text):
             given.dataset = given.dataset._replace(needs_tokenizing=True)
 
-    def _written_columns(self, text: str) -> list[str] | None:
+    def _written_columns(self, text: str, readers: Sequence[type[ReadStep]]) -> list[str] | None:
         """Names them if some columns are read only for SQL, and so are not to be written."""
-        wanted = [text, *filter(None, [self._split_by]), *self.keep, *self.cleaning.columns_written(text), _IDS]
-        is_chosen = self._keeps_columns and not self._datasets and _TARS not in self.formats
-        return (
-            list(dict.fromkeys(wanted)) if is_chosen and set(self.cleaning.columns_read(text)) - set(wanted) else None
-        )
+        of_tars = [ReadWebDataset.key_column, ReadWebDataset.path_column] if ReadWebDataset in readers else []
+        wanted = [text, self._split_by, *self.keep, *of_tars, *self.cleaning.columns_written(text), _IDS]
+        if not self._keeps_columns or self._datasets or _TARS in self.formats:
+            return None
+        has_others = set(self.cleaning.columns_read(text)).difference(wanted)
+        return list(dict.fromkeys(filter(None, wanted))) if has_others else None
 
     def _chat_route(self, given: Input, chat: ChatFlags, has_others: bool) -> list[_Entry]:
         cleaning = self.cleaning.entries("text", self._on_error)

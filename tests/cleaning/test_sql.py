@@ -217,6 +217,14 @@ def test_sources_of_different_kinds_need_not_all_have_a_column(tokenize):
     assert 'the text is called "text", and not "body"' in tokenize(*sources, "--where", "body IS NULL", status=2)
 
 
+def test_a_tar_keeps_its_own_name_for_the_text_and_its_keys(tokenize):
+    write(Path("a.tar"), tar(("1.txt", "ann@ferry.org"), ("1.json", '{"s": 5}')))
+    sources = ["--source=a=a.tar", f"--source=b={write(Path('b.jsonl'), jsonl(['b']))}"]
+    tokenize(*sources, "--redact", "email", "--where", "coalesce(json.s, 9) > 3", "--format", "parquet")
+    assert texts_in("out") == ["email@example.com", "b"]
+    assert pq.read_schema("out/data-00000.parquet").names == ["text", "sample_key", "file_path", "input_ids"]
+
+
 def test_on_chats(tokenize):
     chats = [
         {"messages": [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}] * n} for n in (1, 2)

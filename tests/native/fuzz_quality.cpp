@@ -1,5 +1,5 @@
-// Fuzzes the quality rules, also with bytes that are no UTF-8. Prints how many texts were kept, how many different rules
-// dropped one, and a hash of all verdicts and cleaned texts.
+// Fuzzes the quality rules, also with bytes that are no UTF-8. Prints how many texts were kept, how many different
+// rules dropped one, and a hash of all verdicts and cleaned texts.
 // Usage: fuzz_quality ROUNDS TABLE   The table has the traits of each code point.
 #include <fstream>
 #include <set>
@@ -21,9 +21,10 @@ void check_words(const Words& words, Text text) {
 int main(int, char** arguments) {
   std::vector<uint16_t> traits(0x110000);
   std::ifstream(arguments[2], std::ios::binary).read(reinterpret_cast<char*>(traits.data()), 2 * traits.size());
-  Mutator mutator(1, {"the ", "with ", "river", " ", " ", "\n", "\n\n", "\r\n", "\u2028", ".", "...", "…", "'s", "n't", "’", "-",
-                      "—", "•", "#", "{", "[1]", "[", "[edit]", "\"", "(", ")", "3", "%", "+", "$", "Mr.", "A", "é", "東京", "。",
-                      "😀", "http://a.org/", "a@b.org", ":", ",", "/", "lorem ipsum", "javascript", "uses cookies", "\u00A0"});
+  Mutator mutator(1, {"the ", "with ", "river", " ", " ", "\n", "\n\n", "\r\n", "\u2028", ".", "...", "…", "'s", "n't",
+                      "’", "-", "—", "•", "#", "{", "[1]", "[", "[edit]", "\"", "(", ")", "3", "%", "+", "$", "Mr.",
+                      "A", "é", "東京", "。", "😀", "http://a.org/", "a@b.org", ":", ",", "/", "lorem ipsum",
+                      "javascript", "uses cookies", "\u00A0"});
   size_t kept = 0;
   uint64_t hash = 0;
   std::set<Rule> broken;
@@ -42,7 +43,8 @@ int main(int, char** arguments) {
     std::vector<Verdict> verdicts(texts.size());
     std::vector<int64_t> offsets(texts.size() + 1);
     Buffer<uint8_t> cleaned;
-    judge_all(column.strings(), traits.data(), limits.data(), round % 2, round % 3, verdicts.data(), offsets.data(), cleaned);
+    judge_all(column.strings(), traits.data(), limits.data(), round % 2, round % 3, verdicts.data(), offsets.data(),
+              cleaned);
     for (size_t row = 0; row < texts.size(); ++row) {
       const size_t size = offsets[row + 1] - offsets[row];
       CHECK(size <= (verdicts[row].rule == kKept ? texts[row].size() : 0));

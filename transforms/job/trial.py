@@ -9,6 +9,7 @@ import numpy as np
 
 from ..data.batch import Batch
 from ..data.column_check import ColumnCheck
+from ..data.rejects import SAMPLE
 from ..errors import Advice, ConfigError, DataError, quoted
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit
@@ -62,6 +63,7 @@ def refuse_hidden_columns(input: InputSpec, operations: Sequence[Operation]) -> 
 def _up_to_last_sql(operations: Sequence[Operation]) -> list[Operation]:
     """Gives the operations that a trial runs. A user's own code runs only in the job."""
     ours = list(itertools.takewhile(lambda operation: not operation.runs_user_code, operations))
+    ours = [operation for operation in ours if operation.step != SAMPLE]  # which would leave few rows to try
     while ours and not isinstance(ours[-1], SqlOperation):
         ours.pop()
     return ours

@@ -46,9 +46,10 @@ class Judge {
     if (rule == kKept && cleans_) rule = c4(text, cleaned);
     if (rule == kKept && cleans_) rule = fineweb(view(cleaned.data() + start, cleaned.size() - start));
     if (rule != kKept) cleaned.truncate(start);
-    const bool is_foreign = rule != kKept && (lacks_stop_words_ || 5 * (script.not_latin + 2 * script.unspaced) > script.letters);
-    const auto language = is_foreign ? Verdict::kDroppedAndForeign : Verdict::kFits;
-    return {rule, script.letters + 2 * script.unspaced < kLettersToTell ? Verdict::kTooShortToTell : language, removed_lines_};
+    const size_t more = 2 * script.unspaced;  // such a letter says as much as three Latin ones
+    if (script.letters + more < kLettersToTell) return {rule, Verdict::kTooShortToTell, removed_lines_};
+    const bool is_foreign = lacks_stop_words_ || 5 * (script.not_latin + more) > script.letters;
+    return {rule, rule != kKept && is_foreign ? Verdict::kDroppedAndForeign : Verdict::kFits, removed_lines_};
   }
 
  private:
@@ -132,7 +133,8 @@ class Judge {
     const double characters = count_characters(text);
     const Repeats paragraphs = repeats_between(words_.stripped(text), "\n\n", tally_);
     if (paragraphs.repeated / paragraphs.parts > limits_[kMaxRepeatedParagraphs]) return kMaxRepeatedParagraphs;
-    if (paragraphs.repeated_characters / characters > limits_[kMaxRepeatedParagraphText]) return kMaxRepeatedParagraphText;
+    if (paragraphs.repeated_characters / characters > limits_[kMaxRepeatedParagraphText])
+      return kMaxRepeatedParagraphText;
     const Repeats lines = repeats_between(text, "\n", tally_);
     if (lines.repeated / lines.parts > limits_[kMaxRepeatedLines]) return kMaxRepeatedLines;
     if (lines.repeated_characters / characters > limits_[kMaxRepeatedLineText]) return kMaxRepeatedLineText;
@@ -175,7 +177,8 @@ class Judge {
     if (is_on(kRemoveCitations) && has(line, "[")) line = without_citations(line);
     if (is_on(kLineNeedsPunctuation) && !is_punctuated(line)) return false;
     lower_.resize(line.size());
-    std::transform(line.begin(), line.end(), lower_.begin(), [](uint8_t byte) { return byte | (uint8_t(byte - 'A') < 26) << 5; });
+    std::transform(line.begin(), line.end(), lower_.begin(),
+                   [](uint8_t byte) { return byte | (uint8_t(byte - 'A') < 26) << 5; });
     if (is_on(kNoLoremIpsum) && has(lower_, "lorem ipsum")) rule = kNoLoremIpsum;
     if (rule != kKept || (is_on(kRemoveJavascriptLines) && has(lower_, "javascript"))) return false;
     if (is_on(kNoCurlyBracket) && has(line, "{")) rule = kNoCurlyBracket;
@@ -198,7 +201,8 @@ class Judge {
 
   bool is_punctuated(Text line) const {
     if (line.empty() || ends_with(line, "...")) return false;
-    return is_english_ ? has(".?!\"'", line.substr(line.size() - 1)) : words_.last(line).traits & (kEndsSentence | kQuote);
+    if (is_english_) return has(".?!\"'", line.substr(line.size() - 1));
+    return words_.last(line).traits & (kEndsSentence | kQuote);
   }
 
   // Whether it names a site's terms of use, its policy on privacy or cookies, or its use of those.
@@ -239,7 +243,8 @@ class Judge {
     });
     if (punctuated / lines.parts < limits_[kMinPunctuatedLines]) return kMinPunctuatedLines;
     if (short_lines / lines.parts > limits_[kMaxShortLines]) return kMaxShortLines;
-    if (lines.repeated_characters / (count_characters(text) - breaks) > limits_[kMaxDuplicateText]) return kMaxDuplicateText;
+    if (lines.repeated_characters / (count_characters(text) - breaks) > limits_[kMaxDuplicateText])
+      return kMaxDuplicateText;
     return breaks / words > limits_[kMaxLineBreaks] ? kMaxLineBreaks : kKept;
   }
 

@@ -112,7 +112,8 @@ class Runs {
     tally.reset(runs_.size());
     size_t found = 0, next = 0;
     for (const Run& run : runs_)
-      if (run.start >= next && tally.add(run.hash).count > 1) found += characters_at(run.start), next = run.start + length_;
+      if (run.start >= next && tally.add(run.hash).count > 1)
+        found += characters_at(run.start), next = run.start + length_;
     return found;
   }
 

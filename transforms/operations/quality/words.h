@@ -29,7 +29,9 @@ enum Trait : uint16_t {
 };
 
 inline bool starts_with(Text text, Text start) { return text.substr(0, start.size()) == start; }
-inline bool ends_with(Text text, Text end) { return text.size() >= end.size() && text.substr(text.size() - end.size()) == end; }
+inline bool ends_with(Text text, Text end) {
+  return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
+}
 inline bool has(Text text, Text part) { return text.find(part) != Text::npos; }
 inline bool is_digit(uint32_t code) { return code - '0' < 10; }
 // Whether the word is in a list that has a space before and after each.
@@ -43,7 +45,9 @@ inline size_t count_characters(Text text) {
   return std::count_if(text.begin(), text.end(), [](uint8_t byte) { return !is_continuation(byte); });
 }
 
-inline bool is_printable_ascii(uint64_t bytes) { return !((bytes | (bytes - 0x2020202020202020)) & 0x8080808080808080); }
+inline bool is_printable_ascii(uint64_t bytes) {
+  return !((bytes | (bytes - 0x2020202020202020)) & 0x8080808080808080);
+}
 
 // Calls `take` with each line. Like Python's splitlines, it knows all of Unicode's line ends, but not CRLF as one.
 template <class Take>
@@ -156,8 +160,8 @@ class Words {
     const Character previous = last(before);
     if (mark.code == '.') {
       if (is_abbreviation(before)) return 0;
-      const bool after_capitals = previous.traits & last(before.substr(0, before.size() - previous.size)).traits & kUpper;
-      return previous.traits & (kLower | kEdge | kSign) || is_digit(previous.code) || previous.code == '-' || after_capitals;
+      if (previous.traits & last(before.substr(0, before.size() - previous.size)).traits & kUpper) return 1;
+      return previous.traits & (kLower | kEdge | kSign) || is_digit(previous.code) || previous.code == '-';
     }
     if (mark.traits & kSign) return is_digit(previous.code) && mark.code != '=' ? mark.size : 0;
     return ending_size(text);
@@ -182,12 +186,14 @@ class Words {
     return 0;
   }
 
+  // Splits what was peeled from a word's end: marks, runs of dots, and short forms.
   template <class Take>
   void split_tail(Text tail, Take take) const {
     for (size_t size; !tail.empty(); tail.remove_prefix(size)) {
       size = tail[0] == '.' ? leading(tail, '.') : first(tail).size;
       if (tail[0] == 'n') size += first(tail.substr(1)).size;
-      while (tail[0] != '.' && first(tail.substr(size)).traits & kLetter && tail[size] != 'n') size += first(tail.substr(size)).size;
+      while (tail[0] != '.' && first(tail.substr(size)).traits & kLetter && tail[size] != 'n')
+        size += first(tail.substr(size)).size;
       take(tail.substr(0, size));
     }
   }

@@ -84,9 +84,7 @@ class Expression:
                 _failing(sql, _relation(session, {name: pa.nulls(1) for name in columns}, 1))
         except (ValueError, RecursionError, duckdb.Error) as error:
             reason = "its result would differ from run to run" if _RANDOM in str(error) else _first_line(error)
-            if not isinstance(error, duckdb.BinderException) or _WRONG_FOR_ANY_TYPE.search(
-                str(error).partition("\n")[0]
-            ):
+            if not isinstance(error, duckdb.BinderException) or _WRONG_FOR_ANY_TYPE.search(_first_line(error)):
                 raise ConfigError(f"The SQL {quoted(written)} cannot be used: {reason}.") from None
         return cls(written, sql, columns)
 
