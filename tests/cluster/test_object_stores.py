@@ -71,7 +71,9 @@ def test_a_whole_corpus_and_a_remix_of_it_in_a_bucket(s3, tmp_path, cli, small_w
         cli("tokenize", *model.FLAGS, "--tokenizer", SMALL_TOKENIZER, "--output", f"{root}/out")
         cli("tokenize", f"{root}/out", "--mix=web=1", "--mix=code=1", "--mix=books=0", f"--output={root}/remixed")
     for name in ("out", "remixed"):
-        assert stored_files(f"{s3}/{name}") == stored_files(tmp_path / name)
+        in_bucket, filtered = stored_files(f"{s3}/{name}"), "filtered/filtered-00000.jsonl"
+        in_bucket[filtered] = in_bucket[filtered].replace(s3.encode(), bytes(tmp_path))  # it names the inputs
+        assert in_bucket == stored_files(tmp_path / name)
 
 
 def test_batches_that_share_staged_files_are_shuffled_and_split_alike(s3, tmp_path, gpt2, cli, small_work_units):
