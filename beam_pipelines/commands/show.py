@@ -6,11 +6,20 @@ from typing import Any
 
 from transforms import storage
 from transforms.dataset import MANIFEST, Excerpts, FinishedDataset, Shard
-from transforms.errors import ConfigError, DataError, Place, listed, quoted
+from transforms.errors import ConfigError, DataError, listed, quoted
 
 from ..display.lengths import lengths_of, print_lengths
 from ..display.summary import summarise, summary_as_json
-from ..display.terminal import counted, floored, print_json, print_result, print_side_by_side, print_status, print_text
+from ..display.terminal import (
+    counted,
+    floored,
+    place_as_json,
+    print_json,
+    print_result,
+    print_side_by_side,
+    print_status,
+    print_text,
+)
 from ..display.tokenizer import decoded, decoder_for, print_masked
 from ..runners.submission import Submission
 from .filtered import show_filtered
@@ -89,7 +98,7 @@ def _list_duplicates(dataset: FinishedDataset, side_by_side: bool, as_json: bool
         if side_by_side and not match.excerpts:
             continue
         if as_json:
-            own, kept = _place_as_json(match.place), _place_as_json(match.matched)
+            own, kept = place_as_json(match.place), place_as_json(match.matched)
             kept |= {"similarity": match.similarity} if are_near else {}
             if match.excerpts:
                 own["excerpt"], kept["excerpt"] = match.excerpts
@@ -106,14 +115,10 @@ def _list_contaminated(dataset: FinishedDataset, as_json: bool) -> None:
         print_status(f"{counted(dataset.manifest.records_in('contaminated'), 'contaminated document')}.")
     for place, item, column, words, *_ in dataset.matches("contaminated"):
         if as_json:
-            matched = _place_as_json(item) | {"column": column, "words": words}
-            print_json({"kind": "contaminated", **_place_as_json(place), "matched": matched}, None)
+            matched = place_as_json(item) | {"column": column, "words": words}
+            print_json({"kind": "contaminated", **place_as_json(place), "matched": matched}, None)
         else:
             print_result(f"{place} shares {quoted(words or '', 1000)} with {item}, column {quoted(column or '')}")
-
-
-def _place_as_json(place: Place) -> dict[str, Any]:
-    return {"file": place.path, "unit": place.unit, "position": place.position}
 
 
 def _locate(shards: Sequence[Shard], sizes: Sequence[int], wanted: int, noun: str) -> tuple[Shard, int]:
@@ -177,7 +182,7 @@ class _Tracer:
         print_json({"split": self._shard.split, "shard": self._shard.number} | found, None)
 
     def _document_as_json(self, document: int, ids: list[int], mask: list[int] | None) -> dict[str, Any]:
-        source = _place_as_json(self._shard.origin(self._index, document))
+        source = place_as_json(self._shard.origin(self._index, document))
         text = self._decode(ids) if self._decoder else None
         return {"number": document, "source": source, "text": text, "ids": ids, "loss_mask": mask}
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from transforms import Classify, Compute, FilterLanguage, FilterQuality, Redact, Sample, Where
 from transforms.errors import ConfigError, quoted
-from transforms.steps import ColumnStep
+from transforms.steps import ColumnStep, comma_separated
 
 from .inputs import named_value
 
@@ -89,9 +89,9 @@ class CleaningFlags:
             yield _Step(Sample, {"fraction": self.sample, "seed": self.sample_seed})
         yield from early
         if self.language:
-            yield _Step(FilterLanguage, {"languages": _split(self.language), **column}, [text])
+            yield _Step(FilterLanguage, {"languages": comma_separated(self.language), **column}, [text])
         if self.quality:
-            english = False if set(_split(self.language)) - {"en"} else None
+            english = False if set(comma_separated(self.language)) - {"en"} else None
             options = {"rules": self.quality, "thresholds": self._thresholds() or None, "english": english, **column}
             yield _Step(FilterQuality, options, [text], [] if self.quality == "gopher" else [text])
         if self.classifier:
@@ -99,7 +99,7 @@ class CleaningFlags:
             yield _Step(Classify, options, [text], self.of_classifier)
         yield from late
         if self.redact:
-            yield _Step(Redact, {"kinds": _split(self.redact), **column}, [text], [text])
+            yield _Step(Redact, {"kinds": comma_separated(self.redact), **column}, [text], [text])
 
     @functools.cached_property
     def _sql(self) -> tuple[list[_Step], list[_Step]]:
@@ -136,10 +136,6 @@ class CleaningFlags:
             except ValueError:
                 raise ConfigError(f"--threshold {name} takes a number, on or off, not {quoted(value)}.") from None
         return thresholds
-
-
-def _split(values: Sequence[str]) -> list[str]:
-    return [name.strip().lower() for value in values for name in value.split(",") if name.strip()]
 
 
 def take_cleaning_flags(flags: dict[str, Any]) -> CleaningFlags:

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from transforms.errors import visible
+from transforms.errors import Place, visible
 
 
 def print_result(line: str = "") -> None:
@@ -91,3 +91,7 @@ def duration(seconds: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def place_as_json(place: Place) -> dict[str, Any]:
+    return {"file": place.path, "unit": place.unit, "position": place.position}

@@ -9,7 +9,6 @@ import pyarrow as pa
 from ..data.columns import as_strings, select
 from ..dataset.dataset_source import DatasetReader
 from ..errors import Advice, ConfigError, DataError, Option, quoted
-from ..inputs.work_units import plan_work_units
 from ..operations.chat import EncodeChats
 from ..operations.encode import EncodeText
 from ..operations.operation import Operation
@@ -59,7 +58,7 @@ def _require_text(column: str, input: InputSpec, operations: Sequence[Operation]
             return
     reader = input.reader
     with contextlib.suppress(DataError):  # the job reports a bad record, with its place
-        for work_unit in plan_work_units(input.files[:1], reader.can_divide)[:1]:
+        for work_unit in reader.work_units(input.files[:1])[:1]:
             values = select(next(reader.read(work_unit, look_ahead=False)).table, column)
             if values is not None and (others := as_strings(values)[1]):
                 raise _not_text(column, next(iter(others.values())))

@@ -12,24 +12,14 @@ from ..data.json.columns import loads
 from ..data.problems import Problem, Problems
 from ..data.type_names import is_list
 from ..errors import quoted
-from .operation import Operation, Outcome
+from .operation import ColumnOperation, Outcome
 
 
 @dataclasses.dataclass
-class KeepByLength(Operation):
-    column: str
+class KeepByLength(ColumnOperation):
     least: int | None
     most: int | None
-    on_error: str = "fail"
     step = "FilterLength"
-
-    @property
-    def inputs(self) -> list[str]:
-        return [self.column]
-
-    @property
-    def output_types(self) -> dict[str, pa.DataType]:
-        return {}
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
         column, name = plain(columns[self.column]), quoted(self.column)

@@ -169,12 +169,11 @@ class Operation(abc.ABC):
 
 
 @dataclasses.dataclass(kw_only=True)
-class TextOperation(Operation):
-    """An operation that reads one column of text. Unless it says otherwise, it writes none."""
+class ColumnOperation(Operation):
+    """An operation that reads one column. Unless it says otherwise, it writes none."""
 
     column: str
     on_error: str
-    checks_text = True
 
     @property
     def inputs(self) -> list[str]:
@@ -183,6 +182,12 @@ class TextOperation(Operation):
     @property
     def output_types(self) -> dict[str, pa.DataType]:
         return {}
+
+
+class TextOperation(ColumnOperation):
+    """One whose column is text, which a dataset of ids alone cannot give."""
+
+    checks_text = True
 
 
 def _follow_ids(before: Batch, outcome: Outcome) -> dict[str, IdColumn]:

@@ -1,6 +1,6 @@
 """Every PTransform, and the Beam machinery that they share. These names are for the launcher."""
 
-from .arguments import parameters
+from .arguments import comma_separated, parameters
 from .catalog import encoder_for, filtered_examples, job_from_manifest, options_schema, reader_types, step_types
 from .chat import ChatEncode
 from .column_step import ColumnStep

@@ -115,3 +115,9 @@ def as_displayed(options: Mapping[str, Any]) -> dict[str, Any]:
         name: value if isinstance(value, int | float) and abs(value) < 2**53 else str(value)[:_MOST_DISPLAYED]
         for name, value in recorded.items()
     }
+
+
+def comma_separated(given: str | Sequence[str]) -> list[str]:
+    """Gives the names in a list, or with commas between them, in lower case."""
+    parts = [given] if isinstance(given, str) else given
+    return [name.strip().lower() for part in parts for name in part.split(",") if name.strip()]

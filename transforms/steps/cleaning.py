@@ -15,14 +15,12 @@ from ..operations.language import KeepLanguages, language_names
 from ..operations.quality.operation import KeepByQuality
 from ..operations.quality.rules import thresholds_of
 from ..operations.redact import KINDS, ReplaceAddresses
-from .arguments import OnError, Path, as_recorded, check_keys
+from .arguments import OnError, Path, as_recorded, check_keys, comma_separated
 from .column_step import ColumnStep
 
 
 def _names(given: str | Sequence[str], option: str) -> list[str]:
-    """Takes a list, or names with commas between them."""
-    parts = [given] if isinstance(given, str) else given
-    if not (names := [name.strip().lower() for part in parts for name in part.split(",") if name.strip()]):
+    if not (names := comma_separated(given)):
         raise ConfigError(f"{option} names none.", option)
     return names
 

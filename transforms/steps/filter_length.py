@@ -32,4 +32,4 @@ class FilterLength(ColumnStep):
             raise ConfigError(f"No length is at least {self.min:,} and at most {self.max:,}.", "max")
 
     def part(self) -> Operation:
-        return KeepByLength(self.column, self.min, self.max, self.on_error)
+        return KeepByLength(self.min, self.max, column=self.column, on_error=self.on_error)

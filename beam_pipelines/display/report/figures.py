@@ -126,16 +126,16 @@ def bad_records_of(dataset: FinishedDataset, kind: Literal["rejects", "nulled"])
         group = record.step, record.kind
         counts[group] += 1
         if group not in firsts:
-            firsts[group] = str(record.place), record.reason, _shortened(record.content)
+            firsts[group] = str(record.place), record.reason, shortened(record.content)
     kinds = [Kind(*group, count, *firsts[group]) for group, count in counts.most_common(_SHOWN_REASONS)]
     return BadRecords(total, counts.total(), kinds, counts.total() - sum(shown.records for shown in kinds))
 
 
-def _shortened(content: object) -> str:
+def shortened(content: object, most: int = _SHOWN_CHARACTERS) -> str:
     if content is None:
         return ""
     text = content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
-    return text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]} …"
+    return text if len(text) <= most else f"{text[:most]} …"
 
 
 class Density(NamedTuple):

@@ -1,9 +1,10 @@
 """Some records that were filtered, for each of the commonest reasons."""
 
-import json
 from typing import NamedTuple
 
 from transforms.dataset import FilterCount, FinishedDataset
+
+from .figures import shortened
 
 _SHOWN_REASONS, _OF_EACH_REASON = 20, 2
 _SHOWN_COLUMNS, _SHOWN_CHARACTERS = 8, 400
@@ -30,8 +31,5 @@ def examples_of(dataset: FinishedDataset, samples: int) -> dict[FilterCount, lis
 
 
 def _cells(row: dict[str, object]) -> dict[str, str]:
-    cells = {}
-    for name, value in [cell for cell in row.items() if cell[1] is not None][:_SHOWN_COLUMNS]:
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        cells[name] = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]} …"
-    return cells
+    cells = [(name, value) for name, value in row.items() if value is not None]
+    return {name: shortened(value, _SHOWN_CHARACTERS) for name, value in cells[:_SHOWN_COLUMNS]}
