@@ -120,6 +120,14 @@ def test_examples_are_redacted_text_and_the_dataset_holds_none(tokenize, cli):
     assert "line 2\n    It cannot be shown: its input has changed." in cli("show", "out", "--filtered", "Where")
 
 
+def test_examples_are_redacted_inside_lists_and_objects_too(tokenize, cli):
+    rows = [{"text": "kept", "to": []}, {"text": "dropped", "to": [{"mail": "ann@ferry.org"}]}]
+    tokenize(write(Path("a.jsonl"), jsonl(rows)), "--where", 'len("to") = 0', "--redact", "email")
+    assert json.loads(cli("show", "out", "--filtered", "Where", "--json"))["row"]["to"] == [
+        {"mail": "email@example.com"}
+    ]
+
+
 def test_positions_hold_across_ranges_and_passes(tokenize, cli, small_work_units):
     rows = [{"text": f"text {n // 2}", "n": n} for n in range(1, 401)]
     sources = [

@@ -19,7 +19,7 @@ from ..dataset.manifest import InputFile
 from ..errors import UserError
 from ..inputs.reader import Reader
 from ..inputs.work_units import WorkUnit
-from ..operations.operation import Operation
+from ..operations.redact import ReplaceAddresses
 
 
 class FilteredExample(NamedTuple):
@@ -33,7 +33,7 @@ class InputAgain(NamedTuple):
 
     file: InputFile
     reader: Reader
-    redacting: Sequence[Operation]
+    redacting: Sequence[ReplaceAddresses]
 
 
 def read_examples(
@@ -68,18 +68,23 @@ def _batches(input: InputAgain) -> Iterator[Batch]:
 
 
 def _rows_at(
-    batch: Batch, positions: Mapping[Any, Any], redacting: Sequence[Operation]
+    batch: Batch, positions: Mapping[Any, Any], redacting: Sequence[ReplaceAddresses]
 ) -> Iterator[tuple[int | str, dict[str, Any]]]:
     every = list(map(position_of, batch.provenance.select(["position", "key"]).to_pylist()))
     if not (rows := [row for row, position in enumerate(every) if position in positions]):
         return
     table = take_rows(batch.table, np.array(rows))
-    columns = {name: whole(table[name]) for name in table.column_names}
-    for operation in redacting:  # in every column of text, since the one that it names may be computed from others
-        for name, column in columns.items():
-            outcome = operation.compute({operation.text_column: column}, table.select([]))
-            if not outcome.problems:
-                columns[name] = outcome.columns[operation.text_column]
-    cells = {name: to_python(column) for name, column in columns.items()}
+    cells = {name: to_python(whole(table[name])) for name in table.column_names}
     for number, row in enumerate(rows):
-        yield every[row], {name: as_content(values[number]) for name, values in cells.items()}
+        yield every[row], _redacted({name: as_content(values[number]) for name, values in cells.items()}, redacting)
+
+
+def _redacted(value: Any, redacting: Sequence[ReplaceAddresses]) -> Any:
+    """Redacts every string, at any depth, since the text that the job redacts may be computed from any of them."""
+    if isinstance(value, dict):
+        return {key: _redacted(item, redacting) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, redacting) for item in value]
+    for operation in redacting if isinstance(value, str) else ():
+        value = operation.redacted(value)
+    return value

@@ -100,6 +100,15 @@ class ReplaceAddresses(TextOperation):
     def output_types(self) -> dict[str, pa.DataType]:
         return {self.column: pa.string()}
 
+    @property
+    def _kinds(self) -> list[_Kind]:
+        return [kind for name, kind in KINDS.items() if name in self.kinds]
+
+    def redacted(self, text: str) -> str:
+        for kind in self._kinds:
+            text = _replaced(text, kind, collections.Counter())
+        return text
+
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
         for holder in set(roots(self.column)[1:]).intersection(table.column_names):
             raise DataError(
@@ -108,7 +117,7 @@ class ReplaceAddresses(TextOperation):
             )
         texts, problems = text_column(self.column, columns[self.column], table)
         notes = collections.Counter[str]()
-        for kind in (KINDS[name] for name in KINDS if name in self.kinds):
+        for kind in self._kinds:
             may_have = pc.match_substring_regex(texts, kind.hint).fill_null(False)
             changed = [_replaced(texts[row].as_py(), kind, notes) for row in np.flatnonzero(may_have)]
             texts = pc.replace_with_mask(texts, may_have, pa.array(changed, texts.type)) if changed else texts
