@@ -1,29 +1,38 @@
 # Each target installs what it needs, into .venv and .tools.
-SHELL := bash
-.SHELLFLAGS := -o pipefail -c
+# make 3.81, which macOS has, knows no .SHELLFLAGS.
+SHELL := bash -o pipefail
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := .tools/lowest/bin
 COMPILED := $(shell find transforms -name '*.pyx' -o -name '*.pxd' -o -name '*.h') setup.py
-PRISM_AND_BOOT := .tools/prism .tools/container
-BEAM_VERSION := 2.78.0
+PACKAGED := $(COMPILED) $(shell find transforms beam_pipelines -name '*.py') pyproject.toml
+BEAM_VERSION := 2.79.0
 QUICK_GO_BUILD := -gcflags='all=-N -l -dwarf=false' -ldflags=-w
-export FLINK_VERSION ?= 1.20
+export FLINK_VERSION ?= 2.1
 FLINK := .tools/flink-$(FLINK_VERSION) .tools/job-server-$(FLINK_VERSION)/job-server.jar
 IN_PRIVATE_NETWORK := $(BIN)/python -m tests.cluster.rig.network
 CONDA ?= $(firstword $(foreach it,micromamba mamba conda,$(shell command -v $(it))))
 CLANG ?= clang++
 FUZZ_SECONDS ?= 600
 FUZZ_PARSERS ?= json tar cast
-INSTALL_STEPS := sed -un -e 's/^Building wheels.*/  Compiling the tokenizer core./p' \
-	-e 's/^Installing collected packages.*/  Unpacking the packages./p'
+INSTALL_STEPS := awk '/^Building wheels/ { print "  Compiling the tokenizer core." } \
+	/^Installing collected packages/ { print "  Unpacking the packages." } { fflush() }'
+# Only their readers and writers of files and TRL's chat templates are used, so PyTorch is left out.
+TRAINERS_ALONE := --no-deps megatron-core mosaicml-streaming ai2-olmo-core 'trl==1.20.*'
+WHEEL_CPUS ?= x86_64 aarch64
+PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print("%d%d" % sys.version_info[:2])')
+WHEEL_TOOLS := $(CURDIR)/.tools/wheels-$(PYTHON_TAG)
+OWN_WHEEL := build/wheel-$(PYTHON_TAG)-$(shell uname -m)/built
 
-.PHONY: run test lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink cluster-tools bench-setup clean
+.PHONY: run wheels test test-lowest lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink test-slurm try-slurm cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
 	@echo "Tokenizing out/samples/stories.jsonl with GPT-2, as configs/quickstart.yaml says."
 	$(BIN)/tokenbeam run configs/quickstart.yaml
 	$(BIN)/tokenbeam show out/quickstart --token 1
 	@echo "For your own data, run: . .venv/bin/activate; tokenbeam tokenize --help"
+
+wheels: $(WHEEL_CPUS:%=build/wheel-$(PYTHON_TAG)-%/built)
 
 test: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist worksteal
@@ -34,11 +43,23 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
+# The same tests with the lowest version of each dependency that pyproject.toml allows, and so with the older Beam.
+# transformers cannot stand beside the lowest huggingface_hub, so that has a second run, of the tests that use the Hub.
+test-lowest: .venv/installed $(OWN_WHEEL)
+	$(PYTHON) -m venv .tools/lowest
+	$(PYTHON) tests/support/lowest.py | grep -v huggingface_hub > .tools/lowest/constraints.txt
+	$(LOWEST)/pip uninstall -q -y tokenbeam
+	$(LOWEST)/pip install -q -c .tools/lowest/constraints.txt "$$(ls -t dist/*-cp$(PYTHON_TAG)-*_$$(uname -m).whl | head -1)[test]"
+	$(LOWEST)/pip install -q $(TRAINERS_ALONE)
+	$(LOWEST)/pytest -q -n auto --dist worksteal
+	$(LOWEST)/pip install -q --no-warn-conflicts $$($(PYTHON) tests/support/lowest.py | grep huggingface_hub)
+	$(LOWEST)/pytest -q tests/inputs/test_hub*.py tests/faults/test_messages.py tests/test_manual.py
+
 test-kills: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist worksteal -m kills tests/chat tests/corpus tests/faults tests/launcher
 
 # Needs g++, and for the Arm check g++-aarch64-linux-gnu and qemu-user.
-test-native: .venv/installed-dev
+test-native: .venv/installed-dev $(WHEEL_TOOLS)/installed
 	$(BIN)/pytest -q -n auto --dist worksteal -m 'native or exhaustive' tests/native tests/tokenization tests/chat
 
 # Needs micromamba or conda, and downloads a model of 270 MB.
@@ -67,7 +88,14 @@ test-flink: cluster-tools
 try-flink: cluster-tools
 	$(IN_PRIVATE_NETWORK) $(BIN)/python -m tests.cluster.rig.deployment out/try-flink
 
-cluster-tools: .venv/installed-dev $(PRISM_AND_BOOT) $(FLINK) .tools/seaweedfs
+# These two need root, and Debian's slurm-wlm besides.
+test-slurm: cluster-tools
+	$(IN_PRIVATE_NETWORK) $(BIN)/pytest -q -m slurm tests/cluster/slurm
+
+try-slurm: .venv/installed-dev $(FLINK)
+	$(IN_PRIVATE_NETWORK) $(BIN)/python -m tests.cluster.rig.batch_job
+
+cluster-tools: .venv/installed-dev .tools/beam-$(BEAM_VERSION) $(FLINK) .tools/seaweedfs $(OWN_WHEEL)
 
 # tokenizers 1.0 is a peer and 0.23 the reference, so the newer one gets a folder of its own.
 bench-setup: .venv/installed-dev .tools/seaweedfs
@@ -86,8 +114,7 @@ bench-setup: .venv/installed-dev .tools/seaweedfs
 	@echo "Installing tokenbeam and its test tools into .venv. This takes a few minutes."
 	@test -d .venv || $(PYTHON) -m venv .venv
 	@$(BIN)/pip install --disable-pip-version-check -e '.[dev]' | $(INSTALL_STEPS)
-	@# Only their readers and writers of files and TRL's chat templates are used, so PyTorch is left out.
-	$(BIN)/pip install -q --no-deps megatron-core mosaicml-streaming ai2-olmo-core 'trl==1.20.*'
+	$(BIN)/pip install -q $(TRAINERS_ALONE)
 	touch .venv/installed $@
 
 out/samples: | .venv/installed
@@ -100,11 +127,30 @@ build/fuzz/%: tests/native/fuzz_guided.cpp $(wildcard tests/native/*.h) $(filter
 	$(CLANG) -std=c++17 -O2 -g -Wall -I. -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-D_GLIBCXX_ASSERTIONS -DCHECK_INPUT=check_$* $< -o $@
 
+# Zig compiles for either CPU and for an old glibc, and links the C++ library in. It keeps what it has compiled.
+build/wheel-$(PYTHON_TAG)-%/built: ZIG = $(WHEEL_TOOLS)/bin/python -m ziglang c++ -target $*-linux-gnu.2.28
+build/wheel-$(PYTHON_TAG)-%/built: $(PACKAGED) | $(WHEEL_TOOLS)/installed
+	@echo "Building the wheel for $*. The first time, this takes about two minutes."
+	@rm -rf $(@D) && mkdir -p $(@D) dist
+	@tar -c --exclude='*.so' --exclude='*.cpp' --exclude=__pycache__ \
+		transforms beam_pipelines setup.py pyproject.toml MANIFEST.in README.md | tar -x -C $(@D)
+	@CC='$(ZIG)' CXX='$(ZIG)' LDSHARED='$(ZIG) -shared -s' LDCXXSHARED='$(ZIG) -shared -s' \
+		_PYTHON_HOST_PLATFORM=linux-$* SETUPTOOLS_EXT_SUFFIX=.cpython-$(PYTHON_TAG)-$*-linux-gnu.so \
+		$(WHEEL_TOOLS)/bin/pip wheel -q --no-deps --no-build-isolation --wheel-dir $(@D) ./$(@D)
+	@PATH="$(WHEEL_TOOLS)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_$* --only-plat -w dist $(@D)/*.whl
+	@touch $@
+
 # None of these waits for .venv, so that make -j builds them side by side.
-$(PRISM_AND_BOOT) &:
+.tools/beam-$(BEAM_VERSION):
 	GOBIN=$(CURDIR)/.tools go install $(QUICK_GO_BUILD) \
 		github.com/apache/beam/sdks/v2/go/cmd/prism@v$(BEAM_VERSION) \
 		github.com/apache/beam/sdks/v2/python/container@v$(BEAM_VERSION)
+	touch $@
+
+$(WHEEL_TOOLS)/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q auditwheel build cython patchelf 'setuptools>=72.2' ziglang
+	touch $@
 
 .tools/flink-%:
 	test -d .tools/pip || $(PYTHON) -m venv .tools/pip
@@ -125,5 +171,5 @@ $(PRISM_AND_BOOT) &:
 	touch $@
 
 clean:
-	rm -rf .venv .tools build out *.egg-info
+	rm -rf .venv .tools build dist out *.egg-info
 	find transforms \( -name '*.so' -o -name '*.cpp' \) -delete

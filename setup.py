@@ -3,7 +3,9 @@
 import shutil
 from pathlib import Path
 
+from packaging.tags import parse_tag, sys_tags
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
 
 # No -march: vector code is chosen at run time. No fused multiply-add: SentencePiece's sums must round as its own do.
@@ -34,6 +36,18 @@ def extensions() -> list[Extension]:
     return list(cythonize(modules, language_level=3, compiler_directives={"show_performance_hints": False}))
 
 
+class BuildUnlessCompiled(build_ext):
+    """The sdist that a job ships may carry the modules of some wheels. A worker that one fits needs no compiler."""
+
+    def build_extension(self, extension: Extension) -> None:
+        fitting = [folder for folder in Path("compiled").glob("*") if not parse_tag(folder.name).isdisjoint(sys_tags())]
+        if fitting:
+            (target := Path(self.get_ext_fullpath(extension.name))).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(fitting[0] / self.get_ext_filename(extension.name), target)
+        else:
+            super().build_extension(extension)
+
+
 class BuildWithPackagingFiles(build_py):
     """An installed tokenbeam has no checkout beside it, and must still be able to ship itself to a cluster."""
 
@@ -45,4 +59,8 @@ class BuildWithPackagingFiles(build_py):
             shutil.copyfile(name, folder / name)
 
 
-setup(ext_modules=extensions(), cmdclass={"build_py": BuildWithPackagingFiles}, options={"build_ext": {"parallel": 4}})
+setup(
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildUnlessCompiled, "build_py": BuildWithPackagingFiles},
+    options={"build_ext": {"parallel": 4}},
+)

@@ -38,7 +38,10 @@ def _run(arguments: Sequence[str]) -> int:
     from .display.terminal import print_status
 
     # Before Beam is imported: without its cloud extras, it logs a warning then, and so sets the level itself.
-    logging.basicConfig(level=logging.INFO if "--verbose" in arguments else logging.ERROR)
+    if "--verbose" in arguments:
+        logging.basicConfig(level=logging.INFO)
+    else:
+        logging.basicConfig(level=logging.ERROR, format="%(message)s")
     try:
         return tokenbeam.main(arguments, "tokenbeam", standalone_mode=False) or DONE
     except click.ClickException as error:

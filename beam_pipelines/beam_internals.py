@@ -148,3 +148,12 @@ def take_flink_job_id(result: Any) -> str:
 def get_dataflow_job_once(client: Any, job_id: str) -> Any:
     """Asks without Beam's retries, which would spend ten minutes on a job that Dataflow has forgotten."""
     return type(client).get_job.__wrapped__(client, job_id)
+
+
+def flink_job_server_jar(options: Any, flink_version: str) -> str:
+    """Gives the path of the jar that Beam would submit to such a Flink, and downloads it if need be."""
+    from apache_beam.runners.portability.job_server import JavaJarJobServer
+
+    target = f":runners:flink:{flink_version}:job-server:shadowJar"
+    given = options.get_all_options()["flink_job_server_jar"]
+    return JavaJarJobServer.local_jar(given or JavaJarJobServer.path_to_beam_jar(target))

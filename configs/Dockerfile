@@ -3,7 +3,7 @@
 # Use linux/arm64 for Arm workers.
 # Both versions must be those of the machine that launches the job.
 ARG PYTHON_VERSION=3.11
-ARG BEAM_VERSION=2.78.0
+ARG BEAM_VERSION=2.79.0
 FROM apache/beam_python${PYTHON_VERSION}_sdk:${BEAM_VERSION}
 
 COPY setup.py pyproject.toml MANIFEST.in README.md /source/

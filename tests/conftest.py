@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 
 # Cloud clients would otherwise probe a metadata address.
 os.environ.update(NO_GCE_CHECK="true", AWS_EC2_METADATA_DISABLED="true", HF_HUB_DISABLE_TELEMETRY="1")
@@ -13,6 +14,7 @@ import pytest
 from tests.support import in_process
 from tests.support.vocabularies import hub_folder
 from transforms.inputs import work_units
+from transforms.storage import backoff
 
 # As in the command: Beam has millions of objects, and collecting among them would be much of each small job.
 gc.set_threshold(200_000, 20, 100)
@@ -34,6 +36,16 @@ def t5():
 def small_work_units(monkeypatch):
     """Work units and batches of 2 KB, so that a small input goes through every seam."""
     monkeypatch.setattr(work_units, "_MB", 256)
+
+
+@pytest.fixture(autouse=True)
+def waits(monkeypatch):
+    """The pauses between attempts at a request, which pass at once. Each test starts with no memory of an outage."""
+    seconds = []
+    monkeypatch.setattr(backoff, "sleep", seconds.append)
+    yield seconds
+    if hub := sys.modules.get("transforms.storage.hub.client"):
+        hub.backoff.__init__(hub._trouble_in)
 
 
 @pytest.fixture(autouse=True)

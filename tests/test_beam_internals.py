@@ -8,6 +8,7 @@ import inspect
 import io
 import logging.handlers
 import lzma
+import re
 import subprocess
 import sys
 import threading
@@ -37,13 +38,25 @@ from transforms import beam_internals as of_library
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_upper_bound_is_the_release_that_is_tested():
+def test_the_two_allowed_releases_are_those_that_are_tested():
     dependencies = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     allowed = next(it.specifier for it in dependencies if it.name == "apache-beam")
-    major, minor, *_ = importlib.metadata.version("apache-beam").split(".")
-    assert f"{major}.{minor}.0" in allowed
-    assert f"{major}.{int(minor) + 1}.0" not in allowed
-    assert f"BEAM_VERSION := {major}.{minor}." in (ROOT / "Makefile").read_text()
+    newest = int(re.search(r"BEAM_VERSION := 2\.(\d+)", (ROOT / "Makefile").read_text())[1])
+    assert [minor for minor in range(200) if f"2.{minor}.0" in allowed] == [newest - 1, newest]
+    assert importlib.metadata.version("apache-beam") in allowed
+
+
+def test_the_job_server_jar_is_the_one_that_beam_would_take(monkeypatch, tmp_path):
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.runners.portability.job_server import JavaJarJobServer
+
+    from beam_pipelines.beam_internals import flink_job_server_jar
+
+    (own := tmp_path / "own.jar").touch()
+    assert flink_job_server_jar(PipelineOptions([], flink_job_server_jar=str(own)), "2.1") == str(own)
+    monkeypatch.setattr(JavaJarJobServer, "local_jar", lambda url: url)
+    name = f"beam-runners-flink-2.1-job-server-{importlib.metadata.version('apache-beam')}.jar"
+    assert flink_job_server_jar(PipelineOptions([]), "2.1").endswith(name)
 
 
 def test_no_other_file_uses_a_private_name_of_another_object():

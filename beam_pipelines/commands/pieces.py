@@ -3,6 +3,7 @@
 from transforms import storage
 from transforms.job import PiecesJob
 from transforms.steps import apply_pieces
+from transforms.writer import cleaning_up
 
 from ..display.terminal import counted, print_result, print_status
 from ..errors import Interrupted, JobFailed
@@ -34,5 +35,6 @@ def pieces(
         for path in map(job.output_path, files):
             if not storage.stat(path):
                 raise JobFailed(f"The job has ended, but {path} is not there. {UNSHARED_OUTPUT}")
-    storage.delete_tree(job.scratch)
+    with cleaning_up(job.scratch):
+        storage.delete_tree(job.scratch)
     print_result(f"Wrote {counted(len(files), 'file')} to {output_dir}")

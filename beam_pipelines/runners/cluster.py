@@ -25,6 +25,7 @@ from . import dataflow, flink, job_server
 from .cluster_options import shares_launcher, ship
 from .options import DATAFLOW, Settings, is_dry_run, runner_kind
 from .reports import MAY_STILL_RUN, Ending, explain_cluster_failure, wait_for
+from .slurm import steps
 from .submission import Submission
 
 
@@ -58,9 +59,12 @@ def run(
         return False
 
     submission = _submission(options, result)
-    if submission:
-        on_submission(submission)
     announcement = f"Submitted. Watch it: {hiding_credentials(submission.watch_at)}" if submission else "Submitted."
+    if step := steps.own_step():
+        on_submission(Submission("slurm", None, step, f"Slurm job {step.partition('.')[0]}"))
+        announcement = "Submitted."
+    elif submission:
+        on_submission(submission)
     if settings.detach:
         print_result(announcement)
         return False

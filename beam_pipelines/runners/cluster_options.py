@@ -1,6 +1,7 @@
 """Checks and completes the Beam options of a job that is to run on a cluster."""
 
 import hashlib
+import itertools
 import re
 import sys
 from collections.abc import Sequence
@@ -19,8 +20,9 @@ from transforms.errors import ConfigError
 
 from ..beam_internals import listen_on_loopback_only
 from ..display.terminal import print_status
-from . import dataflow, flink, job_server, source_tree
-from .options import DATAFLOW, LOCAL, PRISM, Settings, available_cores, parse_options, runner_kind
+from . import dataflow, flink, job_server, source_tree, wheels
+from .options import DATAFLOW, LOCAL, PRISM, SLURM, Settings, available_cores, parse_options, runner_kind
+from .slurm import allocation
 
 #: `--experiments=tokenbeam_preinstalled` says that the workers' image has the package, so nothing is shipped.
 PREINSTALLED = "tokenbeam_preinstalled"
@@ -37,6 +39,8 @@ def pipeline_options(argv: Sequence[str] | None = None, **options: Any) -> Pipel
     """
     parsed = parse_options(sys.argv[1:] if argv is None else argv, options)
     listen_on_loopback_only()
+    if runner_kind(parsed) == SLURM:
+        raise ConfigError("SlurmRunner runs only the tokenbeam command's jobs. Describe the job in a config.", "runner")
     if runner_kind(parsed) != LOCAL:
         _refuse(parsed, _missing(parsed))
         _fit_to_flink(parsed, must_answer=False)
@@ -48,6 +52,9 @@ def pipeline_options(argv: Sequence[str] | None = None, **options: Any) -> Pipel
 
 def check(options: PipelineOptions, settings: Settings, paths: Sequence[str]) -> None:
     """For the command. Reports all that is missing or cannot work, together."""
+    if runner_kind(options) == SLURM:
+        _refuse(options, allocation.problems(paths, settings.detach))
+        return
     problems = _missing(options) + _unseen(options, paths)
     if settings.detach and shares_launcher(options):
         problems.append("--detach would end the LOOPBACK workers, which live in this process.")
@@ -62,6 +69,8 @@ def connect(options: PipelineOptions, workers: int | None, outputs: Sequence[str
     """For the command. Makes sure that the cluster answers, and gives the job its size and its name."""
     if workers:
         _set_workers(options, workers)
+    if runner_kind(options) == DATAFLOW:
+        dataflow.require_bucket(options)
     if runner_kind(options) != DATAFLOW and (endpoint := job_server.endpoint_of(options)):
         job_server.require_answer(options, endpoint)
     cloud = options.view_as(GoogleCloudOptions)
@@ -140,9 +149,11 @@ def ship(options: PipelineOptions) -> None:
     setup.save_main_session = False
     if shares_launcher(options) or PREINSTALLED in (given["experiments"] or ()):
         return
-    if setup.setup_file or setup.extra_packages:
+    packages = setup.extra_packages or ()
+    ours, others = tuple(filter(wheels.is_ours, packages)), list(itertools.filterfalse(wheels.is_ours, packages))
+    if setup.setup_file or others:
         # Workers install the extra packages in order, and then the setup file. If one of the user's came first and
         # needed tokenbeam, pip would look for that name on PyPI.
-        setup.extra_packages = [source_tree.sdist(), *(setup.extra_packages or ())]
+        setup.extra_packages = [source_tree.sdist(ours), *others]
     else:
-        setup.setup_file = source_tree.setup_file()
+        setup.setup_file, setup.extra_packages = source_tree.setup_file(ours), None

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, WorkerOptions
 
+from transforms import storage
+from transforms.errors import ConfigError
+
 from ..beam_internals import get_dataflow_job_once
 
 _ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
@@ -15,6 +18,21 @@ def missing_options(options: PipelineOptions) -> list[str]:
     if not str(given["temp_location"]).startswith("gs://"):
         problems.append("--temp_location must be a gs:// folder.")
     return problems
+
+
+def require_bucket(options: PipelineOptions) -> None:
+    """Makes the request with which Beam starts to upload a job. Beam repeats a denied one for minutes, silently."""
+    cloud = options.view_as(GoogleCloudOptions)
+    option = "staging_location" if cloud.staging_location else "temp_location"
+    try:
+        storage.require_bucket(folder := getattr(cloud, option))
+    except FileNotFoundError:
+        raise ConfigError(f"--{option} is {folder}, whose bucket does not exist.") from None
+    except PermissionError as denial:
+        raise ConfigError(
+            f"To submit a job, you need the permission storage.buckets.get on the bucket of --{option}, which the role "
+            f"roles/storage.bucketViewer gives. {denial.strerror}"
+        ) from None
 
 
 def start_with(options: PipelineOptions, workers: int) -> None:

@@ -70,7 +70,7 @@ def fit_to_cluster(options: PipelineOptions, url: str, must_answer: bool) -> Non
             "JobManager's web interface, which is usually HOST:8081."
         ) from error
     if not has_job_server:
-        _check_version(flink.flink_job_server_jar, _minor(version), url)
+        check_version(flink.flink_job_server_jar, _minor(version), f"the cluster at {url} runs")
     if flink.parallelism < 1 and total:
         flink.parallelism = free or total
     if flink.parallelism < 1:
@@ -85,13 +85,14 @@ def _minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
 
 
-def _check_version(jar: str | None, version: str, url: str) -> None:
+def check_version(jar: str | None, version: str, whose: str) -> None:
+    """Refuses a Flink that Beam or the jar is not for. `whose` are the words before "Flink" in the message."""
     published = FlinkRunnerOptions.PUBLISHED_FLINK_VERSIONS
     if not jar and version not in published:
-        raise ConfigError(f"The cluster at {url} runs Flink {version}. This Beam runs on Flink {listed(published)}.")
+        raise ConfigError(f"This Beam runs on Flink {listed(published)}, but {whose} Flink {version}.")
     if jar and "://" not in jar and (built_for := _version_of_jar(jar)) not in (None, version):
         raise ConfigError(
-            f"{jar} is for Flink {built_for}, but the cluster at {url} runs Flink {version}. "
+            f"{jar} is for Flink {built_for}, but {whose} Flink {version}. "
             f"Give a jar for {version}, or leave out flink_job_server_jar so that Beam downloads it."
         )
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
+import click
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from transforms import storage
@@ -24,7 +25,8 @@ from ..display.tokenizer import print_remarks
 from ..errors import Interrupted, JobFailed
 from ..process import raising_keyboard_interrupt
 from . import cluster, cluster_options, local
-from .options import DATAFLOW, LOCAL, Settings, is_dry_run, runner_kind
+from .options import DATAFLOW, LOCAL, SLURM, Settings, is_dry_run, runner_kind
+from .slurm import allocation
 from .submission import Submission
 
 _NO_WORK_LEFT = {
@@ -52,7 +54,6 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
     prepared = blueprint.prepare()
     files = input_files(prepared.steps)
     input_bytes = sum(file.size for file in files)
-    _print_remarks(prepared, settings)
     # Given if the command's one job can be resumed, and is all that the pipeline does.
     own = None if is_dry_run(options) else prepared.launch
     submits_nothing = own and not own.overwrite and storage.stat(f"{own.path}/{MANIFEST}")
@@ -60,6 +61,7 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
     asked_after = [] if submits_nothing else list(map(Submission.recorded_in, outputs))
     if not submits_nothing:
         connect(options, settings, outputs)
+    _print_remarks(prepared, settings)
     with contextlib.ExitStack() as locks:
         for output in outputs:
             if not is_dry_run(options):
@@ -86,6 +88,8 @@ def launch_config(config: Config, settings: Settings, overwrite: bool = False) -
             for launch in launches if isinstance(error, DataError) or runner_kind(options) == LOCAL else ():
                 resume.withdraw(launch, for_its_data=isinstance(error, DataError))
             raise
+        for launch in launches if is_finished else ():
+            remove_own_staging(launch)
     return Ended([launch.path for launch in launches], is_finished, time.monotonic() - started)
 
 
@@ -143,7 +147,6 @@ def _run_on_cluster(
     for launch in launches:
         if not launch.is_finished():
             raise JobFailed(f"The job has ended, but its dataset is not in {launch.path}. {UNSHARED_OUTPUT}")
-        remove_own_staging(launch)
     return True
 
 
@@ -172,6 +175,8 @@ def connect(options: PipelineOptions, settings: Settings, outputs: Sequence[str]
     """Reaches the cluster. That comes before anything is written, so that a wrong address changes nothing."""
     for output in outputs:
         _refuse_while_running(output)
+    if runner_kind(options) == SLURM:
+        raise click.exceptions.Exit(allocation.run_command(options))
     if runner_kind(options) != LOCAL:
         cluster_options.connect(options, settings.workers, outputs)
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from ..config.document import Config
 
-LOCAL, DATAFLOW, PRISM, PORTABLE = "direct", "dataflow", "prism", "portable"
+LOCAL, DATAFLOW, PRISM, PORTABLE, SLURM = "direct", "dataflow", "prism", "portable", "slurm"
 _RUNNERS = {
     "DirectRunner": LOCAL,
     "FnApiRunner": LOCAL,
@@ -27,6 +27,7 @@ _RUNNERS = {
     "FlinkRunner": PORTABLE,
     "SparkRunner": PORTABLE,
     "PortableRunner": PORTABLE,
+    "SlurmRunner": SLURM,  # ours, which starts Flink
 }
 _YES, _NO = ("true", "yes", "1"), ("false", "no", "0", "none", "")
 _UNUSED_LOCALLY = (
@@ -118,7 +119,7 @@ class Settings(NamedTuple):
         options = parse_options(self.beam_arguments, kept)
         try:
             # A job server has options of its own, which only it can check.
-            takes_any_option = runner_kind(options) == PORTABLE
+            takes_any_option = runner_kind(options) in (PORTABLE, SLURM)
         except ConfigError as error:
             if config and "runner" in kept:
                 raise config.error(("options", "runner"), error.reason) from None

@@ -14,11 +14,13 @@ from transforms import storage
 from transforms.steps import step_types
 from transforms.version import installed_versions
 
+from . import wheels
+
 _PACKAGING_FILES = ("setup.py", "pyproject.toml", "MANIFEST.in", "README.md")
 
 
 @functools.cache
-def setup_file() -> str:
+def setup_file(named_wheels: tuple[str, ...]) -> str:
     """Copies the source, since Beam builds the sdist in place, and gives the copy's setup.py."""
     launcher = Path(__file__).parents[1]
     packaging = launcher / "packaging_files" if (launcher / "packaging_files").is_dir() else launcher.parent
@@ -28,8 +30,11 @@ def setup_file() -> str:
         shutil.copytree(package, tree / package.name, ignore=left_out)
     for name in _PACKAGING_FILES:
         shutil.copyfile(packaging / name, tree / name)
+    wheels.add_installed(tree, launcher.parent)
+    wheels.add_wheels(tree, named_wheels, packaging.glob("dist/tokenbeam-*manylinux*.whl"))
     # The copy has no tests to leave out, and setuptools would warn of that.
-    (tree / "MANIFEST.in").write_text((tree / "MANIFEST.in").read_text().replace("prune tests\n", ""))
+    last_rule = f"graft {wheels.FOLDER}\n" if (tree / wheels.FOLDER).exists() else ""
+    (tree / "MANIFEST.in").write_text((tree / "MANIFEST.in").read_text().replace("prune tests\n", last_rule))
     project = (tree / "pyproject.toml").read_text()
     # The generated C++ comes along, so Cython is not needed, and `build` would print an error about lacking it.
     project = re.sub(r', "cython[^"]*"', "", project, count=1)
@@ -48,8 +53,8 @@ def _deciding_libraries() -> list[str]:
 
 
 @functools.cache
-def sdist() -> str:
-    tree = Path(setup_file()).parent
+def sdist(named_wheels: tuple[str, ...]) -> str:
+    tree = Path(setup_file(named_wheels)).parent
     command = [sys.executable, "-m", "build", "--no-isolation", "--sdist"]
     subprocess.run(command, cwd=tree, check=True, stdout=subprocess.DEVNULL)
     return str(next(tree.glob("dist/*.tar.gz")))

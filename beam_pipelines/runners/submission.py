@@ -10,7 +10,7 @@ _SECONDS_FOR_AN_ANSWER = 20
 
 
 class Submission(NamedTuple):
-    service: Literal["flink", "job server", "dataflow"]
+    service: Literal["flink", "job server", "dataflow", "slurm"]
     address: Any  # Flink's URL, the job endpoint, or the Dataflow project and region
     job_id: str
     watch_at: str
@@ -35,6 +35,7 @@ class Submission(NamedTuple):
 
     def _ask(self) -> bool:
         from . import dataflow, flink, job_server
+        from .slurm import steps
 
-        services = {"flink": flink, "job server": job_server, "dataflow": dataflow}
+        services = {"flink": flink, "job server": job_server, "dataflow": dataflow, "slurm": steps}
         return services[self.service].is_running(self.address, self.job_id)

@@ -68,7 +68,7 @@ def test_a_missing_extra_is_named_at_launch(tokenize, monkeypatch):
 def test_workers_get_the_launcher_s_versions():
     from beam_pipelines.runners.source_tree import setup_file
 
-    shipped = Path(setup_file()).with_name("pyproject.toml").read_text().partition("[project.optional")[0]
+    shipped = Path(setup_file(())).with_name("pyproject.toml").read_text().partition("[project.optional")[0]
     for name in ("duckdb", "fasttext-predict", "fastwarc", "pycld2", "resiliparse"):
         assert f'"{name}=={importlib.metadata.version(name)}"' in shipped
 

@@ -31,9 +31,11 @@ def use_environment(monkeypatch):
 
 
 @pytest.fixture
-def gcs(use_environment):
+def gcs(use_environment, monkeypatch):
     from gcp_storage_emulator.server import create_server
 
+    # Beam would look for them for 20 s.
+    monkeypatch.setattr("apache_beam.internal.gcp.auth.get_service_credentials", lambda options: None)
     server = create_server("localhost", port := free_port(), in_memory=True, default_bucket=BUCKET)
     use_environment({"STORAGE_EMULATOR_HOST": f"http://localhost:{port}"})
     server.start()

@@ -16,6 +16,7 @@ import pytest
 from beam_pipelines import pipeline_options
 from beam_pipelines.runners.cluster_options import job_name
 from tests.cluster.conftest import put
+from tests.cluster.rig.gateway import Gateway
 from tests.cluster.rig.processes import ROOT, bare_environment
 from tests.support.corpora import jsonl, write
 from tests.support.vocabularies import all_pairs, write_tokenizer
@@ -148,6 +149,16 @@ def test_a_failed_job_gives_the_worker_s_one_line(submit, service):
         raise DataError("bad", place=Place("a", "line", 3))
     service.state, service.error = "RUNNING", "".join(traceback.format_exception(caught.value))
     assert submit(status=1).endswith("Error: a, line 3: bad\n")
+
+
+@pytest.mark.parametrize("flags", [["--dry_run"], []])
+def test_a_missing_role_is_named_before_anything_is_submitted(submit, service, use_environment, flags):
+    with Gateway(os.environ["STORAGE_EMULATOR_HOST"]) as gateway:
+        use_environment({"STORAGE_EMULATOR_HOST": gateway.endpoint})
+        gateway.interfere = lambda request: 403 if request.path.endswith("/b/bucket") else None
+        assert re.search(r"storage\.buckets\.get .* roles/storage\.bucketViewer", submit(*flags, status=2))
+        assert "gs://typo/a, whose bucket does not exist" in submit(*flags, "--staging_location=gs://typo/a", status=2)
+        assert (service.requests, list(storage.list_tree("gs://bucket/out"))) == ([], [])
 
 
 def test_a_template_is_refused(submit):

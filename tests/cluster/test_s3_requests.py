@@ -1,11 +1,13 @@
 """What tokenbeam asks of a real S3 server, and what it does when the server refuses or fails."""
 
 import collections
+import contextlib
 import itertools
 import os
 import re
 
 import pytest
+from botocore.exceptions import ClientError
 
 from tests.cluster.conftest import put, stored_files, upload
 from tests.cluster.rig.seaweed import BUCKET, client_for, environment_for
@@ -109,14 +111,43 @@ def test_a_failing_server_is_never_taken_for_bad_records(s3, gateway, tokenize, 
     assert not (tmp_path / "out/manifest.json").exists()
 
 
-def test_a_public_bucket_needs_no_credentials(gateway, use_environment, monkeypatch, tokenize, tmp_path):
-    client_for(gateway.endpoint).create_bucket(Bucket="public")
-    put("s3://public/in/a.jsonl", jsonl(["a"]))
+@pytest.fixture
+def public(gateway):
+    client = client_for(gateway.endpoint)
+    with contextlib.suppress(ClientError):  # an earlier test has made it
+        client.create_bucket(Bucket="public")
+    return put("s3://public/in/a.jsonl", jsonl(["a"]))
+
+
+def test_a_public_bucket_needs_no_credentials(gateway, use_environment, monkeypatch, tokenize, tmp_path, public):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     use_environment({"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_CONFIG_FILE": os.devnull})
     assert "read 1 = written 1" in tokenize("s3://public/in", tmp_path / "out")
     assert "No AWS credentials were found" in tokenize(f"s3://{BUCKET}/a.jsonl", tmp_path / "other", status=1)
+
+
+def test_a_public_input_that_the_credentials_are_denied_is_read_without_them(s3, gateway, tokenize, public):
+    gateway.interfere = lambda request: 403 if "public" in request.path and "Authorization" in request.headers else None
+    gateway.requests.clear()
+    assert "read 1 = written 1" in tokenize("s3://public/in", f"{s3}/out")
+    signed = {request.path for request in gateway.requests if "Authorization" in request.headers}
+    assert f"/{BUCKET}/out/manifest.json" in signed and "/public/in/a.jsonl" not in signed
+
+
+@pytest.mark.parametrize("first", ["read", "write"])
+def test_credentials_that_turn_up_after_a_public_input_are_used(
+    s3, gateway, use_environment, monkeypatch, public, first
+):
+    private = put(f"{s3}/private", b"old")
+    with monkeypatch.context() as without_credentials:
+        without_credentials.delenv("AWS_ACCESS_KEY_ID")
+        without_credentials.delenv("AWS_SECRET_ACCESS_KEY")
+        use_environment({"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_CONFIG_FILE": os.devnull})
+        assert storage.read_bytes(public) == jsonl(["a"])
+    if first == "write":
+        put(private, b"new")
+    assert storage.read_bytes(private) == (b"new" if first == "write" else b"old")
 
 
 @pytest.mark.parametrize("way", ["option", "variable"])

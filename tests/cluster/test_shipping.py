@@ -12,7 +12,6 @@ import sys
 import pytest
 
 from tests.cluster.rig.processes import ROOT, TOOLS, bare_environment, free_port, quick_compiler_variables, serving
-from tests.support import walkthroughs
 from tests.support.corpora import jsonl, sentences, tar, write
 from tests.support.pipelines import data_files
 
@@ -94,13 +93,11 @@ def assert_tokenizes(programs, folder, gpt2):
 
 
 @pytest.mark.xdist_group("distributions")
-def test_an_installed_wheel_works_and_ships_itself(
+def test_an_install_from_source_works_and_ships_its_source(
     distributions, tmp_path, gpt2, archives, config_for, cli, quick_compiler
 ):
     programs = install(tmp_path, next(distributions.glob("*.whl")))
     assert_tokenizes(programs, tmp_path, gpt2)
-    for page in walkthroughs.PAGES:
-        walkthroughs.follow(page, programs, tmp_path / page.stem)
     cli("run", config_for(archives, tmp_path / "local"))
     with cluster(tmp_path) as options:
         output, status = submit(

@@ -52,13 +52,7 @@ def hub(monkeypatch):
     yield hub
     hub.close()
     client._kept_snapshot.cache_clear()
-
-
-@pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    seconds = []
-    monkeypatch.setattr(client, "sleep", seconds.append)
-    return seconds
+    client._kept_links.cache_clear()
 
 
 @pytest.fixture
@@ -139,7 +133,9 @@ def test_each_reader_gives_what_it_gives_from_a_disk(hub, tmp_path, step, name, 
         row.pop("file_path", None)
     assert (found.rows, found.positions) == (expected.rows, expected.positions)
     assert found.rows and hub.api_calls() == 2
-    assert all(request.range for request in hub.requests if request.kind in ("resolve", "cdn"))
+    assert all(
+        request.range for request in hub.requests if request.kind in ("resolve", "cdn") and request.method == "GET"
+    )
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,10 @@ import threading
 from typing import NamedTuple
 from urllib.parse import parse_qs, quote, unquote, urlencode, urlsplit
 
-_API = re.compile(r"/api/datasets/([^/]+/[^/]+)(?:/(revision|tree|paths-info|auth-check)(?:/([^/]+)(?:/(.*))?)?)?")
-_RESOLVE = re.compile(r"/datasets/([^/]+/[^/]+)/(resolve)/([^/]+)/(.*)")
+_API = re.compile(
+    r"/api/(?:datasets|models)/([^/]+/[^/]+)(?:/(revision|tree|paths-info|auth-check)(?:/([^/]+)(?:/(.*))?)?)?"
+)
+_RESOLVE = re.compile(r"(?:/datasets)?/([^/]+/[^/]+)/(resolve)/([^/]+)/(.*)")
 _MAX_BYTES_IN_GIT = 1000
 
 
@@ -91,6 +93,10 @@ class MockHub:
         repository.refs[ref], repository.access = commit, access
         return commit
 
+    def store_on_cdn(self, content):
+        self._large_files[digest := hashlib.sha256(content).hexdigest()] = content
+        return digest
+
     def count(self, *kinds):
         return sum(request.kind in kinds for request in self.requests)
 
@@ -169,7 +175,8 @@ class MockHub:
         if (files := repository.commits.get(commit)) is None:
             return error(404, "RevisionNotFound", f"Invalid rev id: {revision}")
         if kind == "revision":
-            return _json({"id": name, "sha": commit, "gated": repository.access == "gated" and "auto"})
+            about = {"id": name, "sha": commit, "gated": repository.access == "gated" and "auto"}
+            return _json(about | {"siblings": [{"rfilename": path} for path in files]})
         if kind == "paths-info":
             entries = _entries(files)
             return _json([entries[path] for path in parse_qs(request.body.decode())["paths"] if path in entries])
@@ -197,8 +204,7 @@ class MockHub:
         headers = {"X-Repo-Commit": commit, "Accept-Ranges": "bytes"}
         if len(content) <= _MAX_BYTES_IN_GIT:
             return self._content(request, content, headers | {"ETag": f'"{hashlib.sha1(content).hexdigest()}"'})
-        digest = hashlib.sha256(content).hexdigest()
-        self._large_files[digest] = content
+        digest = self.store_on_cdn(content)
         location = f"{self.cdn_url}/{digest}?Signature=signed"
         linked = {"X-Linked-Size": len(content), "X-Linked-Etag": f'"{digest}"', "Location": location}
         return Answer(302, headers | linked, b"Found.")

@@ -132,7 +132,9 @@ def beam_type(data_type: pa.DataType) -> Any:
         return Sequence[beam_type(data_type.value_type)]  # type: ignore[misc]
     if pa.types.is_struct(data_type):
         return row_type({field.name: field.type for field in data_type})
-    return _PYTHON_TYPES.get(data_type) or data_type.to_pandas_dtype()
+    if pa.types.is_integer(data_type) or pa.types.is_floating(data_type):
+        return _PYTHON_TYPES.get(data_type) or pa.array([], data_type).to_numpy().dtype.type
+    return _PYTHON_TYPES.get(data_type, Any)
 
 
 def row_type(types: Mapping[str, pa.DataType], before: Sequence[tuple[str, Any]] = ()) -> RowTypeConstraint:

@@ -19,12 +19,12 @@ from .braces import expand_braces, refuse_too_many_names
 from .hub.pinning import Commits, one_launch, pinned, pinned_roots, this_launch
 from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
+from .remote import require_bucket
 from .store import FileInfo, is_url, traits
 from .temporary import temporary_folder, using_temporary_folder
 
 _BYTES_WORTH_MAPPING = 1 << 20
 _NAMES_WORTH_A_LISTING = 8
-_PARALLEL_REQUESTS = 16
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
@@ -63,7 +63,7 @@ def stat_all(paths: Iterable[str]) -> dict[str, FileInfo]:
                 found |= {file.path: file for file in listing if file.path in wanted}
                 continue
         singles += wanted
-    with concurrent.futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+    with concurrent.futures.ThreadPoolExecutor(remote.PARALLEL_REQUESTS) as pool:
         files = pool.map(stat, singles) if any(map(is_url, singles)) else map(stat, singles)
         return found | {file.path: file for file in files if file}
 
@@ -140,7 +140,7 @@ def duplicate(source: str, target: str, scratch_folder: str) -> None:
 def move(moves: Sequence[tuple[str, str]]) -> None:
     """Moves files over their targets. A missing source has been moved before. In a bucket, sources stay."""
     if moves and is_url(moves[0][0]):
-        with concurrent.futures.ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        with concurrent.futures.ThreadPoolExecutor(remote.PARALLEL_REQUESTS) as pool:
             list(pool.map(lambda paths: remote.copy(*paths), moves))
     else:
         for source, target in moves:

@@ -14,7 +14,6 @@ from . import remote
 from .store import Download
 
 REQUEST_BYTES = 16 << 20
-_PARALLEL_REQUESTS = 16
 _BYTES_AHEAD = 32 << 20
 # A range's reader steps back to the start of the line that the range before it ended with.
 _BYTES_KEPT = 40 << 20
@@ -71,7 +70,7 @@ class ReadAhead:
         self._kept: collections.OrderedDict[Span, Download] = collections.OrderedDict()  # the latest used is last
         self._kept_bytes, self._most_kept_bytes = 0, _BYTES_KEPT
         self._unplanned = Span("", 0, 0)
-        self._pool = concurrent.futures.ThreadPoolExecutor(_PARALLEL_REQUESTS, "tokenbeam-download")
+        self._pool = concurrent.futures.ThreadPoolExecutor(remote.PARALLEL_REQUESTS, "tokenbeam-download")
 
     def __enter__(self) -> Self:
         return self
@@ -130,7 +129,7 @@ class ReadAhead:
                 passed.answer.cancel()
         answer = self._send(request)
         ahead = 0
-        for later in itertools.islice(self._planned, _PARALLEL_REQUESTS):
+        for later in itertools.islice(self._planned, remote.PARALLEL_REQUESTS):
             if (ahead := ahead + later.span.size) <= _BYTES_AHEAD:
                 self._send(later)
         return request.span, answer.result()

@@ -1,16 +1,21 @@
 """Files behind URLs. Every store's errors become OSErrors of a few kinds, which are never taken for damaged data."""
 
+import concurrent.futures
 import contextlib
 import errno
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from typing import BinaryIO, cast
+from typing import BinaryIO, TypeVar, cast
 
 from ..errors import ConfigError
 from .credentials import refuse_password, without_credentials
 from .hub.urls import is_on_hub
 from .store import Download, FileInfo, RemoteStore, bucket_and_key, naming_full_disk
 
+T = TypeVar("T")
+
+PARALLEL_REQUESTS = 16
+_DELETED_TOGETHER = 1000
 _UPLOAD_BYTES_IN_MEMORY = 8 << 20
 _FAILED_CONDITION = 404, 409, 412  # the file has gone, is being written, or has another version
 
@@ -47,6 +52,12 @@ def _using_store(path: str, action: str) -> Iterator[RemoteStore]:
         raise ConnectionError(f"{action} {path} failed: {said}") from cause
 
 
+def _ask(path: str, action: str, request: Callable[[RemoteStore], T]) -> T:
+    """Makes a request that is safe to repeat, and repeats it through an outage."""
+    with _using_store(path, action) as store:
+        return store.backoff.repeating(f"{action} {path}", lambda: request(store))
+
+
 def list_prefix(prefix: str) -> Iterator[FileInfo]:
     with _using_store(prefix, "Listing") as store:
         yield from (file for file in store.list_prefix(prefix) if not file.path.endswith("/"))
@@ -56,14 +67,18 @@ def stat(path: str) -> FileInfo | None:
     if not bucket_and_key(path)[1]:
         return None
     try:
-        with _using_store(path, "Reading") as store:
-            return store.stat(path)
+        return _ask(path, "Reading", lambda store: store.stat(path))
     except FileNotFoundError:
         return None
     except PermissionError:
         if _listing_shows_no_file(path):
             return None
         raise
+
+
+def require_bucket(path: str) -> None:
+    """Raises unless the settings of the path's bucket can be read."""
+    _ask(path, "Looking up the bucket of", lambda store: store.require_bucket(path))
 
 
 def _listing_shows_no_file(path: str) -> bool:
@@ -80,8 +95,7 @@ def _listing_shows_no_file(path: str) -> bool:
 
 def download(path: str, start: int = 0, end: int | None = None) -> Download:
     try:
-        with _using_store(path, "Reading") as store:
-            return store.download(path, start, end)
+        return _ask(path, "Reading", lambda store: store.download(path, start, end))
     except PermissionError as denial:
         if _listing_shows_no_file(path):
             raise FileNotFoundError(errno.ENOENT, "No such object", path) from denial
@@ -95,32 +109,55 @@ def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
         content = cast(BinaryIO, spool)
         yield content
         size = content.tell()
-        content.seek(0)
-        with _using_store(path, "Writing") as store:
+
+        def upload(store: RemoteStore) -> None:
+            content.seek(0)
             store.upload(path, content, size, scratch_path)
+
+        _ask(path, "Writing", upload)
 
 
 def put_if(path: str, content: bytes, version: str | None) -> None:
     """Writes the file if it has that version, or with None if it is missing, and otherwise does nothing."""
-    with _using_store(path, "Writing") as store:
+
+    def put(store: RemoteStore) -> None:
         try:
             store.put_if(path, content, version)
         except Exception as error:
             if store.status_of(error) not in _FAILED_CONDITION:
                 raise
 
+    _ask(path, "Writing", put)
+
 
 def copy(source: str, target: str) -> None:
-    with contextlib.suppress(FileNotFoundError), _using_store(target, "Writing") as store:
-        store.copy(source, target)
+    with contextlib.suppress(FileNotFoundError):
+        _ask(target, "Writing", lambda store: store.copy(source, target))
 
 
 def delete(paths: Sequence[str]) -> None:
-    with _using_store(paths[0], "Deleting") as store:
-        store.delete(paths)
+    """Deletes all that it can, and then raises for the first file that is left."""
+    starts = range(0, len(paths), _DELETED_TOGETHER)
+    left = [path for start in starts for path in _delete_together(paths[start : start + _DELETED_TOGETHER])]
+    with concurrent.futures.ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+        deletions = [pool.submit(_delete, path) for path in left]
+    for deletion in deletions:
+        deletion.result()
+
+
+def _delete_together(paths: Sequence[str]) -> Sequence[str]:
+    try:
+        return _ask(paths[0], "Deleting", lambda store: store.delete_together(paths))
+    except OSError:  # servers differ in what they want of such a request, such as a Content-MD5
+        return paths
+
+
+def _delete(path: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        _ask(path, "Deleting", lambda store: store.delete(path))
 
 
 def abort_uploads(folder: str, is_ours: Callable[[str], bool]) -> None:
     # This needs permissions of its own, and the dataset is whole without it.
-    with contextlib.suppress(OSError), _using_store(folder, "Aborting uploads in") as store:
-        store.abort_uploads(folder, is_ours)
+    with contextlib.suppress(OSError):
+        _ask(folder, "Aborting uploads in", lambda store: store.abort_uploads(folder, is_ours))

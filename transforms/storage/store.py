@@ -3,11 +3,14 @@
 import abc
 import contextlib
 import errno
+import functools
 import io
 import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO, NamedTuple
+
+from .backoff import PASSING_STATUSES, Backoff, Trouble
 
 _URL = re.compile(r"[a-zA-Z][a-zA-Z0-9+.-]+://")
 
@@ -71,7 +74,7 @@ class RemoteStore(abc.ABC):
 
     @abc.abstractmethod
     def list_prefix(self, prefix: str) -> Iterator[FileInfo]:
-        """Lists all files whose paths start with the prefix, in no order."""
+        """Lists all files whose paths start with the prefix, in no order. It repeats its own requests."""
 
     @abc.abstractmethod
     def download(self, path: str, start: int = 0, end: int | None = None) -> Download:
@@ -90,12 +93,27 @@ class RemoteStore(abc.ABC):
         """Copies within the store, so that the bytes need not travel. The source may go."""
 
     @abc.abstractmethod
-    def delete(self, paths: Sequence[str]) -> None:
-        """Deletes files. A missing one is no error."""
+    def delete(self, path: str) -> None:
+        """Deletes a file."""
+
+    def delete_together(self, paths: Sequence[str]) -> Sequence[str]:
+        """Deletes up to 1,000 files in fewer requests, if the store can. Gives those that may be left."""
+        return paths
 
     @abc.abstractmethod
     def status_of(self, error: Exception) -> int | None:
         """Gives the HTTP status behind one of the client's errors."""
+
+    def is_passing(self, error: Exception) -> bool:
+        """Tells whether the request may succeed later."""
+        return isinstance(error, ConnectionError | TimeoutError) or self.status_of(error) in PASSING_STATUSES
+
+    @functools.cached_property
+    def backoff(self) -> Backoff:
+        return Backoff(lambda error: Trouble(str(error)) if self.is_passing(error) else None)
+
+    def require_bucket(self, path: str) -> None:  # noqa: B027
+        """Reads the bucket's settings, in a store where Beam does."""
 
     def abort_uploads(self, folder: str, is_ours: Callable[[str], bool]) -> None:  # noqa: B027
         """Drops what killed uploads have left, in a store that bills for it."""

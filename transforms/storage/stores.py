@@ -3,9 +3,10 @@
 import contextlib
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
+import requests
 from apache_beam.io.filesystem import BeamIOError, CompressionTypes
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DebugOptions, PipelineOptions
@@ -74,7 +75,7 @@ class _BeamStore(RemoteStore):
 
     def stat(self, path: str) -> FileInfo:
         if not self._file_system.has_dirs():
-            found = [file for file in self.list_prefix(path) if file.path == path]
+            found = [file for file in self._listed(path) if file.path == path]
         elif self._file_system.exists(path) and not self._is_folder(entry := self._file_system.metadata(path)):
             found = [_info(entry)]
         else:
@@ -84,6 +85,9 @@ class _BeamStore(RemoteStore):
         return found[0]
 
     def list_prefix(self, prefix: str) -> Iterator[FileInfo]:
+        return iter(self.backoff.repeating(f"Listing {prefix}", lambda: list(self._listed(prefix))))
+
+    def _listed(self, prefix: str) -> Iterator[FileInfo]:
         if not self._file_system.has_dirs():
             yield from map(_info, list_entries(self._file_system, prefix))
         elif self._file_system.exists(folder := prefix.rpartition("/")[0]):
@@ -91,7 +95,7 @@ class _BeamStore(RemoteStore):
                 if not entry.path.startswith(prefix):
                     continue
                 if self._is_folder(entry):
-                    yield from self.list_prefix(f"{entry.path}/")
+                    yield from self._listed(f"{entry.path}/")
                 else:
                     yield _info(entry)
 
@@ -134,12 +138,15 @@ class _BeamStore(RemoteStore):
         with contextlib.suppress(OSError):  # it refuses to repeat a folder
             self._file_system.mkdirs(path.rpartition("/")[0])
 
-    def delete(self, paths: Sequence[str]) -> None:
-        try:
-            self._file_system.delete(list(paths))
-        except BeamIOError as error:
-            if any(map(self._file_system.exists, error.exception_details or paths)):
-                raise
+    def delete(self, path: str) -> None:
+        if self._file_system.exists(path):
+            self._file_system.delete([path])
 
     def status_of(self, error: Exception) -> int | None:
-        return 404 if isinstance(error, FileNotFoundError) else None
+        return 404 if isinstance(error, FileNotFoundError) else getattr(error, "status_code", None)
+
+    def is_passing(self, error: Exception) -> bool:
+        if isinstance(error, requests.ConnectionError | requests.Timeout) or super().is_passing(error):
+            return True
+        wrapped = error.exception_details or {} if isinstance(error, BeamIOError) else {}
+        return any(isinstance(cause, Exception) and self.is_passing(cause) for cause in wrapped.values())

@@ -244,9 +244,14 @@ def _fetch_from_hub(name: str, files: Sequence[str]) -> str:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
-    try:
-        with disable_progress_bars():
+    from ..storage.hub import client
+
+    def fetch() -> str:
+        with disable_progress_bars(), client.keeping_token_to_hub():
             return str(snapshot_download(match[1], revision=match[2], allow_patterns=list(files)))
+
+    try:
+        return client.backoff.repeating(f"{name} is no local path, and asking the Hub for it", fetch)
     except Exception as error:  # the Hub client raises its HTTP library's errors as well as its own
         raise _hub_refusal(name, error) from error
 

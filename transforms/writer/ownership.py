@@ -9,6 +9,7 @@ from ..data.layout import PLANS, STAGING, read_json
 from ..dataset.folder import find_manifest
 from ..errors import DataError, listed
 from ..storage import durable
+from .cleanup import cleaning_up
 from .launch import CLAIM, Launch, read_claim, submitted_claim, take_folder
 from .locks import locking
 from .swap import finish_swap
@@ -38,8 +39,9 @@ def take_over(workspace: Workspace, names: list[str], inputs: Iterable[str]) -> 
     if not workspace.launch.replaces:
         storage.delete(f"{root}/{name}" for name in (ours & present).difference(names))
     for plan in recorded.keys() - {_plan_path(workspace.launch)}:
-        storage.delete_tree(f"{root}/{STAGING}/{plan.rpartition('/')[2].removesuffix('.json')}")
-        storage.delete([plan])
+        with cleaning_up(f"{root}/{STAGING}"):
+            storage.delete_tree(f"{root}/{STAGING}/{plan.rpartition('/')[2].removesuffix('.json')}")
+            storage.delete([plan])
 
 
 def _claim_unless_claimed(workspace: Workspace) -> None:
@@ -93,17 +95,19 @@ def _record(launch: Launch, names: set[str]) -> None:
 
 
 def remove_staging(folder: str) -> None:
-    storage.delete_tree(f"{folder}/{STAGING}")
+    with cleaning_up(f"{folder}/{STAGING}"):
+        storage.delete_tree(f"{folder}/{STAGING}")
 
 
 def remove_own_staging(launch: Launch) -> None:
     """Removes what a finished launch has staged. A later one may have begun to stage its work beside that."""
-    root, claim = launch.path, read_claim(launch.path)
-    if claim and claim.staging_name == launch.staging_name:
-        if claim.launch != launch.id:
-            return  # the same job again, with the same staging folder
-        storage.delete([f"{root}/{CLAIM}"])
-    storage.delete_tree(launch.staging)
-    storage.delete([_plan_path(launch)])
-    if not next(storage.list_tree(f"{root}/{STAGING}"), None):
-        remove_staging(root)
+    root = launch.path
+    with cleaning_up(f"{root}/{STAGING}"):
+        if (claim := read_claim(root)) and claim.staging_name == launch.staging_name:
+            if claim.launch != launch.id:
+                return  # the same job again, with the same staging folder
+            storage.delete([f"{root}/{CLAIM}"])
+        storage.delete_tree(launch.staging)
+        storage.delete([_plan_path(launch)])
+        if not next(storage.list_tree(f"{root}/{STAGING}"), None):
+            remove_staging(root)

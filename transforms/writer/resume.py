@@ -13,6 +13,7 @@ from ..dataset.identity import Identity, differences
 from ..errors import Advice, ConfigError, DataError, Option
 from ..storage import durable
 from ..storage.credentials import without_credentials
+from .cleanup import cleaning_up
 from .launch import CLAIM, Claim, Launch, holder_of, read_claim, submitted_claim, take_folder, write_claim
 from .ownership import remove_staging
 from .reuse import USED
@@ -87,7 +88,10 @@ def _clear_up_after(earlier: Claim, launch: Launch, identity: Identity | None) -
         raise _refusal(
             launch, "an unfinished run of another job", recorded and from_document(Identity, recorded), identity
         )
-    storage.delete_tree(staging)
+    # If an earlier cleanup has left such notes, they are of shards that the other job may have replaced.
+    storage.delete_tree(f"{launch.staging}/done")
+    with cleaning_up(f"{launch.path}/{STAGING}"):
+        storage.delete_tree(staging)
     return Start.FRESH
 
 

@@ -11,6 +11,7 @@ from ..dataset.folder import find_author
 from ..dataset.manifest import StoredFile
 from ..errors import DataError, listed
 from ..storage import durable
+from .cleanup import cleaning_up
 
 SWAP = f"{STAGING}/swap.json"
 
@@ -56,7 +57,8 @@ def finish_swap(folder: str) -> Swap | None:
         durable.sync_names(f"{folder}/{path}" for path in (*(file.path for file in swap.files), *swap.obsolete))
         storage.move([(f"{folder}/{swap.source}/{MANIFEST}", f"{folder}/{MANIFEST}")])
     durable.sync_names([f"{folder}/{MANIFEST}"])
-    storage.delete([f"{folder}/{SWAP}"])
+    with cleaning_up(f"{folder}/{STAGING}"):
+        storage.delete([f"{folder}/{SWAP}"])
     return swap
 
 

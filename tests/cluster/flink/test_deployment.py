@@ -8,7 +8,7 @@ pytestmark = pytest.mark.flink
 def test_the_example_config_survives_the_loss_of_a_task_manager(tmp_path):
     outcome = deploy(tmp_path)
     assert outcome.status == 0, outcome.output
-    assert (outcome.machines_that_worked, outcome.compiled_cores) == (2, 3)
+    assert (outcome.machines_that_worked, outcome.installed_cores) == (2, 3)
     assert "Waiting for the workers to start" in outcome.output
     assert "Flink is restarting the job. A TaskManager died" in outcome.output
     assert "read 40,008 = written 40,000 + filtered 0 + rejected 8" in outcome.output

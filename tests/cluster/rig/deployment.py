@@ -20,14 +20,14 @@ from .processes import ROOT, running, wait_until
 from .seaweed import BUCKET, client_for, data_files_in, environment_for, seaweed
 
 _INPUT_FILES = 8
-_SECONDS_TO_COMPILE_AND_RUN = 900
+_SECONDS_TO_INSTALL_AND_RUN = 900
 
 
 class Outcome(NamedTuple):
     status: int
     output: str
     machines_that_worked: int  # before the kill
-    compiled_cores: int
+    installed_cores: int
     cluster_files: dict[str, bytes]
     local_files: dict[str, bytes]
 
@@ -80,7 +80,7 @@ def deploy(folder, narrate=lambda text: None):
         subprocess.run(_command("", "local", "--runner=DirectRunner"), env=environment, check=True, capture_output=True)
         flink.wait_for_slots(2)
 
-        narrate("Submitting configs/flink.yaml. The workers lack tokenbeam, so they first compile it.")
+        narrate("Submitting configs/flink.yaml. The workers lack tokenbeam, so they first install it.")
         midway = gateway.interfere = _Midway()
         command, lines = _command(flink.address, "cluster", f"--flink_job_server_jar={JOB_SERVER_JAR}"), []
         piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -88,7 +88,7 @@ def deploy(folder, narrate=lambda text: None):
             relay = threading.Thread(target=_relay_lines, args=[launcher.stdout, lines, narrate])
             relay.start()
             wait_until(
-                lambda: midway.reached.is_set() or launcher.poll() is not None, "work", _SECONDS_TO_COMPILE_AND_RUN
+                lambda: midway.reached.is_set() or launcher.poll() is not None, "work", _SECONDS_TO_INSTALL_AND_RUN
             )
             if midway.reached.is_set():
                 narrate("Both TaskManagers have done work. Killing one, and starting another in its place.")
@@ -96,7 +96,7 @@ def deploy(folder, narrate=lambda text: None):
                 machines[0].wait()
                 machines.append(add_machine())
             midway.released.set()
-            status = launcher.wait(_SECONDS_TO_COMPILE_AND_RUN)
+            status = launcher.wait(_SECONDS_TO_INSTALL_AND_RUN)
             relay.join()
         cores = [core for it in machines for core in it.home.glob("python/lib/*/*/transforms/*/core/_core*.so")]
         files = data_files_in(client, "cluster"), data_files_in(client, "local")

@@ -9,43 +9,24 @@ from pathlib import Path
 
 import requests
 
+from beam_pipelines.runners.standalone_flink import JAVA_FLAGS, Installation
+
 from .network import HOST, machine, require_isolation
-from .processes import ROOT, TOOLS, bare_environment, free_port, quick_compiler_variables, serving, wait_until
+from .processes import ROOT, TOOLS, bare_environment, free_port, serving, wait_until
 
-VERSION = os.environ.get("FLINK_VERSION", "1.20")
-JOB_SERVER_JAR = TOOLS / f"job-server-{VERSION}/job-server.jar"
-
-_OPENED = "java.lang java.lang.invoke java.net java.io java.nio java.text java.time java.util java.util.concurrent"
-_OPENED += " java.util.concurrent.atomic java.util.concurrent.locks sun.nio.ch"
-_JAVA = [
-    "java",
+VERSION = os.environ.get("FLINK_VERSION", "2.1")
+JOB_SERVER_JAR, FLINK_HOME = TOOLS / f"job-server-{VERSION}/job-server.jar", TOOLS / f"flink-{VERSION}/pyflink"
+QUICK_JAVA_FLAGS = [
     "-XX:TieredStopAtLevel=1",  # these jobs end before the optimising compiler would pay
     "-XX:+UseSerialGC",
     "-XX:+UnlockDiagnosticVMOptions",
     "-XX:-BytecodeVerificationRemote",  # each job loads all of Beam's classes anew
-    "-Djava.net.preferIPv4Stack=true",
-    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED.split()),
 ]
-# Flink's start scripts would work these out. PyPI has its jars, but not its scripts.
-_TASK_MANAGER_MEMORY = {
-    "framework.heap.size": "128m",
-    "task.heap.size": "640m",
-    "framework.off-heap.size": "128m",
-    "task.off-heap.size": "256m",
-    "managed.size": "256m",
-    "network.min": "128m",
-    "network.max": "128m",
-    "jvm-metaspace.size": "512m",
-    "jvm-overhead.min": "192m",
-    "jvm-overhead.max": "192m",
-}
-_LOGGING = """rootLogger.level = INFO
-rootLogger.appenderRef.console.ref = console
-appender.console.name = console
-appender.console.type = CONSOLE
-appender.console.layout.type = PatternLayout
-appender.console.layout.pattern = %d{HH:mm:ss} %p %c{1} %m%n
-"""
+_FLINK = Installation("java", f"{FLINK_HOME}/lib")
+
+
+def _quick(command):
+    return [command[0], *QUICK_JAVA_FLAGS, *command[1:]]
 
 
 class Flink(contextlib.ExitStack):
@@ -70,23 +51,9 @@ class Flink(contextlib.ExitStack):
     def __enter__(self):
         require_isolation()
         home = self.folder / "job-manager"
-        command = self._java(home, "entrypoint.StandaloneSessionClusterEntrypoint", {})
+        command = _quick(_FLINK.job_manager(home, self._settings))
         self.enter_context(serving(command, self._settings["rest.port"], home / "log", HOST))
         return self
-
-    def _java(self, home, main_class, settings):
-        (home / "tmp").mkdir(parents=True)
-        (home / "config.yaml").write_text("".join(f"{k}: {v}\n" for k, v in (self._settings | settings).items()))
-        (home / "log4j.properties").write_text(_LOGGING)
-        return [
-            *_JAVA,
-            "-Xmx1g",
-            f"-Djava.io.tmpdir={home}/tmp",
-            f"-Dlog4j.configurationFile={home}/log4j.properties",
-            *("-cp", f"{TOOLS}/flink-{VERSION}/pyflink/lib/*"),
-            f"org.apache.flink.runtime.{main_class}",
-            *("--configDir", str(home)),
-        ]
 
     def ask(self, path):
         answer = requests.get(f"http://{self.address}/v1/{path}", timeout=60)
@@ -107,8 +74,8 @@ class Flink(contextlib.ExitStack):
     def add_task_manager(self, slots=1, workers="installed", environment=None):
         """Gives the machine's process, whose `home` has its log.
 
-        `workers` is "installed" for a plain pool that has tokenbeam, "bare" for one that lacks it and starts its
-        workers through the boot loader of Beam's containers, or None for no pool.
+        `workers` is "installed" for a plain pool that has tokenbeam, "bare" for one that lacks it and a compiler,
+        and starts its workers through the boot loader of Beam's containers, or None for no pool.
         """
         self._machines += 1
         home = self.folder / f"machine-{self._machines}"
@@ -123,17 +90,15 @@ class Flink(contextlib.ExitStack):
             pool += f" --container_executable={home}/boot"
 
         def script_for(address):
-            settings = {f"taskmanager.memory.{name}": size for name, size in _TASK_MANAGER_MEMORY.items()}
-            settings |= {"taskmanager.cpu.cores": slots, "taskmanager.numberOfTaskSlots": slots}
-            settings |= {"taskmanager.host": address, "taskmanager.resource-id": home.name}
-            java = shlex.join(self._java(home, "taskexecutor.TaskManagerRunner", settings))
+            settings = self._settings | {"taskmanager.host": address, "taskmanager.resource-id": home.name}
+            java = shlex.join(_quick(_FLINK.task_manager(home, slots, settings)))
             return f"{pool} & {java}" if workers else java
 
         variables = {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": "", "TMPDIR": f"{home}/tmp"}
         if workers == "installed":
             variables |= {"PYTHONPATH": str(Path(__file__).with_name("faults")), "FAULT_FILE": str(self._fault_file)}
         else:
-            variables |= quick_compiler_variables(home)
+            variables |= {"CC": "false", "CXX": "false"}
         variables |= {"RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT": "1", **(environment or {})}
         process = self.enter_context(machine(script_for, hidden, home / "log", cwd=home, env=os.environ | variables))
         process.home = home
@@ -156,7 +121,16 @@ class Flink(contextlib.ExitStack):
         """Gives its endpoint. TaskManagers read what it stages, so they share that folder with it."""
         home, port = self.folder / "job-server", free_port()
         flags = [f"--flink-master={self.address}", f"--job-port={port}", f"--artifacts-dir={home}/artifacts"]
-        command = [*_JAVA, "-jar", JOB_SERVER_JAR, *flags, "--artifact-port=0", "--expansion-port=0"]
+        command = [
+            "java",
+            *QUICK_JAVA_FLAGS,
+            *JAVA_FLAGS,
+            "-jar",
+            JOB_SERVER_JAR,
+            *flags,
+            "--artifact-port=0",
+            "--expansion-port=0",
+        ]
         self.enter_context(serving(command, port, home / "log"))
         return f"localhost:{port}"
 

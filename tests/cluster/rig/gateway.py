@@ -5,6 +5,7 @@ import dataclasses
 import http.client
 import http.server
 import threading
+import time
 import urllib.parse
 from email.message import Message
 
@@ -39,12 +40,17 @@ class _Relay(http.server.BaseHTTPRequestHandler):
         )
         self.server.requests.append(request)
         fault = self.server.interfere(request)
-        if isinstance(fault, int):
+        if fault == "drop":
+            self.close_connection = True
+            return
+        if isinstance(fault, int | tuple):
+            status, text = fault if isinstance(fault, tuple) else (fault, "")
             for _ in self._body():
                 pass
-            self.send_response(fault)
-            self.send_header("Content-Length", "0")
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(text)))
             self.end_headers()
+            self.wfile.write(text.encode())
             return
         with contextlib.closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
             headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
@@ -57,6 +63,7 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             if not (chunk := self.rfile.read(min(left, _CHUNK_BYTES))):
                 raise ConnectionResetError
             left -= len(chunk)
+            time.sleep(len(chunk) / self.server.bytes_per_second)
             yield chunk
 
     def _answer(self, answer, request, breaks_off):
@@ -81,9 +88,10 @@ class _Relay(http.server.BaseHTTPRequestHandler):
 
 
 class Gateway(http.server.ThreadingHTTPServer):
-    """`interfere(request)` comes first. It may wait, and give a status to answer with, or "break off"."""
+    """`interfere(request)` comes first. It may wait, and give a status, a status and a text, "drop" or "break off"."""
 
     request_queue_size = 128
+    bytes_per_second = float("inf")  # of what clients send
 
     def __init__(self, upstream_endpoint):
         upstream = urllib.parse.urlsplit(upstream_endpoint)

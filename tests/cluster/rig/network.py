@@ -24,7 +24,7 @@ _machine_numbers = itertools.count(2 + 100 * int(os.environ.get("PYTEST_XDIST_WO
 
 
 def require_isolation():
-    assert _BRIDGE in dict(socket.if_nameindex()).values(), "Run this through make test-flink or make try-flink."
+    assert _BRIDGE in dict(socket.if_nameindex()).values(), "Run this through one of the Makefile's targets."
 
 
 @contextlib.contextmanager
@@ -61,7 +61,8 @@ def run_isolated(command):
         ip address add {HOST}/24 dev {_BRIDGE}
         "$@"
     """
-    os.execvpe("unshare", ["unshare", "--map-root-user", *_NAMESPACES, "sh", "-c", script, "sh", *command], environment)
+    as_root = ["--map-root-user"] if os.getuid() else []  # which leaves only one user
+    os.execvpe("unshare", ["unshare", *as_root, *_NAMESPACES, "sh", "-c", script, "sh", *command], environment)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,6 @@
                   <exclude>com.google.api.grpc:*</exclude>
                   <exclude>com.google.crypto.tink:*</exclude>
                   <exclude>org.conscrypt:*</exclude>
-                  <exclude>org.apache.flink:flink-shaded-zookeeper-3</exclude>
                 </excludes>
               </artifactSet>
               <transformers>
@@ -53,6 +52,10 @@
                 <transformer implementation="org.apache.maven.plugins.shade.resource.ServicesResourceTransformer"/>
               </transformers>
               <filters>
+                <filter>
+                  <artifact>org.apache.flink:flink-shaded-zookeeper-3</artifact>
+                  <includes><include>org/apache/flink/shaded/curator5/com/google/**</include></includes>
+                </filter>
                 <filter>
                   <artifact>*:*</artifact>
                   <excludes>

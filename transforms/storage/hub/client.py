@@ -2,7 +2,8 @@
 
 All go through the session of `huggingface_hub`, which knows the endpoint, the token and proxies, and drops the token
 when it is redirected to another server. Its higher layers do not serve: `HfApi` sends the token to whichever server a
-listing names for its next page, and `HfFileSystem` takes a whole file for a range if a server ignores the range.
+listing names for its next page, some releases send it on to another port when they look up a file, and `HfFileSystem`
+takes a whole file for a range if a server ignores the range.
 """
 
 import bisect
@@ -12,40 +13,39 @@ import email.utils
 import functools
 import itertools
 import json
-import logging
-import random
 import re
+import threading
 from collections.abc import Callable, Iterator
-from time import sleep, time
-from typing import Any, TypeVar
+from time import time
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote, urlsplit
 
-from huggingface_hub import constants, errors, get_hf_file_metadata, get_session, hf_hub_url, hf_raise_for_status
-from huggingface_hub.utils import build_hf_headers, httpx, parse_ratelimit_headers
+from huggingface_hub import constants, errors, get_session, hf_hub_url, hf_raise_for_status
+from huggingface_hub.utils import build_hf_headers, parse_ratelimit_headers
 
 from ...version import VERSION
+from ..backoff import PASSING_STATUSES, Backoff, Trouble
 from ..credentials import without_credentials
 from ..store import Download
 from .urls import HubPath
 
+try:
+    from huggingface_hub.utils import httpx
+except ImportError:  # its older releases do not say which HTTP library they use
+    import httpx  # type: ignore[no-redef]
+
 T = TypeVar("T")
 
-ATTEMPTS = 8
-_ATTEMPTS_AT_LAUNCH = 4  # someone is waiting, perhaps without a network
 # Without ranges, each request gets all the bytes before those that it wants, so the traffic grows with the square.
 _MAX_BYTES_WITHOUT_RANGES = 256 << 20
 _TIMEOUT_SECONDS = 30
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+)")
 _LOG_IN = "log in with hf auth login, or put a token in HF_TOKEN. On a cluster, each worker needs the token too"
-# The Hub counts requests in windows of five minutes, and the workers of a cluster may use up several in a row.
-_MAX_WAIT_SECONDS = 30 * 60
-_MAX_PAUSE_SECONDS = 30
-_PASSING_STATUSES = (408, 500, 502, 503, 504)
 _PASSING_ERRORS = (httpx.TimeoutException, httpx.NetworkError, httpx.RemoteProtocolError)
 _FILES_WORTH_A_LISTING = 16
-
-_log = logging.getLogger(__name__)
-_log.setLevel(logging.WARNING)  # the command hides other warnings, but a silent wait looks like a hang
+_AS_STORED = {"Accept-Encoding": "identity"}
+_MOST_REDIRECTS = 10
+_EXPIRED_LINK = (400, 401, 403, 404, 410)
 
 _File = tuple[str, int]  # its name in the repository, and its size
 
@@ -65,11 +65,11 @@ class _BrokenAnswer(Exception):
 def commit_of(path: HubPath) -> str:
     """Looks up the revision's commit, and checks access, since a gated data set shows everyone its files' names."""
     url = f"{_api(path)}/revision/{quote(path.revision, safe='')}?expand=sha&expand=gated"
-    about, _ = _ask(path, lambda: _get_json(url), _ATTEMPTS_AT_LAUNCH)
+    about, _ = _ask(path, lambda: _get_json(url))
     if not isinstance(about, dict) or not path.at(str(about.get("sha"))).is_pinned:
         raise HubFailure(f"{constants.ENDPOINT} named no commit for it. Check HF_ENDPOINT.")
     if about.get("gated"):
-        _ask(path, lambda: _get(f"{_api(path)}/auth-check"), _ATTEMPTS_AT_LAUNCH)
+        _ask(path, lambda: _get(f"{_api(path)}/auth-check"))
     return about["sha"]
 
 
@@ -88,28 +88,83 @@ def _files_below(folder: HubPath) -> Iterator[_File]:
         query = urlsplit(following).query  # a mirror's link may lead to another server, which must not get the token
 
 
+class _Link(NamedTuple):
+    """Where the Hub keeps a file. For a large one that is a signed URL on another server, which lasts for a while."""
+
+    url: Any
+    size: int | None
+    commit: str
+
+
+def _resolve(file: HubPath) -> _Link:
+    """Asks where a file is. This counts as a download, which the Hub limits less than API calls."""
+    session, commit = get_session(), ""
+    request = session.build_request("HEAD", _file_url(file), headers=_headers() | _AS_STORED, timeout=_timeout())
+    for _ in range(_MOST_REDIRECTS):
+        response = session.send(request, follow_redirects=False)
+        commit = response.headers.get("X-Repo-Commit", commit)
+        if response.next_request is None:
+            hf_raise_for_status(response)
+            size = response.headers.get("Content-Length")
+            return _Link(request.url, int(size) if size else None, commit)
+        request = response.next_request  # it has the token only if it goes to the same server
+        if size := response.headers.get("X-Linked-Size"):
+            return _Link(request.url, int(size), commit)
+    raise _BrokenAnswer("it redirects without end")
+
+
+class _Links:
+    """The link to one file. Threads that read its ranges at once wait for the one that asks."""
+
+    def __init__(self, file: HubPath) -> None:
+        self._file, self._lock = file, threading.Lock()
+        self._link: _Link | None = None
+
+    def current(self, expired: _Link | None = None) -> _Link:
+        with self._lock:
+            if self._link is None or self._link is expired:
+                self._link = _resolve(self._file)
+            return self._link
+
+
+_kept_links = functools.lru_cache(maxsize=1024)(_Links)
+
+
+def _links_to(file: HubPath) -> _Links:
+    return _kept_links(file) if file.is_pinned else _Links(file)
+
+
 def _size_of(file: HubPath) -> int | None:
-    """Gives the size, or None for no file. This counts as a download, which the Hub limits less than API calls."""
+    """Gives the size, or None for no file."""
     try:
-        about = _ask(file, lambda: get_hf_file_metadata(_file_url(file), timeout=_timeout(), headers=_headers()))
+        size = _ask(file, _links_to(file).current).size
     except HubFailure as failure:
         if failure.status == 404:
             return None
         raise
-    if about.size is None:
+    if size is None:
         raise HubFailure(f"{constants.ENDPOINT} did not give its size. Name its folder, or use a pattern.")
-    return about.size
+    return size
 
 
 def download(file: HubPath, start: int, end: int | None) -> Download:
-    return _ask(file, lambda: _download(file, start, end))
+    def through_a_valid_link() -> Download:
+        link = (links := _links_to(file)).current()
+        try:
+            return _download(file, link, start, end)
+        except errors.HfHubHTTPError as error:
+            if error.response.status_code not in _EXPIRED_LINK:
+                raise
+        return _download(file, links.current(expired=link), start, end)
+
+    return _ask(file, through_a_valid_link)
 
 
-def _download(file: HubPath, start: int, end: int | None) -> Download:
-    headers = _headers() | {"Accept-Encoding": "identity"}
-    if end is not None:
-        headers["Range"] = f"bytes={start}-{end - 1}"
-    with get_session().stream("GET", _file_url(file), headers=headers, timeout=_timeout()) as response:
+def _download(file: HubPath, link: _Link, start: int, end: int | None) -> Download:
+    headers = _headers() | _AS_STORED | ({} if end is None else {"Range": f"bytes={start}-{end - 1}"})
+    if not _is_on_hub(link.url):
+        headers.pop("authorization", None)
+    with get_session().stream("GET", link.url, headers=headers, timeout=_timeout()) as response:
         if response.status_code == 416:  # the range starts past the end
             return Download(b"")
         hf_raise_for_status(response)
@@ -119,8 +174,27 @@ def _download(file: HubPath, start: int, end: int | None) -> Download:
             data = _checked_range(response, start, end)
         else:
             data = _cut_from_whole(response, start, end)
-    commit = (response.history or [response])[-1].headers.get("X-Repo-Commit") or response.headers.get("X-Repo-Commit")
-    return Download(data, file.revision if file.is_pinned else commit or "")
+    return Download(data, file.revision if file.is_pinned else response.headers.get("X-Repo-Commit", link.commit))
+
+
+def _is_on_hub(url: Any) -> bool:
+    hub = httpx.URL(constants.ENDPOINT)
+    return (url.scheme, url.netloc) == (hub.scheme, hub.netloc)
+
+
+@contextlib.contextmanager
+def keeping_token_to_hub() -> Iterator[None]:
+    """Keeps the library's own downloads from sending the token to another host or port."""
+
+    def drop_token(request: Any) -> None:
+        if not _is_on_hub(request.url):
+            request.headers.pop("authorization", None)
+
+    (hooks := get_session().event_hooks["request"]).append(drop_token)
+    try:
+        yield
+    finally:
+        hooks.remove(drop_token)
 
 
 def _checked_range(response: Any, start: int, end: int) -> bytes:
@@ -180,9 +254,9 @@ def _get_json(url: str) -> tuple[Any, str]:
         raise _BrokenAnswer("its answer is not JSON") from None
 
 
-def _ask(path: HubPath, request: Callable[[], T], attempts: int = ATTEMPTS) -> T:
+def _ask(path: HubPath, request: Callable[[], T]) -> T:
     try:
-        return _with_retries(request, attempts)
+        return backoff.repeating(f"Reading {path}", request)
     except errors.OfflineModeIsEnabled:
         raise HubFailure(
             "HF_HUB_OFFLINE or TRANSFORMERS_OFFLINE is set, and hf:// is always read from the Hub. Unset it, or name "
@@ -217,34 +291,22 @@ def _refusal(path: HubPath, error: errors.HfHubHTTPError) -> HubFailure:
         when = f"in {seconds:,.0f} s" if (seconds := _seconds_asked_for(response)) else "later"
         advice = "Fewer workers make fewer requests" if token else "The limit is higher with a token in HF_TOKEN"
         return HubFailure(f"{answer} Its rate limit lasts longer than a job waits, so try again {when}. {advice}.")
-    is_from_cdn = response.url.netloc != httpx.URL(constants.ENDPOINT).netloc  # it cannot say which files exist
-    return HubFailure(answer, None if is_from_cdn else status)
+    return HubFailure(answer, status if _is_on_hub(response.url) else None)  # a CDN cannot say which files exist
 
 
-def _with_retries(request: Callable[[], T], attempts: int) -> T:
-    """Repeats a request while waiting may help. A rate limit uses up time, and not `attempts`.
+def _trouble_in(error: BaseException) -> Trouble | None:
+    if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:  # a tokenizer that is not in the cache
+        return _trouble_in(error.__cause__)
+    if isinstance(error, (_BrokenAnswer, *_PASSING_ERRORS)):
+        return Trouble(f"{constants.ENDPOINT} gave no usable answer: {str(error) or type(error).__name__}")
+    if not isinstance(error, errors.HfHubHTTPError) or (status := error.response.status_code) not in PASSING_STATUSES:
+        return None
+    return Trouble(f"{error.response.url.host} answered {status}", _seconds_asked_for(error.response), status == 429)
 
-    The library's own retries miss an answer that breaks off while it is streamed, wait for as long as a server asks,
-    and after a failure to connect close the session that other threads are downloading with.
-    """
-    failures, pause, waited = 0, 1.0, 0.0
-    while True:
-        try:
-            return request()
-        except (errors.HfHubHTTPError, _BrokenAnswer, *_PASSING_ERRORS) as error:
-            response = error.response if isinstance(error, errors.HfHubHTTPError) else None
-            if response is not None and response.status_code not in (429, *_PASSING_STATUSES):
-                raise
-            failures += response is None or response.status_code != 429
-            asked = 0 if response is None else _seconds_asked_for(response)
-            # The random part keeps workers from all coming back at once.
-            seconds = asked + pause * random.uniform(0.5, 1)
-            if failures == attempts or waited + seconds > _MAX_WAIT_SECONDS:
-                raise
-        if asked > _MAX_PAUSE_SECONDS:
-            _log.warning("Waiting %.0f s, as the Hub asks.", seconds)
-        sleep(seconds)
-        pause, waited = min(2 * pause, _MAX_PAUSE_SECONDS), waited + seconds
+
+# The library's own retries miss an answer that breaks off while it is streamed, wait for as long as a server asks,
+# and after a failure to connect close the session that other threads are downloading with.
+backoff = Backoff(_trouble_in)
 
 
 def _seconds_asked_for(response: Any) -> float:

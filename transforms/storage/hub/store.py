@@ -1,6 +1,6 @@
 """The Hub as a store that can only be read. A file's version is its commit."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import BinaryIO
 
 from ..store import Download, FileInfo, RemoteStore
@@ -33,8 +33,11 @@ class HubStore(RemoteStore):
     def copy(self, source: str, target: str) -> None:
         require_writable(target)
 
-    def delete(self, paths: Sequence[str]) -> None:
-        require_writable(paths[0])
+    def delete(self, path: str) -> None:
+        require_writable(path)
 
     def status_of(self, error: Exception) -> int | None:
         return error.status if isinstance(error, client.HubFailure) else None
+
+    def is_passing(self, error: Exception) -> bool:
+        return False  # each request has been repeated already
