@@ -5,7 +5,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOWEST := .tools/lowest/bin
 COMPILED := $(shell find transforms -name '*.pyx' -o -name '*.pxd' -o -name '*.h') setup.py
-PACKAGED := $(COMPILED) $(shell find transforms beam_pipelines -name '*.py') pyproject.toml
+PACKAGED := $(COMPILED) $(shell find transforms beam_pipelines -name '*.py' -o -name '*.json' -o -name '*.yaml') pyproject.toml
 BEAM_VERSION := 2.79.0
 QUICK_GO_BUILD := -gcflags='all=-N -l -dwarf=false' -ldflags=-w
 export FLINK_VERSION ?= 2.1
@@ -24,7 +24,7 @@ PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print("%d%d" % sys.version_info[
 WHEEL_TOOLS := $(CURDIR)/.tools/wheels-$(PYTHON_TAG)
 OWN_WHEEL := build/wheel-$(PYTHON_TAG)-$(shell uname -m)/built
 
-.PHONY: run wheels test test-lowest lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink test-slurm try-slurm cluster-tools bench-setup clean
+.PHONY: run wheels no-wheels test test-lowest lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink test-slurm try-slurm cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
 	@echo "Tokenizing out/samples/stories.jsonl with GPT-2, as configs/quickstart.yaml says."
@@ -49,7 +49,7 @@ test-lowest: .venv/installed $(OWN_WHEEL)
 	$(PYTHON) -m venv .tools/lowest
 	$(PYTHON) tests/support/lowest.py | grep -v huggingface_hub > .tools/lowest/constraints.txt
 	$(LOWEST)/pip uninstall -q -y tokenbeam
-	$(LOWEST)/pip install -q -c .tools/lowest/constraints.txt "$$(ls -t dist/*-cp$(PYTHON_TAG)-*_$$(uname -m).whl | head -1)[test]"
+	$(LOWEST)/pip install -q -c .tools/lowest/constraints.txt "$$(ls dist/*-cp$(PYTHON_TAG)-*_$$(uname -m).whl)[test]"
 	$(LOWEST)/pip install -q $(TRAINERS_ALONE)
 	$(LOWEST)/pytest -q -n auto --dist worksteal
 	$(LOWEST)/pip install -q --no-warn-conflicts $$($(PYTHON) tests/support/lowest.py | grep huggingface_hub)
@@ -128,16 +128,16 @@ build/fuzz/%: tests/native/fuzz_guided.cpp $(wildcard tests/native/*.h) $(filter
 		-D_GLIBCXX_ASSERTIONS -DCHECK_INPUT=check_$* $< -o $@
 
 # Zig compiles for either CPU and for an old glibc, and links the C++ library in. It keeps what it has compiled.
-build/wheel-$(PYTHON_TAG)-%/built: ZIG = $(WHEEL_TOOLS)/bin/python -m ziglang c++ -target $*-linux-gnu.2.28
-build/wheel-$(PYTHON_TAG)-%/built: $(PACKAGED) | $(WHEEL_TOOLS)/installed
+build/wheel-$(PYTHON_TAG)-%/built: ZIG = $(WHEEL_TOOLS)/bin/python -m ziglang c++ -target $*-linux-gnu.2.28 -fomit-frame-pointer
+build/wheel-$(PYTHON_TAG)-%/built: $(PACKAGED) $(if $(wildcard dist/*.whl),,no-wheels) | $(WHEEL_TOOLS)/installed
 	@echo "Building the wheel for $*. The first time, this takes about two minutes."
-	@rm -rf $(@D) && mkdir -p $(@D) dist
+	@rm -rf $(@D) dist/*-cp$(PYTHON_TAG)-*_$*.whl && mkdir -p $(@D) dist
 	@tar -c --exclude='*.so' --exclude='*.cpp' --exclude=__pycache__ \
 		transforms beam_pipelines setup.py pyproject.toml MANIFEST.in README.md | tar -x -C $(@D)
 	@CC='$(ZIG)' CXX='$(ZIG)' LDSHARED='$(ZIG) -shared -s' LDCXXSHARED='$(ZIG) -shared -s' \
 		_PYTHON_HOST_PLATFORM=linux-$* SETUPTOOLS_EXT_SUFFIX=.cpython-$(PYTHON_TAG)-$*-linux-gnu.so \
 		$(WHEEL_TOOLS)/bin/pip wheel -q --no-deps --no-build-isolation --wheel-dir $(@D) ./$(@D)
-	@PATH="$(WHEEL_TOOLS)/bin:$$PATH" auditwheel repair --plat manylinux_2_28_$* --only-plat -w dist $(@D)/*.whl
+	@PATH="$(WHEEL_TOOLS)/bin:$$PATH" auditwheel repair --only-plat -w dist $(@D)/*.whl
 	@touch $@
 
 # None of these waits for .venv, so that make -j builds them side by side.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .beam_internals import run_exit_handlers
-from .errors import DiscreetStream, Interrupted, JobFailed
+from .errors import DiscreetStream, HandedOver, Interrupted, JobFailed
 from .process import (
     INTERRUPTED,
     collect_garbage_seldom,
@@ -50,6 +50,9 @@ def _run(arguments: Sequence[str]) -> int:
     except (click.Abort, KeyboardInterrupt, Interrupted) as stop:
         print_status(str(stop) or "Stopped.")
         return INTERRUPTED
+    except HandedOver as ending:
+        print(ending.printed, end="")
+        return ending.status
     except BrokenPipeError:
         return DONE
     except (UserError, JobFailed, OSError, MemoryError) as error:

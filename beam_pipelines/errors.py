@@ -42,3 +42,10 @@ class DiscreetStream:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
+
+
+class HandedOver(Exception):
+    """Another process has run the whole command. This one has only to pass on its stdout and its exit status."""
+
+    def __init__(self, printed: str, status: int) -> None:
+        self.printed, self.status = printed, status

@@ -40,7 +40,7 @@ def pipeline_options(argv: Sequence[str] | None = None, **options: Any) -> Pipel
     parsed = parse_options(sys.argv[1:] if argv is None else argv, options)
     listen_on_loopback_only()
     if runner_kind(parsed) == SLURM:
-        raise ConfigError("SlurmRunner runs only the tokenbeam command's jobs. Describe the job in a config.", "runner")
+        raise ConfigError(allocation.ONLY_THE_COMMAND, "runner")
     if runner_kind(parsed) != LOCAL:
         _refuse(parsed, _missing(parsed))
         _fit_to_flink(parsed, must_answer=False)

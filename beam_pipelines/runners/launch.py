@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import apache_beam as beam
-import click
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from transforms import storage
@@ -108,7 +107,8 @@ def _announce_wait(output: str, seconds: float) -> None:
     print_status(f"Waiting up to {seconds:.0f} s, to see whether an earlier command is still writing to {output}.")
 
 
-def _refuse_while_running(output: str) -> None:
+def _refuse_while_running(output: str) -> Submission | None:
+    """Gives the output's earlier job on a cluster, if it has had one."""
     submission = Submission.recorded_in(output)
     is_running = submission is not None and submission.is_running()
     if submission and is_running:
@@ -117,6 +117,7 @@ def _refuse_while_running(output: str) -> None:
         )
     if submission and is_running is None:
         print_status(f"An earlier job for {output} is taken to have ended, since its cluster does not say otherwise.")
+    return submission
 
 
 def _run_here(pipeline: beam.Pipeline, settings: Settings, launches: Sequence[Launch], input_bytes: int) -> bool:
@@ -173,10 +174,9 @@ def check_launch(options: PipelineOptions, settings: Settings, paths: Sequence[s
 
 def connect(options: PipelineOptions, settings: Settings, outputs: Sequence[str]) -> None:
     """Reaches the cluster. That comes before anything is written, so that a wrong address changes nothing."""
-    for output in outputs:
-        _refuse_while_running(output)
+    ended = [submission.job_id for submission in map(_refuse_while_running, outputs) if submission]
     if runner_kind(options) == SLURM:
-        raise click.exceptions.Exit(allocation.run_command(options))
+        raise allocation.run_command(options, ended)
     if runner_kind(options) != LOCAL:
         cluster_options.connect(options, settings.workers, outputs)
 

@@ -58,7 +58,7 @@ def pipeline(options: PipelineOptions, workers: int | None, input_bytes: int, ru
     if mode == PROCESSES:
         # Beam's own command for this mode would outlive a killed launcher.
         python = f"PYTHONPATH={shlex.quote(os.pathsep.join(sys.path))} exec {shlex.quote(sys.executable)}"
-        command = f"{python} -m {worker.__name__} {os.getpid()} {shlex.join(hidden_modules())}"
+        command = f"{python} -P -m {worker.__name__} {os.getpid()} {shlex.join(hidden_modules())}"
         environment = environments.SubprocessSDKEnvironment.from_command_string(command)
     direct.direct_running_mode = None if environment else mode
     listen_on_loopback_only()

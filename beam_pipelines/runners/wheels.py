@@ -30,6 +30,8 @@ def add_wheels(tree: Path, named: Iterable[str], found: Iterable[Path]) -> None:
     for wheel in found:
         _add(tree, wheel)
     for path in named:
+        if "manylinux" not in Path(path).name:
+            raise ConfigError(f"{path} is no manylinux wheel, so it may not load on the workers. Use make wheels.")
         if not _add(tree, Path(path)):
             raise ConfigError(f"{path} was built from other source than this tokenbeam's. Run make wheels again.")
 

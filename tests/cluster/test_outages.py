@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from google.auth.exceptions import RefreshError, TransportError
 
 from tests.cluster.conftest import put, stored_files, upload
 from tests.cluster.rig.gateway import Gateway
@@ -14,7 +15,9 @@ from tests.cluster.rig.seaweed import BUCKET, environment_for
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, sentences, write
 from transforms import storage
-from transforms.storage import backoff, gcs
+from transforms.storage import backoff
+from transforms.storage.credentials import without_credentials
+from transforms.storage.stores import forget_stores, store_for
 
 pytestmark = pytest.mark.cluster
 
@@ -91,7 +94,7 @@ def before_gcs(gcs, use_environment):
 def served(request, monkeypatch):
     """A bucket and its gateway. The clients' own few retries are off, since they would really wait."""
     monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
-    monkeypatch.setattr(gcs, "_SECONDS_OF_OWN_RETRIES", 0)
+    monkeypatch.setattr("transforms.storage.gcs._SECONDS_OF_OWN_RETRIES", 0)
     gateway = request.getfixturevalue({"s3": "gateway", "gcs": "before_gcs"}[request.param])
     return request.getfixturevalue(request.param), gateway
 
@@ -130,6 +133,79 @@ def test_a_bucket_that_stays_away_fails_the_job_after_one_wait(served, waits, co
     with pytest.raises(ConnectionError, match="503"):
         storage.stat(f"{bucket}/out/manifest.json")
     assert waits == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "method", "name"),
+    [
+        ([], "PUT", "out/megatron-00000.bin"),
+        ([], "PUT", "out/manifest.json"),
+        (["--uneven-shards"], "PUT", "out/megatron-00000.bin"),
+        (["--overwrite"], "POST", ""),  # the swap deletes the old manifest
+    ],
+)
+def test_a_job_that_lost_its_folder_in_an_outage_changes_nothing_after_it(
+    s3, gateway, corpus, cli, monkeypatch, flags, method, name
+):
+    """The other job is played by putting its finished dataset in the folder during the first pause."""
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    forget_stores()
+    tokenize = ["tokenize", "--tokenizer", SMALL_TOKENIZER, "--workers=1", "--output"]
+    cli(*tokenize, f"{s3}/other", corpus / "1.jsonl")
+    if "--overwrite" in flags:
+        cli(*tokenize, f"{s3}/out", corpus / "2.jsonl")
+    others = {
+        file.path.replace("other", "out"): storage.read_bytes(file.path) for file in storage.list_tree(f"{s3}/other")
+    }
+
+    def interfere(request):
+        has_begun = "--overwrite" not in flags or any(
+            seen.method == "PUT" and seen.path.endswith("swap.json") for seen in gateway.requests
+        )
+        return 503 if has_begun and request.method == method and request.path.endswith(name) else None
+
+    def take_over(seconds):
+        gateway.interfere = lambda request: None
+        storage.delete_tree(f"{s3}/out")
+        for path, content in others.items():
+            put(path, content)
+
+    gateway.requests.clear()
+    gateway.interfere = interfere
+    monkeypatch.setattr(backoff, "sleep", take_over)
+    assert "another job" in cli(*tokenize, f"{s3}/out", corpus / "0.jsonl", *flags, status=1).lower()
+    assert {path: storage.read_bytes(path) for path in others} == others
+
+
+@pytest.mark.parametrize("status", [404, 410])
+def test_an_upload_that_gcs_has_lost_starts_again(before_gcs, waits, status):
+    before_gcs.interfere = lambda request: status if request.method == "PUT" and not waits else None
+    assert storage.stat(put(f"gs://{BUCKET}/large", bytes(9 << 20))).size == 9 << 20
+    assert len(waits) == 1
+
+
+def test_credentials_that_cannot_be_renewed_for_a_moment_are_waited_for(gcs):
+    (unreachable := RefreshError("no answer")).__cause__ = TransportError()
+    errors = [unreachable, RefreshError("busy", retryable=True), RefreshError("invalid_grant")]
+    assert list(map(store_for(gcs).is_passing, errors)) == [True, True, False]
+
+
+def test_the_id_of_an_upload_is_never_shown():
+    said = "Max retries exceeded with url: /upload/b/o?uploadType=resumable&upload_id=SECRET (Caused by X)"
+    assert without_credentials(said) == "Max retries exceeded with url: /upload/b/o (Caused by X)"
+
+
+def test_a_swap_s_note_that_was_left_does_not_vouch_for_the_files(s3, gateway, corpus, cli):
+    arguments = command(corpus, f"{s3}/out")
+    cli(*command(corpus / "0.jsonl", f"{s3}/out"))
+    gateway.interfere = lambda request: (
+        403 if request.method == "DELETE" and request.path.endswith("swap.json") else wanting_a_checksum(request)
+    )
+    cli(*arguments)
+    gateway.interfere = lambda request: None
+    storage.delete([f"{s3}/out/megatron-00000.bin"])
+    cli(*arguments)
+    assert "verifies" in cli("verify", f"{s3}/out")
 
 
 def test_a_listing_goes_on_from_the_page_that_failed(s3, gateway, waits):

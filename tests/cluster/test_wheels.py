@@ -20,12 +20,10 @@ from tests.support.pipelines import data_files
 from tests.test_manual import EXAMPLES
 from transforms import ConfigError
 from transforms.steps import step_types
-from transforms.version import VERSION
 
 pytestmark = [pytest.mark.cluster, pytest.mark.xdist_group("wheel")]
 
-PYTHON_TAG = f"cp{sys.version_info.major}{sys.version_info.minor}"
-WHEEL = ROOT / f"dist/tokenbeam-{VERSION}-{PYTHON_TAG}-{PYTHON_TAG}-manylinux_2_28_{platform.machine()}.whl"
+WHEEL = next(ROOT.glob(f"dist/*-cp3{sys.version_info.minor}-manylinux*_{platform.machine()}.whl"), None)
 _COMPILER = re.compile(r"(.*-)?(cc|gcc|[cg]\+\+|c[89]9|cpp|clang.*|as|ld.*)(-\d+)?")
 _RUN_EXAMPLES = """
 import contextlib, importlib.util, io, json, sys
@@ -72,6 +70,12 @@ def test_the_readme_s_job_gives_the_bytes_of_a_build_from_source(run, tmp_path, 
     monkeypatch.chdir(tmp_path)
     cli(*command.replace("out/tokens", "out/expected").split())
     assert data_files(tmp_path / "out/tokens") == data_files(tmp_path / "out/expected")
+
+
+def test_it_uses_the_vector_unit(run):
+    code = "from transforms.tokenization.core._core import vector_unit; print(vector_unit())"
+    has_avx2 = {"avx2", "bmi2"} <= set(Path("/proc/cpuinfo").read_text().split())
+    assert (run("python", "-c", code).strip() in ("avx2", "neon")) == (has_avx2 or platform.machine() == "aarch64")
 
 
 def test_the_manual_s_examples_and_rows_with_a_schema_need_no_extra(run):
@@ -124,3 +128,8 @@ def test_a_wheel_of_other_source_is_refused(tmp_path):
             other.writestr(name, ours.read(name) + b"\n" * name.endswith("simd.h"))
     with pytest.raises(ConfigError, match="was built from other source"):
         shipped_with(tmp_path / WHEEL.name)
+
+
+def test_a_wheel_that_does_not_say_which_systems_it_fits_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="is no manylinux wheel"):
+        shipped_with(shutil.copy(WHEEL, tmp_path / "tokenbeam-1-cp311-cp311-linux_x86_64.whl"))

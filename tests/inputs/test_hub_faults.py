@@ -110,7 +110,7 @@ def test_a_listing_is_whole_or_fails(hub):
     [
         (Answer(429), r"answered 429 .* try again later\. The limit is higher with a token", 1800),
         (Answer(429, {"Retry-After": "86400"}), "try again in 86,400 s", 0),
-        (Answer(503), r"127\.0\.0\.1 answered 503 \(Service Unavailable\)\.$", 130),
+        (Answer(503), r"localhost answered 503 \(Service Unavailable\)\.$", 130),
         (Answer(404), r"answered 404 \(Not Found\)\.$", 0),
     ],
 )
@@ -166,7 +166,7 @@ def test_a_file_is_resolved_once_while_its_link_lasts(hub):
 def test_a_redirect_takes_the_token_to_no_other_port_or_host(hub, large, monkeypatch, tmp_path, host):
     monkeypatch.setenv("HF_TOKEN", hub.TOKEN)
     monkeypatch.setattr(client.constants, "HF_HUB_CACHE", str(tmp_path))
-    elsewhere = f"{hub.cdn_url.replace('127.0.0.1', host)}/{hub.store_on_cdn(LARGE)}"
+    elsewhere = f"{hub.cdn_url.replace('localhost', host)}/{hub.store_on_cdn(LARGE)}"
     hub.faults["resolve"].append(lambda _: Answer(307, {"Location": elsewhere}))
     assert (storage.stat(large).size, storage.read_bytes(large)) == (len(LARGE), LARGE)
 

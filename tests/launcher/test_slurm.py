@@ -1,10 +1,12 @@
 """What SlurmRunner refuses before it starts anything, and the tunnels between its nodes."""
 
+import io
 import socket
 
 import pytest
 
-from beam_pipelines import pipeline_options
+from beam_pipelines import pipeline_options, run
+from beam_pipelines.runners.slurm import allocation, node, steps
 from beam_pipelines.runners.slurm.tunnels import LOOPBACK, Tunnels, in_background, place_calls
 from tests.faults.conftest import SMALL_TOKENIZER
 from tests.support.corpora import jsonl, write
@@ -28,6 +30,21 @@ def test_all_that_cannot_work_is_reported_together(tokenize, monkeypatch):
 def test_a_pipeline_of_your_own_is_refused():
     with pytest.raises(ConfigError, match="runs only the tokenbeam command's jobs"):
         pipeline_options(["--runner=SlurmRunner"])
+    chain = [{"type": "ReadJsonl", "config": {"path": "a"}}, {"type": "WriteDataset", "config": {"path": "b"}}]
+    with pytest.raises(ConfigError) as refusal:
+        run({"pipeline": {"type": "chain", "transforms": chain}}, beam_options=["--runner=SlurmRunner"])
+    assert "runs only the tokenbeam command's jobs" in refusal.value.details[0]
+
+
+def test_a_report_is_found_after_output_that_lacks_its_line_s_end():
+    lines = io.StringIO(f'done\nloading...{node.REPORT}{{"status": 0}}\n')
+    assert allocation._next_report(lines) == ("done\nloading...", {"status": 0})
+
+
+def test_inside_a_step_only_those_that_slurm_was_asked_about_have_ended(monkeypatch):
+    monkeypatch.setenv(steps.OWN_STEP, "9.0")
+    monkeypatch.setenv(steps.ENDED_STEPS, "7.0 9.0")
+    assert [steps.is_running(None, step) for step in ("7.0", "8.0", "9.0")] == [False, True, False]
 
 
 def test_what_is_not_installed_is_named(tokenize, tmp_path, monkeypatch):

@@ -76,7 +76,8 @@ class MockHub:
         self.faults = collections.defaultdict(collections.deque)
         self._large_files = {}
         self._servers = [self._serve(self._answer_as_hub), self._serve(self._answer_as_cdn)]
-        self.url, self.cdn_url = (f"http://127.0.0.1:{server.server_port}" for server in self._servers)
+        self.url = f"http://127.0.0.1:{self._servers[0].server_port}"
+        self.cdn_url = f"http://localhost:{self._servers[1].server_port}"
 
     def close(self):
         for server in self._servers:
@@ -131,6 +132,9 @@ class MockHub:
 
         class Server(http.server.ThreadingHTTPServer):
             request_queue_size = 128
+
+            def handle_error(self, request, client_address):
+                """A client hangs up on an answer that it does not want."""
 
         server = Server(("127.0.0.1", 0), Handler)
         threading.Thread(target=server.serve_forever, args=[0.005], daemon=True).start()

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #define TOKENBEAM_VECTOR "avx2"
 #if defined(__clang__)
@@ -28,7 +29,17 @@ namespace tokenbeam {
 
 #if defined(__x86_64__)
 
-inline bool has_vector_unit() { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2"); }
+// Asks the CPU itself. `__builtin_cpu_supports` always says no in a library that Zig has linked, as the wheels are.
+inline bool detect_vector_unit() {
+  unsigned a, b, c, d;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !(c & bit_OSXSAVE)) return false;
+  __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+  const bool system_saves_wide_registers = (a & 6) == 6;
+  return system_saves_wide_registers && __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2) && (b & bit_BMI2);
+}
+
+inline const bool kHasVectorUnit = detect_vector_unit();
+inline bool has_vector_unit() { return kHasVectorUnit; }
 
 BEGIN_VECTOR_CODE
 class Bytes64 {

@@ -19,7 +19,7 @@ from .braces import expand_braces, refuse_too_many_names
 from .hub.pinning import Commits, one_launch, pinned, pinned_roots, this_launch
 from .hub.urls import is_on_hub, require_writable
 from .read_ahead import ReadAhead, RemoteFile, Span
-from .remote import require_bucket
+from .remote import checking_before_repeats, require_bucket
 from .store import FileInfo, is_url, traits
 from .temporary import temporary_folder, using_temporary_folder
 
@@ -140,8 +140,7 @@ def duplicate(source: str, target: str, scratch_folder: str) -> None:
 def move(moves: Sequence[tuple[str, str]]) -> None:
     """Moves files over their targets. A missing source has been moved before. In a bucket, sources stay."""
     if moves and is_url(moves[0][0]):
-        with concurrent.futures.ThreadPoolExecutor(remote.PARALLEL_REQUESTS) as pool:
-            list(pool.map(lambda paths: remote.copy(*paths), moves))
+        remote.side_by_side(remote.copy, moves)
     else:
         for source, target in moves:
             local.move(source, target)

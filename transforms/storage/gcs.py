@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 from apache_beam.io.gcp import gcsio, gcsio_retry
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions
 from google.api_core.exceptions import GoogleAPICallError, RetryError
+from google.auth.exceptions import RefreshError, TransportError
 
 from .store import Download, FileInfo, RemoteStore, bucket_and_key
 
@@ -75,4 +76,8 @@ class GcsStore(RemoteStore):
         return error.code if isinstance(error, GoogleAPICallError) else None
 
     def is_passing(self, error: Exception) -> bool:
+        if isinstance(error, RefreshError):  # of the credentials
+            return error.retryable or isinstance(error.__cause__, TransportError)
+        if self.status_of(error) in (404, 410):  # a chunk's PUT is told so if the server has lost the upload
+            return getattr(getattr(getattr(error, "response", None), "request", None), "method", None) == "PUT"
         return isinstance(error, RetryError) or super().is_passing(error)

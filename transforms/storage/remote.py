@@ -2,12 +2,14 @@
 
 import concurrent.futures
 import contextlib
+import contextvars
 import errno
+import itertools
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import BinaryIO, TypeVar, cast
 
-from ..errors import ConfigError
+from ..errors import ConfigError, UserError
 from .credentials import refuse_password, without_credentials
 from .hub.urls import is_on_hub
 from .store import Download, FileInfo, RemoteStore, bucket_and_key, naming_full_disk
@@ -18,6 +20,7 @@ PARALLEL_REQUESTS = 16
 _DELETED_TOGETHER = 1000
 _UPLOAD_BYTES_IN_MEMORY = 8 << 20
 _FAILED_CONDITION = 404, 409, 412  # the file has gone, is being written, or has another version
+_check_before_repeating: contextvars.ContextVar[Callable[[], None]] = contextvars.ContextVar("check")
 
 
 def _store_for(path: str) -> RemoteStore:
@@ -38,7 +41,7 @@ def _using_store(path: str, action: str) -> Iterator[RemoteStore]:
     store = _store_for(path)
     try:
         yield store
-    except ConfigError:
+    except UserError:
         raise
     except Exception as error:
         status = store.status_of(error)
@@ -56,6 +59,38 @@ def _ask(path: str, action: str, request: Callable[[RemoteStore], T]) -> T:
     """Makes a request that is safe to repeat, and repeats it through an outage."""
     with _using_store(path, action) as store:
         return store.backoff.repeating(f"{action} {path}", lambda: request(store))
+
+
+@contextlib.contextmanager
+def checking_before_repeats(check: Callable[[], None]) -> Iterator[None]:
+    """Has `check` called before a write or a deletion in the block is tried again. It raises a UserError to stop that.
+
+    An outage can outlast a lease, and another job may have the folder by then.
+    """
+    token = _check_before_repeating.set(check)
+    try:
+        yield
+    finally:
+        _check_before_repeating.reset(token)
+
+
+def _change(path: str, action: str, request: Callable[[RemoteStore], T]) -> T:
+    check, attempts = _check_before_repeating.get(None), itertools.count()
+
+    def checked(store: RemoteStore) -> T:
+        if next(attempts) and check:
+            check()
+        return request(store)
+
+    return _ask(path, action, checked)
+
+
+def side_by_side(work: Callable[..., object], arguments: Iterable[Sequence[str]]) -> None:
+    """Does all the work, and then raises the first failure."""
+    with concurrent.futures.ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+        results = [pool.submit(contextvars.copy_context().run, work, *given) for given in arguments]
+    for result in results:
+        result.result()
 
 
 def list_prefix(prefix: str) -> Iterator[FileInfo]:
@@ -114,7 +149,7 @@ def create(path: str, scratch_path: str) -> Iterator[BinaryIO]:
             content.seek(0)
             store.upload(path, content, size, scratch_path)
 
-        _ask(path, "Writing", upload)
+        _change(path, "Writing", upload)
 
 
 def put_if(path: str, content: bytes, version: str | None) -> None:
@@ -132,29 +167,26 @@ def put_if(path: str, content: bytes, version: str | None) -> None:
 
 def copy(source: str, target: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        _ask(target, "Writing", lambda store: store.copy(source, target))
+        _change(target, "Writing", lambda store: store.copy(source, target))
 
 
 def delete(paths: Sequence[str]) -> None:
     """Deletes all that it can, and then raises for the first file that is left."""
     starts = range(0, len(paths), _DELETED_TOGETHER)
     left = [path for start in starts for path in _delete_together(paths[start : start + _DELETED_TOGETHER])]
-    with concurrent.futures.ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
-        deletions = [pool.submit(_delete, path) for path in left]
-    for deletion in deletions:
-        deletion.result()
+    side_by_side(_delete, zip(left))
 
 
 def _delete_together(paths: Sequence[str]) -> Sequence[str]:
     try:
-        return _ask(paths[0], "Deleting", lambda store: store.delete_together(paths))
+        return _change(paths[0], "Deleting", lambda store: store.delete_together(paths))
     except OSError:  # servers differ in what they want of such a request, such as a Content-MD5
         return paths
 
 
 def _delete(path: str) -> None:
     with contextlib.suppress(FileNotFoundError):
-        _ask(path, "Deleting", lambda store: store.delete(path))
+        _change(path, "Deleting", lambda store: store.delete(path))
 
 
 def abort_uploads(folder: str, is_ours: Callable[[str], bool]) -> None:

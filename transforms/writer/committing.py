@@ -68,7 +68,8 @@ def write_manifest(
         obsolete = sorted({*take_names_for_swap(launch, names), TRAINER_ARGUMENTS}.difference(names))
         source = launch.shards_folder.removeprefix(f"{launch.path}/")
         workspace.stop_unless_ours()
-        begin_swap(launch.path, Swap(launch.run, launch.id, launch.replaces, source, files, obsolete))
+        with storage.checking_before_repeats(workspace.stop_unless_ours):
+            begin_swap(launch.path, Swap(launch.run, launch.id, launch.replaces, source, files, obsolete))
         finish_swap(launch.path)
         if not launch.is_finished():
             raise DataError(f"The new dataset did not reach {launch.path}. Is another job writing here?")

@@ -37,7 +37,8 @@ def take_over(workspace: Workspace, names: list[str], inputs: Iterable[str]) -> 
     # The record comes first, so that after a kill every file of ours is still known to be ours.
     _record(workspace.launch, ours if workspace.launch.replaces else ours.union(names))
     if not workspace.launch.replaces:
-        storage.delete(f"{root}/{name}" for name in (ours & present).difference(names))
+        with storage.checking_before_repeats(workspace.stop_unless_ours):
+            storage.delete(f"{root}/{name}" for name in (ours & present).difference(names))
     for plan in recorded.keys() - {_plan_path(workspace.launch)}:
         with cleaning_up(f"{root}/{STAGING}"):
             storage.delete_tree(f"{root}/{STAGING}/{plan.rpartition('/')[2].removesuffix('.json')}")

@@ -18,7 +18,7 @@ from .launch import CLAIM, Claim, Launch, holder_of, read_claim, submitted_claim
 from .ownership import remove_staging
 from .reuse import USED
 from .status import FAILURE, PHASE, has_staged_work, recorded_failure
-from .swap import finish_swap
+from .swap import finish_swap, lost_files
 from .workspace import PASSES, Finished, Staging, read_note
 
 _IDENTITY = "identity.json"
@@ -50,7 +50,7 @@ def start(launch: Launch, identity: Identity | None, holds_lock: bool = True) ->
     """Claims the folder, which must be locked, or refuses. Without an identity nothing is reused."""
     folder = launch.path
     swap = finish_swap(folder)
-    if swap and swap.run == launch.run and launch.replaces:
+    if swap and swap.run == launch.run and launch.replaces and not lost_files(folder, swap.files):
         remove_staging(folder)
         return Start.SWAPPED
     refuse_other_dataset(launch, identity)
@@ -125,4 +125,5 @@ def recorded_submission(folder: str) -> Json | None:
 
 def _amend_claim(owner: Launch, **changes: Any) -> None:
     if (claim := read_claim(owner.path)) and claim.launch == owner.id:
-        write_claim(owner.path, dataclasses.replace(claim, **changes))
+        with contextlib.suppress(DataError), storage.checking_before_repeats(Staging(owner).stop_unless_ours):
+            write_claim(owner.path, dataclasses.replace(claim, **changes))

@@ -44,22 +44,32 @@ def finish_swap(folder: str) -> Swap | None:
         return None
     author = find_author(folder)
     if author is None or author.launch == swap.replaces:
-        # Without a manifest, nobody takes the mixture for a dataset.
-        storage.delete([f"{folder}/{MANIFEST}"] if author else [])
-        durable.sync_names([f"{folder}/{MANIFEST}"])
-        storage.move([(f"{folder}/{swap.source}/{file.path}", f"{folder}/{file.path}") for file in swap.files])
-        storage.delete(f"{folder}/{path}" for path in swap.obsolete)
-        with contextlib.suppress(OSError):  # a training script may still name the old dataset's cache
-            storage.delete_tree(f"{folder}/{TRAINER_CACHE}")
-        if lost := lost_files(folder, swap.files):
-            storage.delete([f"{folder}/{SWAP}"])  # it can never be finished
-            raise lost
-        durable.sync_names(f"{folder}/{path}" for path in (*(file.path for file in swap.files), *swap.obsolete))
-        storage.move([(f"{folder}/{swap.source}/{MANIFEST}", f"{folder}/{MANIFEST}")])
+        with storage.checking_before_repeats(lambda: _require_pending(folder, swap)):
+            _replace_files(folder, swap, has_manifest=author is not None)
     durable.sync_names([f"{folder}/{MANIFEST}"])
     with cleaning_up(f"{folder}/{STAGING}"):
         storage.delete([f"{folder}/{SWAP}"])
     return swap
+
+
+def _require_pending(folder: str, swap: Swap) -> None:
+    if pending_swap(folder) != swap:
+        raise DataError(f"Another job has taken over {folder}, so this one has stopped.")
+
+
+def _replace_files(folder: str, swap: Swap, has_manifest: bool) -> None:
+    # Without a manifest, nobody takes the mixture for a dataset.
+    storage.delete([f"{folder}/{MANIFEST}"] if has_manifest else [])
+    durable.sync_names([f"{folder}/{MANIFEST}"])
+    storage.move([(f"{folder}/{swap.source}/{file.path}", f"{folder}/{file.path}") for file in swap.files])
+    storage.delete(f"{folder}/{path}" for path in swap.obsolete)
+    with contextlib.suppress(OSError):  # a training script may still name the old dataset's cache
+        storage.delete_tree(f"{folder}/{TRAINER_CACHE}")
+    if lost := lost_files(folder, swap.files):
+        storage.delete([f"{folder}/{SWAP}"])  # it can never be finished
+        raise lost
+    durable.sync_names(f"{folder}/{path}" for path in (*(file.path for file in swap.files), *swap.obsolete))
+    storage.move([(f"{folder}/{swap.source}/{MANIFEST}", f"{folder}/{MANIFEST}")])
 
 
 def lost_files(folder: str, files: list[StoredFile]) -> DataError | None:

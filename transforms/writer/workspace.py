@@ -235,7 +235,8 @@ class Workspace(Staging):
 
     @contextlib.contextmanager
     def publish(self, path: str) -> Iterator[HashingWriter]:
-        with durable.create(f"{self.launch.shards_folder}/{path}", f"{self.folder}/attempts") as stream:
+        target, scratch = f"{self.launch.shards_folder}/{path}", f"{self.folder}/attempts"
+        with storage.checking_before_repeats(self.stop_unless_ours), durable.create(target, scratch) as stream:
             yield HashingWriter(stream, path)
             self.stop_unless_ours()
 
@@ -248,6 +249,7 @@ class Workspace(Staging):
         with contextlib.suppress(FileNotFoundError):
             durable.sync_content(source)
         self.stop_unless_ours()
-        storage.duplicate(source, target, f"{self.folder}/attempts")
+        with storage.checking_before_repeats(self.stop_unless_ours):
+            storage.duplicate(source, target, f"{self.folder}/attempts")
         if not is_present(self.launch.shards_folder, published):
             raise DataError(f"{source} has gone. Is another job writing to {self.launch.path}?")

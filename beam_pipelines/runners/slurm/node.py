@@ -36,6 +36,7 @@ FLINK_FLAGS = [
     "--experiments=tokenbeam_preinstalled",
     "--experiments=disable_logging_submission_environment",  # which runs pip
 ]
+RUN_MODULE = [sys.executable, "-P", "-m"]  # not from the working directory, which may be a checkout that is not built
 _UNSHARE = ["unshare", "--map-root-user", "--net", "--uts", "--pid", "--fork", "--kill-child"]
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _SECONDS_TO_START = 300
@@ -69,7 +70,7 @@ def _outside(rank: int, slots: int) -> int:
     environment |= {"TMPDIR": storage.temporary_folder(), "HF_HUB_OFFLINE": "1"}
     Path(storage.temporary_folder(), _PLAN).write_text(planned)
     passed = [gate.fileno(), far_end.fileno()]
-    command = [*_UNSHARE, sys.executable, "-m", __spec__.name, host, *map(str, passed)]
+    command = [*_UNSHARE, *RUN_MODULE, __spec__.name, host, *map(str, passed)]
     return subprocess.call(command, env=environment, pass_fds=passed)
 
 
@@ -105,7 +106,7 @@ class _Inside:
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         self._connect(gate, line)
         flink, settings = Installation.find(), _settings(self._rank) | {"taskmanager.resource-id": self._name}
-        self._start("worker pool", [sys.executable, "-m", f"{__package__}.worker_pool", f"{LOOPBACK}:{_POOL_PORT}"])
+        self._start("worker pool", [*RUN_MODULE, f"{__package__}.worker_pool", f"{LOOPBACK}:{_POOL_PORT}"])
         self._start("TaskManager", flink.task_manager(self._folder / "task-manager", slots, settings))
         if self._rank == 0:
             self._start("JobManager", flink.job_manager(self._folder / "job-manager", settings))
@@ -142,8 +143,10 @@ class _Inside:
         def watch() -> None:
             status = server.wait()
             time.sleep(1)  # if Slurm has stopped it, this process is next
-            last_words = log.read_text(errors="replace").splitlines()[-20:]
-            self._fail(f"The {name} on {self._host} has ended with status {status}.", *last_words)
+            if status < 0:
+                self._fail(f"The {name} on {self._host} was killed. The node may have run out of memory.")
+            print(*log.read_text(errors="replace").splitlines()[-20:], sep="\n", file=sys.stderr, flush=True)
+            self._fail(f"The {name} on {self._host} has ended with status {status}, after the lines above.")
 
         in_background(watch)
 
@@ -158,7 +161,7 @@ class _Inside:
                 self._fail(f"Only {joined} of {len(self._plan.gates)} nodes have joined Flink. --verbose has its logs.")
             time.sleep(0.2)
         environment = os.environ | {steps.OWN_STEP: f"{os.environ['SLURM_JOB_ID']}.{os.environ['SLURM_STEP_ID']}"}
-        command = [sys.executable, "-m", "beam_pipelines", *self._plan.command]
+        command = [*RUN_MODULE, "beam_pipelines", *self._plan.command]
         status = subprocess.call(command, stdin=subprocess.DEVNULL, env=environment)
         _report(status=status if status >= 0 else 128 - status)
 

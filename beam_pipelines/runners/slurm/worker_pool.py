@@ -24,10 +24,10 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
             "WORKER_ID": request.worker_id,
             "CONTROL_API_SERVICE_DESCRIPTOR": str(request.control_endpoint),
             "LOGGING_API_SERVICE_DESCRIPTOR": str(request.logging_endpoint),
-            "OPENBLAS_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"),
         }
-        command = [sys.executable, "-m", worker.__name__, str(os.getpid())]
-        self._workers[request.worker_id] = subprocess.Popen(command, env=variables | dict(os.environ))
+        command = [sys.executable, "-P", "-m", worker.__name__, str(os.getpid())]
+        self._workers[request.worker_id] = subprocess.Popen(command, env=os.environ | variables)
         return beam_fn_api_pb2.StartWorkerResponse()
 
     def StopWorker(self, request: Any, context: Any) -> Any:

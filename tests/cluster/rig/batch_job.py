@@ -48,6 +48,8 @@ class Job:
         self.script, self.temporary = shutil.copy(ROOT / "configs/slurm.sbatch", shared), shared / "tmp"
         self.temporary.mkdir()
         subprocess.run(["chown", "-R", OWNER, self.temporary, shared / "hub"], check=True)
+        # As in a checkout that has not been built, where users queue the script from.
+        write(shared / "transforms/__init__.py", "raise ImportError('This is not the installed package.')")
         self.fault = shared / "fault.json"
         self.variables = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
@@ -87,7 +89,7 @@ def _neighbours_view(slurm):
 
 
 def cancel_and_resume(job, narrate=lambda text: None):
-    slurm, tokenbeam = job.slurm, [sys.executable, "-m", "beam_pipelines"]
+    slurm, tokenbeam = job.slurm, [Path(sys.executable).with_name("tokenbeam")]
     narrate("Running the job without the cluster, to compare with.")
     subprocess.run([*tokenbeam, *job.arguments("local")], check=True, capture_output=True)
 

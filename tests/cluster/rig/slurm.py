@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import re
 import shlex
 import shutil
 import socket
@@ -99,7 +100,8 @@ class Slurm(contextlib.ExitStack):
 
     def exit_status(self, job):
         wait_until(lambda: not self.is_queued(job), f"job {job} to end", 400)
-        return int(self.run("scontrol", "show", "job", job).partition(" ExitCode=")[2].partition(":")[0])
+        status, signal = re.search(r" ExitCode=(\d+):(\d+)", self.run("scontrol", "show", "job", job)).groups()
+        return int(status) or -int(signal)
 
     def output(self, job):
         log = self.shared / f"slurm-{job}.out"
