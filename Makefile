@@ -89,7 +89,7 @@ try-flink: cluster-tools
 	$(IN_PRIVATE_NETWORK) $(BIN)/python -m tests.cluster.rig.deployment out/try-flink
 
 # These two need root, and Debian's slurm-wlm besides.
-test-slurm: cluster-tools
+test-slurm: .venv/installed-dev $(FLINK)
 	$(IN_PRIVATE_NETWORK) $(BIN)/pytest -q -m slurm tests/cluster/slurm
 
 try-slurm: .venv/installed-dev $(FLINK)
