@@ -24,7 +24,7 @@ PYTHON_TAG := $(shell $(PYTHON) -c 'import sys; print("%d%d" % sys.version_info[
 WHEEL_TOOLS := $(CURDIR)/.tools/wheels-$(PYTHON_TAG)
 OWN_WHEEL := build/wheel-$(PYTHON_TAG)-$(shell uname -m)/built
 
-.PHONY: run wheels no-wheels test test-lowest lint test-kills test-native test-trainers fuzz test-cluster test-flink try-flink test-slurm try-slurm cluster-tools bench-setup clean
+.PHONY: run wheels no-wheels test test-lowest lint test-kills test-native test-trainers fuzz test-cluster test-services test-flink try-flink test-slurm try-slurm cluster-tools bench-setup clean
 
 run: .venv/installed out/samples
 	@echo "Tokenizing out/samples/stories.jsonl with GPT-2, as configs/quickstart.yaml says."
@@ -78,8 +78,10 @@ fuzz: $(FUZZ_PARSERS:%=build/fuzz/%)
 		test $$? = 72 || exit 1; \
 	done
 
-# These three need Java 17, Maven, Go, iproute2, and micromamba or conda.
-test-cluster: test-flink
+# These four need Java 17, Maven, Go, iproute2, and micromamba or conda.
+test-cluster: test-flink test-services
+
+test-services: cluster-tools
 	$(BIN)/pytest -q -n 3 --dist loadgroup -m cluster tests/cluster
 
 test-flink: cluster-tools

@@ -57,7 +57,7 @@ class Job:
             "JDK_JAVA_OPTIONS": " ".join(QUICK_JAVA_FLAGS),
             "HF_HUB_CACHE": shared / "hub",
             "TMPDIR": self.temporary,
-            "PYTHONPATH": Path(__file__).with_name("faults"),
+            "PYTHONPATH": f"{Path(__file__).with_name('faults')}:{ROOT}",  # as if it were installed from a wheel
             "FAULT_FILE": self.fault,
         }
 
