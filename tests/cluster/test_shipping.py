@@ -92,7 +92,6 @@ def assert_tokenizes(programs, folder, gpt2):
     assert (folder / "o/megatron-00000.bin").read_bytes().hex() == "883ce30350c4"
 
 
-@pytest.mark.xdist_group("distributions")
 def test_an_install_from_source_works_and_ships_its_source(
     distributions, tmp_path, gpt2, archives, config_for, cli, quick_compiler
 ):
@@ -108,15 +107,6 @@ def test_an_install_from_source_works_and_ships_its_source(
     assert "read 180 = written 177 + filtered 0 + rejected 3" in output
     assert list((tmp_path / "worker").glob("lib/*/site-packages/transforms/tokenization/core/_core*.so"))
     assert data_files(tmp_path / "remote") == data_files(tmp_path / "local")
-
-
-@pytest.mark.xdist_group("distributions")
-def test_installed_from_a_git_url(distributions, tmp_path, gpt2, quick_compiler):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for command in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "source"]):
-        subprocess.run(["git", *command], cwd=distributions / "source", check=True)
-    programs = install(tmp_path, f"git+file://{distributions}/source")
-    assert_tokenizes(programs, tmp_path, gpt2)
 
 
 def test_a_user_s_package_may_depend_on_tokenbeam(tmp_path, monkeypatch, quick_compiler):

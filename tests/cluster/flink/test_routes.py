@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.chat import job as chat_job
-from tests.cluster.flink.conftest import TOKENBEAM, launch, through_master
+from tests.cluster.flink.conftest import TOKENBEAM, launch, through_job_server, through_master
 from tests.cluster.rig.flink import JOB_SERVER_JAR
 from tests.cluster.rig.processes import ROOT, TOOLS
 from tests.corpus import model
@@ -21,12 +21,12 @@ from transforms import open_dataset
 pytestmark = pytest.mark.flink
 
 
-def test_the_readme_s_example(flink, route, tmp_path):
+def test_the_readme_s_example(flink, tmp_path):
     example = re.search(r"```python\n(import apache_beam.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     for shard in range(128):
         members = [(f"{shard}.txt", sentences(1, shard)[0]), (f"{shard}.tags", "a:1,b:2")]
         write(tmp_path / f"data/shard-{shard:03}.tar", tar(*members))
-    for name, options in {"local": ["--runner=FnApiRunner"], "flink": route}.items():
+    for name, options in {"local": ["--runner=FnApiRunner"], "flink": through_master(flink)}.items():
         launch(flink, sys.executable, write(tmp_path / "example.py", example), *options, cwd=tmp_path)
         (tmp_path / "out/captions").rename(tmp_path / name)
     assert data_files(tmp_path / "flink") == data_files(tmp_path / "local")
@@ -101,7 +101,8 @@ def test_another_kind_of_tokenizer(flink, tmp_path, recipe, engine):
     assert [list(ids) for ids in open_dataset(tmp_path / "flink")] == reference(tokenizer)(texts)
 
 
-def test_pieces(flink, route, tmp_path, t5, cli):
+def test_pieces(flink, job_endpoint, tmp_path, t5, cli):
+    route = through_job_server(flink, job_endpoint)
     for part in range(3):
         write(tmp_path / f"in/{part}.json", jsonl(sentences(50, part)))
     common = ["pieces", "--input_dir", tmp_path / "in", "--spiece_model", t5 / "spiece.model", "--output_dir"]
