@@ -44,16 +44,15 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports --no-logo
 
 # The same tests with the lowest version of each dependency that pyproject.toml allows, and so with the older Beam.
-# transformers cannot stand beside the lowest huggingface_hub, so that has a second run, of the tests that use the Hub.
+# Chats are compared with the newest transformers, which needs newer huggingface_hub and tokenizers, so they come last.
 test-lowest: .venv/installed $(OWN_WHEEL)
-	$(PYTHON) -m venv .tools/lowest
-	$(PYTHON) tests/support/lowest.py | grep -v huggingface_hub > .tools/lowest/constraints.txt
-	$(LOWEST)/pip uninstall -q -y tokenbeam
+	$(PYTHON) -m venv --clear .tools/lowest
+	$(PYTHON) tests/support/lowest.py > .tools/lowest/constraints.txt
 	$(LOWEST)/pip install -q -c .tools/lowest/constraints.txt "$$(ls dist/*-cp$(PYTHON_TAG)-*_$$(uname -m).whl)[test]"
 	$(LOWEST)/pip install -q $(TRAINERS_ALONE)
-	$(LOWEST)/pytest -q -n auto --dist worksteal
-	$(LOWEST)/pip install -q --no-warn-conflicts $$($(PYTHON) tests/support/lowest.py | grep huggingface_hub)
-	$(LOWEST)/pytest -q tests/inputs/test_hub*.py tests/faults/test_messages.py tests/test_manual.py
+	$(LOWEST)/pytest -q -n auto --dist worksteal --ignore tests/chat
+	$(LOWEST)/pip install -q --no-warn-conflicts --upgrade transformers
+	$(LOWEST)/pytest -q -n auto --dist worksteal tests/chat
 
 test-kills: .venv/installed-dev
 	$(BIN)/pytest -q -n auto --dist worksteal -m kills tests/chat tests/corpus tests/faults tests/launcher
