@@ -1,6 +1,7 @@
 """Finds compiled modules that workers could use as they are. Only a worker knows which fit it, so setup.py chooses."""
 
 import importlib.metadata
+import shutil
 import zipfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -20,9 +21,12 @@ def add_installed(tree: Path, packages: Path) -> None:
     for installed in importlib.metadata.distributions(name="tokenbeam", path=[str(packages)]):
         lines = (installed.read_text("WHEEL") or "").splitlines()
         tag = next((line.removeprefix("Tag: ") for line in lines if line.startswith("Tag: ")), "")
-        for file in installed.files or () if "manylinux" in tag else ():
+        if "manylinux" not in tag:
+            continue
+        for file in installed.files or ():
             if file.suffix == ".so":
-                _write(tree / FOLDER / tag / file, (packages / file).read_bytes())
+                (target := tree / FOLDER / tag / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(packages / file, target)
 
 
 def add_wheels(tree: Path, named: Iterable[str], found: Iterable[Path]) -> None:
@@ -52,8 +56,3 @@ def _add(tree: Path, wheel: Path) -> bool:
     except (OSError, zipfile.BadZipFile) as error:
         raise ConfigError(f"{wheel} cannot be read as a wheel: {error}") from None
     return True
-
-
-def _write(path: Path, content: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)

@@ -80,12 +80,13 @@ def _ports_of(rank: int) -> tuple[int, ...]:
     return first, first + 1, *(_JOB_MANAGER_PORTS if rank == 0 else ())
 
 
-def _settings(rank: int) -> Settings:
+def _settings(rank: int, host: str) -> Settings:
     hosts = ("jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host")
     return dict.fromkeys([*hosts, "rest.address", "rest.bind-address"], LOOPBACK) | {
         "rest.port": _WEB_PORT,
         "jobmanager.rpc.port": _JOB_MANAGER_PORTS[0],
         "blob.server.port": _JOB_MANAGER_PORTS[1],
+        "taskmanager.resource-id": f"{host}-{rank}",
         "taskmanager.rpc.port": _ports_of(rank)[0],
         "taskmanager.data.port": _ports_of(rank)[1],
         "cluster.registration.error-delay": "1s",  # all servers start at once
@@ -105,17 +106,13 @@ class _Inside:
     def run(self, slots: int, gate: socket.socket, line: socket.socket) -> None:
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         self._connect(gate, line)
-        flink, settings = Installation.find(), _settings(self._rank) | {"taskmanager.resource-id": self._name}
+        flink, settings = Installation.find(), _settings(self._rank, self._host)
         self._start("worker pool", [*RUN_MODULE, f"{__package__}.worker_pool", f"{LOOPBACK}:{_POOL_PORT}"])
         self._start("TaskManager", flink.task_manager(self._folder / "task-manager", slots, settings))
         if self._rank == 0:
             self._start("JobManager", flink.job_manager(self._folder / "job-manager", settings))
             in_background(self._run_command)
         sys.stdin.read()
-
-    @property
-    def _name(self) -> str:
-        return f"{self._host}-{self._rank}"
 
     def _connect(self, gate: socket.socket, line: socket.socket) -> None:
         with socket.socket() as any_socket:

@@ -13,6 +13,7 @@ import grpc
 from apache_beam.portability.api import beam_fn_api_pb2, beam_fn_api_pb2_grpc
 
 from .. import worker
+from .node import RUN_MODULE
 
 
 class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
@@ -26,7 +27,7 @@ class _Pool(beam_fn_api_pb2_grpc.BeamFnExternalWorkerPoolServicer):
             "LOGGING_API_SERVICE_DESCRIPTOR": str(request.logging_endpoint),
             "OPENBLAS_NUM_THREADS": os.environ.get("OPENBLAS_NUM_THREADS", "1"),
         }
-        command = [sys.executable, "-P", "-m", worker.__name__, str(os.getpid())]
+        command = [*RUN_MODULE, worker.__name__, str(os.getpid())]
         self._workers[request.worker_id] = subprocess.Popen(command, env=os.environ | variables)
         return beam_fn_api_pb2.StartWorkerResponse()
 
