@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .messages import ASSISTANT, END_THINK, REASONING_FIELDS, SYSTEM_ROLES, THINK, BadChat, Message
 
-_WORD = "Zq7Xj"
+MARK_WORD = "Zq7Xj"
 _LAST_SPACE = re.compile(r".*\S\s+(?=\S)", re.DOTALL)
 
 
@@ -36,7 +36,7 @@ class Located(NamedTuple):
     marks: re.Pattern[str]
 
 
-def absent_word(text: str, word: str = _WORD) -> str:
+def absent_word(text: str, word: str = MARK_WORD) -> str:
     while word in text:
         word += "w" * len(word)
     return word

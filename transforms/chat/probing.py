@@ -55,10 +55,9 @@ class Opening(NamedTuple):
 
 def agreed_length(opening: str, text: str, at: int = 0) -> int:
     """Counts how much of the opening stands at that place. A marker or a word counts only whole."""
-    agreed = agreement(opening, text[at : at + len(opening)])
-    if agreed == len(opening):
-        return agreed
-    return max((atom.end() for atom in _ATOM.finditer(opening) if atom.end() <= agreed), default=0)
+    if text.startswith(opening, at):
+        return len(opening)
+    return next(atom.start() for atom in _ATOM.finditer(opening) if not text.startswith(atom[0], at + atom.start()))
 
 
 def _after(text: str, word: str, until: str | None = None) -> str:

@@ -16,7 +16,9 @@ from .messages import ASSISTANT, END_THINK, NOT_TRAINED, THINK, USER, BadChat, C
 from .omissions import Loss, frame_of, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
 from .probing import Habits
 from .sandbox import MAX_CHARACTERS, OTHER_TEMPLATE, Rendered, Template, TemplateRefusal
+from .shapes import Shapes
 from .templates import DEFAULT, FOR_TOOLS, Templates
+from .tracing import TracedTemplate
 from .turns import UNKNOWN, Span, Turns, in_part, spans_of
 from .typed_markers import StandIns, has_typed
 
@@ -55,6 +57,7 @@ class Renderer:
         self._settings, self._odd_markers = settings, odd_markers
         self.templates = {name: Template(source, settings.date) for name, source in settings.templates.sources.items()}
         self._habits = functools.lru_cache(_REMEMBERED_HABITS)(self._probe)
+        self._shapes = Shapes(settings.templates.sources[DEFAULT], settings.date, self._traced_rows)
 
     def habits(self, name: str = DEFAULT, variables: Mapping[str, Any] | None = None) -> Habits:
         return self._habits(name, json.dumps(variables, default=str) if variables else "{}")
@@ -69,6 +72,8 @@ class Renderer:
 
     def render(self, chat: Chat, markers: re.Pattern[str] | None) -> list[RenderedChat]:
         """Gives the chat's rows. `markers` matches those that stay text where the chat has them."""
+        if filled := self._shapes.fill(chat, markers):
+            return [RenderedChat(*filled, [], {})]
         name = FOR_TOOLS if chat.tools and FOR_TOOLS in self.templates else DEFAULT
         template, habits = self.templates[name], self.habits(name, chat.variables)
         chat = in_form_taken(chat, habits)
@@ -79,6 +84,9 @@ class Renderer:
             text, edges, typed = stand_ins.restore(row.text, row.edges)
             rows.append(RenderedChat(text, edges, typed, {**row.notes, "markers_in_text": len(typed)}))
         return rows
+
+    def _traced_rows(self, chat: Chat, template: TracedTemplate) -> list[RenderedChat]:
+        return _Rows(in_form_taken(chat, self.habits()), template, self.habits(), self._settings).make()
 
 
 class _Text(NamedTuple):

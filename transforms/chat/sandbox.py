@@ -80,7 +80,7 @@ class _GenerationTag(jinja2.ext.Extension):
         return nodes.FilterBlock(body, nodes.Filter(None, "_tagging", [], [], None, None), lineno=line)
 
 
-class _Compiler(jinja2.compiler.CodeGenerator):
+class Compiler(jinja2.compiler.CodeGenerator):
     """A compiler that writes what the sandbox always allows as plain Python, which triples a template's speed."""
 
     def visit_Getattr(self, node: nodes.Getattr, frame: Any) -> None:
@@ -129,8 +129,8 @@ def _raise_exception(message: str) -> None:
     raise jinja2.TemplateError(message)
 
 
-class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
-    code_generator_class, namespace_type = _Compiler, _Namespace
+class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
+    code_generator_class, namespace_type = Compiler, _Namespace
     intercepted_binops = frozenset(["*", "**"])
 
     def __init__(self, date: datetime.datetime) -> None:
@@ -218,36 +218,41 @@ class _Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         return text
 
 
-def _through(filter_name: str, expression: nodes.Expr) -> nodes.Expr:
+def through(filter_name: str, expression: nodes.Expr) -> nodes.Expr:
     return nodes.Filter(expression, filter_name, [], [], None, None, lineno=expression.lineno)
 
 
 def _count_work(tree: nodes.Template) -> None:
     for loop in list(tree.find_all(nodes.For)):
-        loop.iter = _through("_looping", loop.iter)  # type: ignore[arg-type]
+        loop.iter = through("_looping", loop.iter)  # type: ignore[arg-type]
     for assignment in list(tree.find_all(nodes.Assign)):
         if any(assignment.find_all((nodes.Add, nodes.Concat, nodes.Filter, nodes.Mod))):
-            assignment.node = _through("_storing", assignment.node)  # type: ignore[arg-type]
+            assignment.node = through("_storing", assignment.node)  # type: ignore[arg-type]
     # Other output reaches `render` at once, and is counted there.
     buffering = [*tree.find_all(_BUFFERING), *(loop for loop in tree.find_all(nodes.For) if loop.recursive)]
     for output in {id(node): node for block in buffering for node in block.find_all(nodes.Output)}.values():
-        output.nodes = [_through("_writing", node) for node in output.nodes]
+        output.nodes = [through("_writing", node) for node in output.nodes]
 
 
 class Template:
     """A compiled template, for one thread at a time. Raises jinja2.TemplateSyntaxError if the source is broken."""
 
+    sandbox_type = Sandbox
+
     def __init__(self, source: str, date: datetime.datetime) -> None:
-        self._sandbox = _Sandbox(date)
+        self._sandbox = self.sandbox_type(date)
         tree = self._sandbox.parse(source)
         self.has_tags = any(node.name == "_tagging" for node in tree.find_all(nodes.Filter))
         #: The names that it reads, such as `tools` and `strftime_now`.
         self.names = {node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"}
         #: The strings in its code, such as the roles that it knows.
         self.strings = {constant.value for constant in tree.find_all(nodes.Const) if type(constant.value) is str}
-        _count_work(tree)
+        self._prepare(tree)
         self._compiled = self._sandbox.from_string(tree.set_environment(self._sandbox))  # type: ignore[arg-type]
         self._globals = dict(self._sandbox.globals, documents=None)
+
+    def _prepare(self, tree: nodes.Template) -> None:
+        _count_work(tree)
 
     def render(self, variables: Mapping[str, Any], /, **more: Any) -> Rendered:
         sandbox, blocks = self._sandbox, []
