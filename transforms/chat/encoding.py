@@ -42,9 +42,9 @@ class ChatTokenizer:
     def __init__(self, shipped: ShippedTokenizer) -> None:
         self._shipped, self.engine = shipped, shipped.load()
         self.added = {token.content: token for token in self.engine.added_tokens}
-        self._spellings = self._spell_tokens()
-        self._takes_space_after = np.zeros(len(self.engine.tokens), np.uint8)
-        self._takes_space_after[[token.id for token in self.added.values() if token.rstrip]] = 1
+        takes_space_after = np.zeros(len(self.engine.tokens), np.uint8)
+        takes_space_after[[token.id for token in self.added.values() if token.rstrip]] = 1
+        self._aligner = _aligning.Aligner(self._spell_tokens(), takes_space_after)
 
     def _spell_tokens(self) -> pa.Array:
         tokens = self.engine.tokens
@@ -81,7 +81,7 @@ class ChatTokenizer:
         self, texts: pa.Array, edges: list[list[int]], offsets: np.ndarray, ids: np.ndarray
     ) -> tuple[np.ndarray, list[int]]:
         edge_offsets, flat = np.cumsum([0, *map(len, edges)]), np.fromiter(itertools.chain(*edges), np.int64)
-        return _aligning.mark_tokens(texts, edge_offsets, flat, offsets, ids, self._spellings, self._takes_space_after)
+        return self._aligner.mark(texts, edge_offsets, flat, offsets, ids)
 
     @functools.cached_property
     def _library(self) -> Any:
