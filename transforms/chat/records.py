@@ -9,6 +9,7 @@ import pyarrow as pa
 from ..data.columns import as_strings, select
 from ..data.json.columns import dumps, loads, to_python
 from ..data.type_names import is_json
+from . import _records
 from .fields import Fields
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -39,6 +40,10 @@ def _values(column: pa.Array) -> list[Any]:
     if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
         texts, undecodable = as_strings(column)
         return [column[row].as_py() if row in undecodable else text for row, text in enumerate(texts.to_pylist())]
+    if is_json(column.type):
+        plain = _records.plain_lists(column.storage)
+        others = iter(to_python(column.filter(pa.array([found is None for found in plain], pa.bool_()))))
+        return [found or next(others) for found in plain]
     if not pa.types.is_nested(column.type):
         return to_python(column)
     return [_as_json_has_it(value, column.type) for value in to_python(column)]
