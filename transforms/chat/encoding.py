@@ -60,7 +60,8 @@ class ChatTokenizer:
         texts = pa.array([chat.text for chat in chats], pa.large_string())
         encoded = self.engine.encode(texts, _MATCHING)
         problems = encoded.problems()
-        offsets, ids = encoded.ids.offsets.to_numpy().astype(np.int64), encoded.ids.values.to_numpy().astype(np.uint32)
+        offsets = encoded.ids.offsets.to_numpy().astype(np.int64)
+        ids = encoded.ids.values.to_numpy().astype(np.uint32, copy=False)
         if typed := [row for row, chat in enumerate(chats) if chat.typed]:
             rows = np.split(ids, offsets[1:-1])
             for row in typed:

@@ -149,7 +149,7 @@ class _TracingSandbox(Sandbox):
                 require(not named)
                 self._check_method(function.__name__, owner, *args)
         elif function is self.namespace_type or function is self.globals["dict"]:
-            _all_fixed(*args)
+            require(all(type(copied) is dict or is_fixed(copied) for copied in args))
         elif type(function) is not jinja2.runtime.Macro:
             require(any(function is self.globals[name] for name in _PURE_GLOBALS))
             _all_fixed(*args, **named)
