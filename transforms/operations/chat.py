@@ -6,7 +6,6 @@ import hashlib
 import re
 import threading
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -62,14 +61,26 @@ def renderer_for(tokenizer: ChatTokenizer, settings: RenderSettings) -> tuple[Re
     return made[key]
 
 
-class _Found(NamedTuple):
-    """What one record gave, apart from the texts of its rows."""
+@dataclasses.dataclass
+class _Found:
+    """What the records gave, apart from the texts of their rows. An object for each would keep Python collecting."""
 
-    notes: list[Mapping[str, int]]  # of each row
-    question: int | None = None
-    text: str | None = None
-    problem: Problem | None = None
-    is_undesirable: bool = False
+    #: For each record, how many rows it has.
+    copies: list[int] = dataclasses.field(default_factory=list)
+    #: The rest go by row.
+    questions: list[int | None] = dataclasses.field(default_factory=list)
+    texts: list[str | None] = dataclasses.field(default_factory=list)
+    notes: dict[int, Mapping[str, int]] = dataclasses.field(default_factory=dict)
+    problems: Problems = dataclasses.field(default_factory=Problems)
+    undesirable: set[int] = dataclasses.field(default_factory=set)
+
+    def add(self, rows: Sequence[RenderedChat], question: int | None, text: str | None) -> None:
+        self.copies.append(len(rows))
+        for row in rows:
+            if row.notes:
+                self.notes[len(self.questions)] = row.notes
+            self.questions.append(question)
+            self.texts.append(text)
 
 
 @dataclasses.dataclass
@@ -117,63 +128,59 @@ class EncodeChats(Operation):
 
     def compute(self, columns: Mapping[str, pa.Array], table: pa.Table) -> Outcome:
         tokenizer, outcome = chat_tokenizer(self.tokenizer), Outcome({})
-        parts, found, first_row = list[EncodedChats](), list[_Found](), 0
+        parts, found = list[EncodedChats](), _Found()
         for start in range(0, table.num_rows or 1, _CHATS_AT_ONCE):
-            rows, some = self._render(table.slice(start, _CHATS_AT_ONCE), tokenizer)
-            parts.append(tokenizer.encode(rows))
+            first_row = len(found.questions)
+            parts.append(tokenizer.encode(self._render(table.slice(start, _CHATS_AT_ONCE), tokenizer, found)))
             outcome.problems |= {first_row + row: problem for row, problem in parts[-1].problems.items()}
-            found, first_row = found + some, first_row + len(rows)
-        of_row = [chat for chat in found for _ in chat.notes]
-        if len(of_row) > len(found):
-            outcome.copies = np.array([len(chat.notes) for chat in found])
+        if len(found.questions) > len(found.copies):
+            outcome.copies = np.array(found.copies)
         ids, mask = _as_columns(parts, tokenizer.engine.id_type)
-        _set_aside_untrained(outcome, of_row, mask)
+        _set_aside_untrained(outcome, found, mask)
         notes, too_long = collections.Counter[str](), Problems()
         if self.max_length:
             ids, mask, too_long, notes["truncated_rows"] = fit(ids, mask, self.max_length, self.too_long)
             too_long = {row: problem for row, problem in too_long.items() if row not in outcome.problems}
             (outcome.undecided if self.too_long == "fail" else outcome.unfit).update(too_long)
-        for row, own_notes in enumerate(own for chat in found for own in chat.notes):
-            if own_notes and row not in outcome.problems and row not in too_long:
+        for row, own_notes in found.notes.items():
+            if row not in outcome.problems and row not in too_long:
                 notes.update(own_notes)
-        questions = pa.array([chat.question for chat in of_row], pa.int64())
+        questions = pa.array(found.questions, pa.int64())
         outcome.columns, outcome.notes = {IDS: ids, LOSS_MASK: mask, QUESTION: questions}, dict(notes)
         if self.text_output:
-            outcome.columns[self.text_output] = pa.array([chat.text for chat in of_row], pa.string())
+            outcome.columns[self.text_output] = pa.array(found.texts, pa.string())
         return outcome
 
-    def _render(self, table: pa.Table, tokenizer: ChatTokenizer) -> tuple[list[RenderedChat], list[_Found]]:
-        """Gives the rows of some records, and the rest of what each gave. One without a chat gets an empty row."""
+    def _render(self, table: pa.Table, tokenizer: ChatTokenizer, found: _Found) -> list[RenderedChat]:
+        """Gives the rows of some records, and adds the rest to `found`. One without a chat gets an empty row."""
         renderer, markers = renderer_for(tokenizer, self.settings)
-        every_row, found = [], []
+        every_row = []
         for number, record in enumerate(records_in(table, self.fields)):
-            rows = [_NO_ROW]
+            rows, question, text = [_NO_ROW], None, None
             try:
                 if chat := read_chat(record, self.fields, lambda number=number: _names_in(table, number)):  # type: ignore[misc]
                     rows = list(map(_mended, renderer.render(chat, None if self.match_special else markers)))
                     text = without_surrogates(all_text_of(chat))[0] if self.text_output else None
                     if text and len(rows) > 1 and len(text) * len(rows) > MAX_CHARACTERS:
                         raise too_many_rows()
-                    found.append(_Found([row.notes for row in rows], _question_hash(chat), text))
+                    question = _question_hash(chat)
                 else:
-                    found.append(_Found([{}], is_undesirable=True))
+                    found.undesirable.add(len(found.questions))
             except (BadChat, RecursionError) as error:
-                rows = [_NO_ROW]
-                found.append(_Found([{}], problem=error.problem if isinstance(error, BadChat) else _TOO_DEEP))
+                rows, text = [_NO_ROW], None
+                found.problems[len(found.questions)] = error.problem if isinstance(error, BadChat) else _TOO_DEEP
+            found.add(rows, question, text)
             every_row += rows
-        return every_row, found
+        return every_row
 
 
-def _set_aside_untrained(outcome: Outcome, of_row: Sequence[_Found], mask: pa.Array) -> None:
+def _set_aside_untrained(outcome: Outcome, found: _Found, mask: pa.Array) -> None:
     """Gives each row that trains nothing its reason, to be filtered or to be bad."""
-    undesirable = []
     for row in np.flatnonzero(trained_counts(mask) == 0).tolist():
-        if of_row[row].is_undesirable:
-            undesirable.append(row)
-        else:
-            outcome.problems[row] = of_row[row].problem or outcome.problems.get(row, _TRAINS_NOTHING)
-    if undesirable:
-        outcome.dropped = {_UNDESIRABLE: np.array(undesirable)}
+        if row not in found.undesirable:
+            outcome.problems[row] = found.problems.get(row) or outcome.problems.get(row, _TRAINS_NOTHING)
+    if found.undesirable:
+        outcome.dropped = {_UNDESIRABLE: np.array(sorted(found.undesirable))}
 
 
 def _mended(row: RenderedChat) -> RenderedChat:
