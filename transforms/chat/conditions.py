@@ -14,11 +14,10 @@ from typing import Any
 
 import jinja2
 
-#: A placeholder is this many halves of surrogate pairs, which are no characters and so in no question.
+#: A placeholder is this many halves of surrogate pairs, which are no characters. No question may have one.
 PLACEHOLDER_LENGTH = 8
-_FIRST_HALF = 0xDC00
+PLACEHOLDER = re.compile(f"[\ud800-\udbff][\udc00-\udfff]{{{PLACEHOLDER_LENGTH - 1}}}")
 _HALF = re.compile("[\ud800-\udfff]")
-PLACEHOLDER = re.compile(f"{_HALF.pattern}{{{PLACEHOLDER_LENGTH}}}")
 _SCALARS = (int, float, bool, types.NoneType, range, jinja2.Undefined)
 
 
@@ -34,8 +33,8 @@ def require(is_proved: object) -> None:
 def placeholders(source: str, count: int) -> list[str]:
     """Makes up to 1,024. They come from a hash of the template's source, so that it cannot spell one itself."""
     digest = hashlib.sha256(source.encode(errors="surrogatepass")).digest()
-    word = "".join(chr(_FIRST_HALF + byte) for byte in digest[: PLACEHOLDER_LENGTH - 1])
-    return [chr(_FIRST_HALF + number) + word for number in range(count)]
+    word = "".join(chr(0xDC00 + byte) for byte in digest[: PLACEHOLDER_LENGTH - 1])
+    return [chr(0xD800 + number) + word for number in range(count)]
 
 
 def is_fixed(value: Any) -> bool:
@@ -112,7 +111,7 @@ class Conditions:
         else:
             require(type(first) is not type(second) or not second)
 
-    def contains(self, whole: Any, part: Any) -> None:
+    def within(self, part: Any, whole: Any) -> None:
         """Rules out that `part in whole` holds for some texts and not for others."""
         if is_open(whole):
             self.search(whole, part)

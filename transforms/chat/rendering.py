@@ -1,4 +1,8 @@
-"""From a chat to the text of its rows, and the stretches of each text which are trained."""
+"""From a chat to the text of its rows, and the stretches of each text which are trained.
+
+What `_Rows` does with a chat of placeholders, shapes.py takes to hold for real texts. So any new check of what a plain
+message says needs a condition there.
+"""
 
 import collections
 import dataclasses
@@ -10,15 +14,15 @@ from collections.abc import Collection, Mapping, Set
 from typing import Any, Literal, NamedTuple
 
 from ..errors import Advice, Option
+from .conditions import require
 from .forms import in_form_taken, in_other_form
 from .marking import Located, locate, uncertain
 from .messages import ASSISTANT, END_THINK, NOT_TRAINED, THINK, USER, BadChat, Chat, Message, text_of
 from .omissions import Loss, frame_of, is_plainly_whole, lost_calls, lost_settings, lost_texts, refuse_unless_allowed
 from .probing import Habits
 from .sandbox import MAX_CHARACTERS, OTHER_TEMPLATE, Rendered, Template, TemplateRefusal
-from .shapes import Shapes
+from .shapes import Row, Shapes
 from .templates import DEFAULT, FOR_TOOLS, Templates
-from .tracing import TracedTemplate
 from .turns import UNKNOWN, Span, Turns, in_part, spans_of
 from .typed_markers import StandIns, has_typed
 
@@ -57,7 +61,7 @@ class Renderer:
         self._settings, self._odd_markers = settings, odd_markers
         self.templates = {name: Template(source, settings.date) for name, source in settings.templates.sources.items()}
         self._habits = functools.lru_cache(_REMEMBERED_HABITS)(self._probe)
-        self._shapes = Shapes(settings.templates.sources[DEFAULT], settings.date, self._traced_rows)
+        self._shapes = Shapes(settings.templates.sources[DEFAULT], settings.date, self._traced_row)
 
     def habits(self, name: str = DEFAULT, variables: Mapping[str, Any] | None = None) -> Habits:
         return self._habits(name, json.dumps(variables, default=str) if variables else "{}")
@@ -85,8 +89,10 @@ class Renderer:
             rows.append(RenderedChat(text, edges, typed, {**row.notes, "markers_in_text": len(typed)}))
         return rows
 
-    def _traced_rows(self, chat: Chat, template: TracedTemplate) -> list[RenderedChat]:
-        return _Rows(in_form_taken(chat, self.habits()), template, self.habits(), self._settings).make()
+    def _traced_row(self, chat: Chat, template: Template) -> Row:
+        row, *others = _Rows(in_form_taken(chat, self.habits()), template, self.habits(), self._settings).make()
+        require(not others and not row.notes)
+        return row.text, row.edges
 
 
 class _Text(NamedTuple):

@@ -8,21 +8,22 @@ whose texts meet the conditions that were collected on the way.
 import bisect
 import datetime
 import functools
-import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .conditions import PLACEHOLDER, PLACEHOLDER_LENGTH, Conditions, Unproved, placeholders, require
-from .messages import END_THINK, THINK, BadChat, Chat
+from .messages import END_THINK, THINK, TOOL_ROLES, BadChat, Chat
 from .tracing import TracedTemplate
 
-#: Learning a shape costs about as much as rendering this many chats, so a rarer one is not learned.
+#: Learning a shape costs as much as rendering several chats, so it waits until this many have had it.
 LEARNED_AFTER = 4
 _MAX_SHAPES, _MAX_MESSAGES, _MAX_SPACE, _MAX_FIXED_CHARACTERS = 512, 128, 8, 1 << 14
 
 #: The prompt's length, and then for each message its role, or its role with the white space before and after its text.
 _Key = tuple[Any, ...]
+#: A chat's text, and the start and the end of each trained stretch.
+Row = tuple[str, list[int]]
 
 
 class _Shape(NamedTuple):
@@ -38,13 +39,17 @@ class _Shape(NamedTuple):
 
 
 class Shapes:
-    def __init__(self, source: str, date: datetime.datetime, rows_of: Callable[[Chat, TracedTemplate], Any]) -> None:
-        self._source, self._date, self._rows_of = source, date, rows_of
+    """The shapes that one template has met, for one thread at a time."""
+
+    def __init__(self, source: str, date: datetime.datetime, render: Callable[[Chat, TracedTemplate], Row]) -> None:
+        """`render` makes a chat's only row in the usual way."""
+        self._source, self._date, self._render = source, date, render
+        #: None for a shape that could not be proved.
         self._learned: dict[_Key, _Shape | None] = {}
         self._sightings: dict[_Key, int] = {}
 
-    def fill(self, chat: Chat, markers: re.Pattern[str] | None) -> tuple[str, list[int]] | None:
-        """Gives the chat's text and the edges of its trained stretches, or None if it has to be rendered."""
+    def fill(self, chat: Chat, markers: re.Pattern[str] | None) -> Row | None:
+        """Gives the chat's row, or None if it has to be rendered. So has one in which `markers` finds any."""
         if chat.tools is not None or chat.variables or chat.marked or len(chat.messages) > _MAX_MESSAGES:
             return None
         key: list[Any] = [chat.prompt_length]
@@ -106,17 +111,17 @@ class Shapes:
         texts, messages = placeholders(self._source, len(turns)), []
         for turn, text in zip(turns, texts, strict=True):
             role, before, after = (turn, "", "") if type(turn) is str else turn
+            require(role not in TOOL_ROLES)  # forms.py looks into a result
             messages.append({"role": role, "content": before + text + after})
         conditions = template.start_tracing()
         conditions.words |= {THINK, END_THINK}  # at which an answer is cut before the template sees it
-        row, *others = self._rows_of(Chat(messages, None, {}, prompt_length, {}), template)
-        require(not others and not row.notes and len(row.text) <= _MAX_FIXED_CHARACTERS)
-        require(PLACEHOLDER.findall(row.text) == texts)
-        starts = [found.start() for found in PLACEHOLDER.finditer(row.text)]
-        counts = [bisect.bisect_left(starts, edge) for edge in row.edges]
+        rendered, edges = self._render(Chat(messages, None, {}, prompt_length, {}), template)
+        require(PLACEHOLDER.findall(rendered) == texts and len(rendered) <= _MAX_FIXED_CHARACTERS)
+        starts = [found.start() for found in PLACEHOLDER.finditer(rendered)]
+        counts = [bisect.bisect_left(starts, edge) for edge in edges]
         return _Shape(
-            re.split(f"({PLACEHOLDER.pattern})", row.text),
-            [(count, edge - count * PLACEHOLDER_LENGTH) for count, edge in zip(counts, row.edges, strict=True)],
+            re.split(f"({PLACEHOLDER.pattern})", rendered),
+            [(count, edge - count * PLACEHOLDER_LENGTH) for count, edge in zip(counts, edges, strict=True)],
             conditions,
             frozenset(start[0] for start in conditions.starts),
             frozenset(end[-1] for end in conditions.ends),

@@ -108,12 +108,13 @@ class _TracingSandbox(Sandbox):
             "replace": functools.partial(self._check_method, "replace"),
         }
         self.filters = {name: _checked(run, checks.get(name, _all_fixed)) for name, run in self.filters.items()}
+        tests: dict[str, Any] = self.tests
         checks = {
             **dict.fromkeys((*_TESTS_OF_TYPE, "_has_length"), _anything),
-            **dict.fromkeys(("eq", "==", "equalto", "ne", "!="), lambda one, other: self.conditions.equal(one, other)),
-            "in": lambda part, whole: self.conditions.contains(whole, part),
+            **dict.fromkeys(("eq", "==", "equalto", "ne", "!="), lambda *both: self.conditions.equal(*both)),
+            "in": lambda *both: self.conditions.within(*both),
         }
-        self.tests = {name: _checked(run, checks.get(name, _all_fixed)) for name, run in self.tests.items()}
+        self.tests = {name: _checked(run, checks.get(name, _all_fixed)) for name, run in tests.items()}
 
     def start_tracing(self) -> None:
         self.conditions = Conditions()

@@ -8,6 +8,9 @@ If the template has no `{% generation %}` tags, the turns are found like this:
 
 A turn starts where the text stops agreeing with the generation prompt, and ends with the first stop marker after its
 own last anchor. Whatever does not fit this picture makes the chat a bad record.
+
+Only `startswith` may look from outside an anchor into it. That is the one question for which tracing.py adds a
+condition, when the text has placeholders.
 """
 
 import bisect
