@@ -10,6 +10,7 @@ import pytest
 
 from transforms.chat import sandbox, shapes, tracing
 from transforms.chat.fields import Fields
+from transforms.chat.marking import MARK_WORD
 from transforms.chat.messages import BadChat, Chat
 from transforms.chat.records import records_in
 from transforms.chat.rendering import Renderer, RenderSettings
@@ -138,6 +139,7 @@ PROVED = [
     *map(asking, ["(c ~ 'x').endswith('abx')", "c|length == 0", "c.split('ab')|length == 2", "c.partition('ab')[1]"]),
     *map(asking, ["messages|selectattr('content', 'eq', 'ab')|list", "m == messages[-1] if loop.last"]),
     *map(asking, ["c is string and c is sequence", "c.strip('ab')", "c['startswith']('ab')"]),
+    asking("('a' ~ c ~ 'x').endswith('abx')"),
     asking("'ab' in messages|map(attribute='content')|list|join"),
     asking("'\ud800' is string and ('\ud800' ~ c ~ 'x').endswith('abx')"),
     *map(around, ["{{ c|trim }}", "{{ c|trim('xy\n') }}", "{{ c.lstrip('x') }}", "{{ c|replace('xy', 'y') }}"]),
@@ -151,6 +153,7 @@ PROVED = [
     around("{% if m.role == 'assistant' %}{% generation %}{{ c }}{% endgeneration %}{% else %}{{ c }}{% endif %}"),
     # The text of an answer can go on as the generation prompt does.
     around("{{ c }}", prompt="<|assistant|>ab x"),
+    around("{{ 'x' if m.role == 'assistant' }}{{ c }}", prompt="<|assistant|>xab"),
     around("{{ 'x ' if m.role == 'assistant' }}{{ c }}", prompt="<|assistant|>{{ 'x ab' if messages|length > 2 }}"),
     "{% for m in messages %}{{ m.content }}{{ '</s>' if m.role == 'assistant' else ' x' }}{% endfor %}"
     "{{ ' ab' if add_generation_prompt }}",
@@ -174,9 +177,8 @@ UNPROVED = [
     around("{% autoescape true %}{{ c }}{% endautoescape %}"),
     around("{% filter indent %}{{ c }}{% endfilter %}"),
     around("{% macro count() %}{{ varargs|length }}{% endmacro %}{{ c }}{{ count(*c) }}"),
-    around("{% if 'Probe' not in c %}{% set a, b, d, e, f, g, h, i = c[:8] %}{% endif %}{{ c }}"),
+    around("{% if 'Probe' not in c %}{% set a, b, d, e, f, g, h, i = c %}{% endif %}{{ c }}"),
     around("{% for x in [c] recursive %}{{ x }}{{ loop(x)[:0] if loop.depth == 1 }}{% endfor %}"),
-    around("{{ c }}{{ '!' if c.endswith('1b') }}"),  # which only the marks of marking.py do
 ]
 WORDS = ["a", "b", "ab", "ba", "x", "y", "xy", "xaby", "b-a", "ab x", " ", "\n", "<|end|>", "<|assistant|>"]
 
@@ -192,9 +194,16 @@ def test_conditions_rule_out_the_texts_that_a_template_treats_otherwise(source):
 
 @pytest.mark.parametrize("source", UNPROVED, ids=range(len(UNPROVED)))
 def test_any_other_use_of_a_text_is_left_to_jinja(source):
-    both = BothWays(source)
-    both.renderer.habits()  # so the template itself is fine
+    both = BothWays(source, train_on="all")  # so that no second rendering can show the fault
+    both.renderer.habits()  # the template itself is fine
     assert not both.fills_plain("suaua")
+
+
+def test_what_is_done_around_the_template_can_also_depend_on_a_text():
+    both = BothWays((TEMPLATES / "qwen2_5.jinja").read_text())
+    assert not both.is_filled("uata", ["Why?", "Wait.", "<tool_response>Sun</tool_response>", "So."])
+    assert not both.is_filled("ua", ["Why?", "<think>Hm."]) and not both.is_filled("ua", ["Why?", MARK_WORD])
+    assert not BothWays(around("{{ c }}{{ '!' if c.endswith('1b') }}")).fills_plain("ua")  # as a mark does
 
 
 def test_a_text_that_would_stop_the_template_is_left_to_jinja(monkeypatch):
