@@ -88,7 +88,7 @@ cdef class Aligner:
     ) noexcept nogil:
         cdef Strings tokens = self.spellings.strings
         cdef const Slot* slots = self.slots.data()
-        cdef int64_t at = 0, start, n
+        cdef int64_t at = 0, start, first, n
         cdef size_t token
         for n in range(count):
             token, start = ids[n], at
@@ -97,9 +97,8 @@ cdef class Aligner:
             if slots[token].size and size - at >= 16 and starts_alike(text + at, slots[token]):
                 at += slots[token].size
             else:
-                at = end_of(
-                    text, at, size, tokens.data + tokens.offsets[token], tokens.offsets[token + 1] - tokens.offsets[token]
-                )
+                first = tokens.offsets[token]
+                at = end_of(text, at, size, tokens.data + first, tokens.offsets[token + 1] - first)
                 if at < 0:
                     return False
                 while self.takes_space_after[token] and at < size and is_space(text[at]):

@@ -16,7 +16,7 @@ from .conditions import PLACEHOLDER, PLACEHOLDER_LENGTH, Conditions, Unproved, p
 from .messages import END_THINK, THINK, TOOL_ROLES, BadChat, Chat
 from .tracing import TracedTemplate
 
-#: Learning a shape costs as much as rendering several chats, so it waits until this many have had it.
+#: Learning a shape costs about as much as rendering five chats, so it waits until this many have had it.
 LEARNED_AFTER = 4
 _MAX_SHAPES, _MAX_MESSAGES, _MAX_SPACE, _MAX_FIXED_CHARACTERS = 512, 128, 8, 1 << 14
 
@@ -49,7 +49,7 @@ class Shapes:
         self._sightings: dict[_Key, int] = {}
 
     def fill(self, chat: Chat, markers: re.Pattern[str] | None) -> Row | None:
-        """Gives the chat's row, or None if it has to be rendered. So has one in which `markers` finds any."""
+        """Gives the chat's row, or None if it has to be rendered, as one with any of the `markers` in it has."""
         if chat.tools is not None or chat.variables or chat.marked or len(chat.messages) > _MAX_MESSAGES:
             return None
         key: list[Any] = [chat.prompt_length]
