@@ -52,6 +52,12 @@ class Bytes64 {
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(at), low_);
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(at + 32), high_);
   }
+  Bytes64 with(uint8_t bits) const {
+    Bytes64 copy = *this;
+    copy.low_ |= _mm256_set1_epi8(bits);
+    copy.high_ |= _mm256_set1_epi8(bits);
+    return copy;
+  }
   uint64_t equal(uint8_t byte) const {
     const __m256i wanted = _mm256_set1_epi8(byte);
     return top_bits(_mm256_cmpeq_epi8(low_, wanted), _mm256_cmpeq_epi8(high_, wanted));
@@ -86,6 +92,11 @@ class Bytes64 {
 
   void store(uint8_t* at) const {
     for (int lane = 0; lane < 4; ++lane) vst1q_u8(at + 16 * lane, lanes_[lane]);
+  }
+  Bytes64 with(uint8_t bits) const {
+    Bytes64 copy = *this;
+    for (uint8x16_t& lane : copy.lanes_) lane = vorrq_u8(lane, vdupq_n_u8(bits));
+    return copy;
   }
   uint64_t equal(uint8_t byte) const {
     return mask([=](uint8x16_t lane) { return vceqq_u8(lane, vdupq_n_u8(byte)); });

@@ -18,6 +18,11 @@ namespace tokenbeam {
 using PreTokenizeHook = bool (*)(void* context, const uint8_t* text, size_t size, std::string& words,
                                  std::vector<uint32_t>& ends);
 
+inline std::string_view pad(std::string& text) {
+  text.append(kTextPadding, '\0');
+  return std::string_view(text).substr(0, text.size() - kTextPadding);
+}
+
 struct ByteBpeSpec {
   const uint8_t* flags = nullptr;  // kCodePoints CharFlag bytes that outlive the model
   std::vector<MergeRule> rules;
@@ -46,15 +51,17 @@ class ByteBpe final : public Model {
     const bool cuts_characters = !spec.phases.empty() && spec.phases.back().symbols.size() == 256;
     if (every_byte_known() && !cuts_characters) characters_.assign(tokens, rules, pairs_, byte_ids_);
     Buffer<uint8_t> scratch;
-    for (AddedToken& token : spec.normalized_added) token.content = std::string(normalize(token.content, scratch));
+    for (AddedToken& token : spec.normalized_added) {
+      token.content = std::string(normalize(pad(token.content), scratch, false));
+    }
     raw_added.assign(spec.raw_added);
     normalized_added.assign(spec.normalized_added);
   }
 
   Encoder* new_encoder(bool wide, bool vector) const override;
 
-  std::string_view normalize(std::string_view text, Buffer<uint8_t>& scratch) const {
-    return spec.normalize ? spec.nfc.apply(text, spec.flags, scratch, kTextPadding) : text;
+  std::string_view normalize(std::string_view text, Buffer<uint8_t>& scratch, bool vector) const {
+    return spec.normalize ? spec.nfc.apply(text, spec.flags, scratch, vector) : text;
   }
 
   // For `CachedMerger`.
@@ -68,18 +75,7 @@ class ByteBpe final : public Model {
         job->ids[job->count++] = whole;
       }
     }
-    merger.run(pairs_, *this);
-  }
-
-  // For `Merger`.
-  template <class SetPair>
-  void first_merges(const MergeJob& job, SetPair set_pair) const {
-    const uint32_t count = job.count;
-    if (count == job.size) {
-      for (uint32_t i = 0; i + 1 < count; ++i) set_pair(i, byte_pairs_[load<uint16_t>(job.text + i)]);
-    } else {
-      pairs_.find_neighbours(job.ids, count, set_pair);
-    }
+    merger.run(pairs_, byte_pairs_.data());
   }
 
   ByteBpeSpec spec;
@@ -148,15 +144,19 @@ class ByteBpe final : public Model {
 template <class Id>
 class ByteBpeEncoder final : public EncoderOf<Id> {
  public:
-  ByteBpeEncoder(const ByteBpe& model, bool vector) : model_(model), starts_(vector), merger_(starts_.vector()) {}
+  ByteBpeEncoder(const ByteBpe& model, bool vector)
+      : model_(model), starts_(vector), merger_(model, this->ids_, starts_.vector()) {}
 
  private:
+  void fill_holes() override { merger_.fill_holes(); }
+
   void encode_document(std::string_view text, bool match_special) override {
     const uint8_t* const flags = model_.spec.flags;
     const auto on_token = [&](uint32_t id) { this->ids_.push(id); };
     const auto on_plain = [&](std::string_view plain) { encode_plain(plain); };
     const auto on_raw = [&](std::string_view raw) {
-      model_.normalized_added.cut(model_.normalize(raw, normalized_), flags, match_special, on_plain, on_token);
+      const std::string_view normal = model_.normalize(raw, normalized_, starts_.vector());
+      model_.normalized_added.cut(normal, flags, match_special, on_plain, on_token);
     };
     model_.raw_added.cut(text, flags, match_special, on_raw, on_token);
   }
@@ -172,7 +172,7 @@ class ByteBpeEncoder final : public EncoderOf<Id> {
     } else {
       starts_.pre_tokenize(spec.pattern, spec.flags, bytes_of(text), text.size());
     }
-    starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words, model_, this->ids_); });
+    starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words); });
   }
 
   std::string_view pre_tokenize_by_hook(std::string_view text) {
@@ -186,15 +186,10 @@ class ByteBpeEncoder final : public EncoderOf<Id> {
     return pad(rewritten_);
   }
 
-  static std::string_view pad(std::string& text) {
-    text.append(kTextPadding, '\0');
-    return std::string_view(text).substr(0, text.size() - kTextPadding);
-  }
-
   const ByteBpe& model_;
   WordStarts starts_;
   Splitter splitter_;
-  CachedMerger<Id> merger_;
+  CachedMerger<Id, ByteBpe> merger_;
   Buffer<uint8_t> normalized_;
   std::string rewritten_;
 };

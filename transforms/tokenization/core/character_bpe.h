@@ -32,13 +32,7 @@ class CharacterBpe final : public MetaspaceModel<CharacterBpe> {
       spell(*job);
       merger.add(job);
     }
-    merger.run(pairs_, *this);
-  }
-
-  // For `Merger`.
-  template <class SetPair>
-  void first_merges(const MergeJob& job, SetPair set_pair) const {
-    pairs_.find_neighbours(job.ids, job.count, set_pair);
+    merger.run(pairs_);
   }
 
  private:

@@ -31,27 +31,42 @@ class Encoder {
   virtual void write_to(void* memory, size_t bytes) = 0;
 };
 
+// A batch's ids. They may have holes for a while, so the ends of the latest documents are not final.
+template <class Id>
+struct Output : Buffer<Id> {
+  int64_t *open_ends = nullptr, *last_end = nullptr;
+
+  // Notes that the ids from `first` to `last` are moved to `to`. The calls go from left to right.
+  void move_ends(int64_t first, int64_t last, int64_t to) {
+    for (; open_ends <= last_end && *open_ends <= last; ++open_ends) {
+      if (*open_ends >= first) *open_ends += to - first;
+    }
+  }
+};
+
 template <class Id>
 class EncoderOf : public Encoder {
  public:
   size_t encode_batch(const Strings& texts, const EncodeOptions& options, int64_t* offsets) final {
     size_t truncated = 0;
     ids_.clear();
-    offsets[0] = 0;
+    *(ids_.open_ends = ids_.last_end = offsets) = 0;
     for (size_t row = 0; row < texts.count; ++row) {
       if (texts.valid[row]) {
         if (options.bos >= 0) ids_.push(options.bos);
         const size_t readable = texts.offsets[texts.count] - texts.offsets[row + 1] + texts.spare;
         if (!texts[row].empty()) encode(readable >= kTextPadding ? texts[row] : padded(texts[row]), options);
-        const size_t limit = offsets[row] + options.max_length - (options.eos >= 0);
-        if (options.max_length >= 0 && ids_.size() > limit) {
-          ids_.truncate(limit);
-          ++truncated;
+        const auto limit = [&] { return size_t(offsets[row] + options.max_length - (options.eos >= 0)); };
+        if (options.max_length >= 0 && ids_.size() > limit()) {
+          fill_holes();
+          truncated += ids_.size() > limit();
+          ids_.truncate(std::min(ids_.size(), limit()));
         }
         if (options.eos >= 0) ids_.push(options.eos);
       }
-      offsets[row + 1] = ids_.size();
+      *++ids_.last_end = ids_.size();
     }
+    fill_holes();
     last_text_.release();
     return truncated;
   }
@@ -64,8 +79,10 @@ class EncoderOf : public Encoder {
  protected:
   // Appends to `ids_`. The text is not empty, and kTextPadding bytes behind it are readable.
   virtual void encode_document(std::string_view text, bool match_special) = 0;
+  // Completes `ids_`, for an encoder that puts work off.
+  virtual void fill_holes() {}
 
-  Buffer<Id> ids_;
+  Output<Id> ids_;
 
  private:
   void encode(std::string_view text, const EncodeOptions& options) {

@@ -37,10 +37,13 @@ struct TokenInText {
 template <class Id, class Of>
 class MetaspaceEncoder final : public EncoderOf<Id> {
  public:
-  MetaspaceEncoder(const Of& model, bool vector) : model_(model), starts_(vector), merger_(starts_.vector()) {}
+  MetaspaceEncoder(const Of& model, bool vector)
+      : model_(model), starts_(vector), merger_(model, this->ids_, starts_.vector()) {}
 
  private:
   static constexpr std::string_view kSymbol = "\u2581";
+
+  void fill_holes() override { merger_.fill_holes(); }
 
   void encode_document(std::string_view document, bool match_special) override {
     text_.clear();
@@ -55,7 +58,8 @@ class MetaspaceEncoder final : public EncoderOf<Id> {
     };
     model_.preparation.cut(document, match_special, scratch_, on_text, on_token);
     if (!text_.size()) return;
-    if (text_.size() > UINT32_MAX - 64) throw std::invalid_argument("a document is larger than 4 GiB once normalised");
+    if (text_.size() > UINT32_MAX - (1 << 20))
+      throw std::invalid_argument("a document is larger than 4 GiB once normalised");
     const std::string_view text = with_padding(text_);
     model_.mark(text, starts_);
     if (model_.spaces.split) {
@@ -64,7 +68,7 @@ class MetaspaceEncoder final : public EncoderOf<Id> {
       });
     }
     for (size_t i = 0; i < seams_.size(); ++i) starts_.mark(seams_[i]);
-    starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words, model_, this->ids_); });
+    starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words); });
   }
 
   void add_text(std::string_view text, bool is_first) {
@@ -113,7 +117,7 @@ class MetaspaceEncoder final : public EncoderOf<Id> {
 
   const Of& model_;
   WordStarts starts_;
-  CachedMerger<Id> merger_;
+  CachedMerger<Id, Of> merger_;
   Preparation::Scratch scratch_;
   Buffer<uint8_t> text_;
   Buffer<size_t> seams_;

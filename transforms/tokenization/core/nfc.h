@@ -5,9 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "../../native/buffer.h"
-#include "../../native/bytes.h"
 #include "characters.h"
+#include "word_starts.h"
 
 namespace tokenbeam {
 
@@ -19,12 +18,13 @@ class Nfc {
     compositions_[pair(first, second)] = result;
   }
 
-  // Returns the text itself if it is already stable, else a view of `scratch` with `padding` readable bytes behind it.
-  std::string_view apply(std::string_view text, const uint8_t* flags, Buffer<uint8_t>& scratch, size_t padding) const {
+  // Returns the text itself if it is already stable, else a view of `scratch`. Both are padded.
+  std::string_view apply(std::string_view text, const uint8_t* flags, Buffer<uint8_t>& scratch, bool vector) const {
     const uint8_t *const begin = bytes_of(text), *const end = begin + text.size(), *copied = begin;
     scratch.clear();
     std::vector<Coded> run;
-    for (const uint8_t* at = next_unstable(begin, end, flags); at < end; at = next_unstable(at, end, flags)) {
+    for (const uint8_t* at = next_unstable(begin, end, flags, vector); at < end;
+         at = next_unstable(at, end, flags, vector)) {
       // The run to redo is the stable character before, and all unstable ones that follow it.
       if (at > copied) at = step_back(copied, at);
       scratch.append(copied, at - copied);
@@ -41,8 +41,7 @@ class Nfc {
     }
     if (copied == begin) return text;
     scratch.append(copied, end - copied);
-    std::memset(scratch.room(padding), 0, padding);
-    return view(scratch.data(), scratch.size());
+    return with_padding(scratch);
   }
 
  private:
@@ -57,17 +56,21 @@ class Nfc {
 
   static uint64_t pair(uint32_t first, uint32_t second) { return uint64_t{first} << 32 | second; }
 
-  static const uint8_t* next_unstable(const uint8_t* at, const uint8_t* end, const uint8_t* flags) {
-    constexpr uint64_t kHighBits = 0x8080808080808080;
-    while (at < end) {
-      while (end - at > 16 && !((load<uint64_t>(at) | load<uint64_t>(at + 8)) & kHighBits)) at += 16;
-      for (const uint8_t* stop = at + std::min<ptrdiff_t>(end - at, 16); at < stop;) {
-        const Char next = decode(at, end);
-        if (flags[next.code] & kUnstable) return at;
-        at += next.size;
+  static const uint8_t* next_unstable(const uint8_t* at, const uint8_t* end, const uint8_t* flags, bool vector) {
+    return with_blocks(vector, [=](auto blocks) {
+      for (const uint8_t* block = at; block < end; block += 64) {
+        __builtin_prefetch(block + 4096);
+        if (!blocks.between(block, 0xCC, 0xFF)) continue;
+        // Latin, most of Cyrillic and the common Chinese characters have other first bytes, and are all stable.
+        const uint64_t leads =
+            blocks.between(block, 0xCC, 0xCF) | blocks.between(block, 0xD2, 0xE3) | blocks.between(block, 0xEA, 0xFF);
+        for (uint64_t left = within(leads, end - block); left; left &= left - 1) {
+          const uint8_t* const lead = block + __builtin_ctzll(left);
+          if (flags[decode(lead, end).code] & kUnstable) return lead;
+        }
       }
-    }
-    return end;
+      return end;
+    });
   }
 
   Coded coded(uint32_t code) const {

@@ -27,12 +27,11 @@ struct Merge {
 // A bucket also has a filter of its keys, so that most pairs without a rule read one and the same empty slot.
 class PairTable {
   struct [[gnu::packed]] Slot {
-    uint64_t key_and_rank;
+    uint64_t hash_and_rank;
     uint32_t result;
   };
-  struct Bucket {
-    uint16_t pilot, filter;
-  };
+  // The filter is the low half. The high half is chosen so that the whole, as a factor, sends the keys to free slots.
+  using Bucket = uint32_t;
 
  public:
   // Of two rules for one pair, the later holds.
@@ -47,11 +46,11 @@ class PairTable {
       if (std::max({rule.left, rule.right, rule.result}) >= kNoSymbol || rule.rank >= kNoRank) {
         throw std::invalid_argument("the vocabulary has too many tokens or merges");
       }
-      ++starts[bucket_of(hash_of(key_of(rule))) + 2];
+      ++starts[bucket_of(hash_of(rule)) + 2];
     }
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::vector<MergeRule> grouped(rules.size());
-    for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(key_of(rule))) + 1]++] = rule;
+    for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(rule)) + 1]++] = rule;
 
     // Full buckets go first, while there is still room for them.
     std::vector<uint32_t> order(bucket_count_);
@@ -67,23 +66,22 @@ class PairTable {
   class Query {
    public:
     [[gnu::always_inline]] void ask(const PairTable& table, uint32_t left, uint32_t right) {
-      key_ = key_of(left, right);
-      __builtin_prefetch(&table.buckets_[table.bucket_of(hash_of(key_))]);
+      hash_ = hash_of(left, right);
+      __builtin_prefetch(&table.buckets_[table.bucket_of(hash_)]);
     }
     [[gnu::always_inline]] void locate(const PairTable& table) {
-      const uint64_t hash = hash_of(key_);
-      const Bucket bucket = table.buckets_[table.bucket_of(hash)];
-      const size_t may_be_there = bucket.filter >> filter_bit(hash) & 1;
-      slot_ = &table.slots_[(table.slot_of(hash, bucket.pilot) + 1) & -may_be_there];
+      const Bucket bucket = table.buckets_[table.bucket_of(hash_)];
+      const size_t may_be_there = bucket >> filter_bit(hash_) & 1;
+      slot_ = &table.slots_[(table.slot_of(hash_, bucket) + 1) & -may_be_there];
       __builtin_prefetch(slot_);
     }
     Merge answer() const {
-      const uint64_t rank = slot_->key_and_rank ^ key_ << kRankBits;  // larger than any rank if the keys differ
+      const uint64_t rank = slot_->hash_and_rank ^ hash_;  // larger than any rank if the hashes differ
       return {uint32_t(std::min<uint64_t>(rank, kNoRank)), slot_->result};
     }
 
    private:
-    uint64_t key_;
+    uint64_t hash_;
     const Slot* slot_;
   };
 
@@ -94,43 +92,34 @@ class PairTable {
     return query.answer();
   }
 
-  // Calls `found(i, merge)` for each symbol and the next.
-  template <class Found>
-  void find_neighbours(const uint32_t* symbols, uint32_t count, Found found) const {
-    constexpr uint32_t kAtOnce = 64;
-    Query queries[kAtOnce];
-    for (uint32_t first = 0; first + 1 < count; first += kAtOnce) {
-      const uint32_t asked = std::min(kAtOnce, count - 1 - first);
-      for (uint32_t i = 0; i < asked; ++i) queries[i].ask(*this, symbols[first + i], symbols[first + i + 1]);
-      for (uint32_t i = 0; i < asked; ++i) queries[i].locate(*this);
-      for (uint32_t i = 0; i < asked; ++i) found(first + i, queries[i].answer());
-    }
-  }
-
  private:
-  static uint64_t key_of(uint32_t left, uint32_t right) { return uint64_t{left} << kSymbolBits | right; }
-  static uint64_t key_of(const MergeRule& rule) { return key_of(rule.left, rule.right); }
-  static uint64_t hash_of(uint64_t key) { return key * kOddA; }
-  static uint32_t filter_bit(uint64_t hash) { return hash >> 32 & 15; }
-  size_t bucket_of(uint64_t hash) const { return (hash >> 32) * bucket_count_ >> 32; }
-  size_t slot_of(uint64_t hash, uint16_t pilot) const { return ((hash ^ pilot) * kOddB >> 32) * slot_count_ >> 32; }
+  // No two pairs have the same hash, and its low bits are free for the rank.
+  static uint64_t hash_of(uint32_t left, uint32_t right) {
+    return left * (kOddA << (kRankBits + kSymbolBits)) + right * (kOddA << kRankBits);
+  }
+  static uint64_t hash_of(const MergeRule& rule) { return hash_of(rule.left, rule.right); }
+  static uint32_t filter_bit(uint64_t hash) { return hash >> 44 & 15; }
+  static size_t scaled(uint64_t hash, size_t count) { return __uint128_t{hash} * count >> 64; }
+  size_t bucket_of(uint64_t hash) const { return scaled(hash, bucket_count_); }
+  size_t slot_of(uint64_t hash, Bucket bucket) const {
+    return scaled(((hash ^ hash >> 32) + kOddB) * bucket, slot_count_);
+  }
 
   void place(uint32_t bucket, MergeRule* first, MergeRule* last, std::vector<bool>& taken) {
     if (last - first > 1) {
       std::reverse(first, last);
-      std::stable_sort(first, last, [](auto& a, auto& b) { return key_of(a) < key_of(b); });
-      last = std::unique(first, last, [](auto& a, auto& b) { return key_of(a) == key_of(b); });
+      std::stable_sort(first, last, [](auto& a, auto& b) { return hash_of(a) < hash_of(b); });
+      last = std::unique(first, last, [](auto& a, auto& b) { return hash_of(a) == hash_of(b); });
     }
+    Bucket filter = 0;
+    for (const MergeRule* rule = first; rule < last; ++rule) filter |= 1 << filter_bit(hash_of(*rule));
     for (uint32_t pilot = 0; pilot <= UINT16_MAX; ++pilot) {
-      const auto slot = [&](const MergeRule* rule) { return slot_of(hash_of(key_of(*rule)), pilot); };
+      buckets_[bucket] = (pilot * 40503 + 1) << 16 | filter;
+      const auto slot = [&](const MergeRule* rule) { return slot_of(hash_of(*rule), buckets_[bucket]); };
       const MergeRule* rule = first;
       for (; rule < last && !taken[slot(rule)]; ++rule) taken[slot(rule)] = true;
       if (rule == last) {
-        for (rule = first; rule < last; ++rule) {
-          slots_[slot(rule) + 1] = {key_of(*rule) << kRankBits | rule->rank, rule->result};
-          buckets_[bucket].filter |= 1 << filter_bit(hash_of(key_of(*rule)));
-        }
-        buckets_[bucket].pilot = pilot;
+        for (rule = first; rule < last; ++rule) slots_[slot(rule) + 1] = {hash_of(*rule) | rule->rank, rule->result};
         return;
       }
       while (rule > first) taken[slot(--rule)] = false;

@@ -30,13 +30,7 @@ class SpmBpe final : public SpmModel {
       spell(*job);
       merger.add(job);
     }
-    merger.run(pairs_, *this);
-  }
-
-  // For `Merger`.
-  template <class SetPair>
-  void first_merges(const MergeJob& job, SetPair set_pair) const {
-    pairs_.find_neighbours(job.ids, job.count, set_pair);
+    merger.run(pairs_);
   }
 
  private:
@@ -85,15 +79,16 @@ template <class Id>
 class SpmBpeEncoder final : public SpmEncoder<Id> {
  public:
   SpmBpeEncoder(const SpmBpe& model, bool vector)
-      : SpmEncoder<Id>(model, vector), model_(model), merger_(this->starts_.vector()) {}
+      : SpmEncoder<Id>(model, vector), merger_(model, this->ids_, this->starts_.vector()) {}
 
  private:
+  void fill_holes() override { merger_.fill_holes(); }
+
   void encode_document(std::string_view text, bool) override {
-    this->encode_by_words(text, [&](const Words& words) { merger_.encode(words, model_, this->ids_); });
+    this->encode_by_words(text, [&](const Words& words) { merger_.encode(words); });
   }
 
-  const SpmBpe& model_;
-  CachedMerger<Id> merger_;
+  CachedMerger<Id, SpmBpe> merger_;
 };
 
 inline Encoder* SpmBpe::new_encoder(bool wide, bool vector) const {

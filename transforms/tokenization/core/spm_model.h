@@ -53,8 +53,9 @@ class SpmEncoder : public EncoderOf<Id> {
     starts_.for_each_group(bytes_of(text), encode_words);
     // A run of unknown characters is one token.
     const auto both_unknown = [unknown = model_.spec.unknown](Id a, Id b) { return a == unknown && b == unknown; };
-    if (model_.spec.byte_ids.empty())
-      this->ids_.end_at(std::unique(&this->ids_[first], this->ids_.end(), both_unknown));
+    if (!model_.spec.byte_ids.empty()) return;
+    this->fill_holes();
+    this->ids_.end_at(std::unique(&this->ids_[first], this->ids_.end(), both_unknown));
   }
 
   WordStarts starts_;

@@ -66,7 +66,7 @@ class SpmUnigramEncoder final : public SpmEncoder<Id> {
     uint16_t count;
     Id ids[kInlineIds];
   };
-  using Cache = WordCache<Value>;
+  using Cache = WordCache<Value, WordStarts::kMaxGroup, WordStarts::kMaxGroup>;
   using Slot = typename Cache::Slot;
 
   // The best path that ends at a byte: its last piece, and its score.
@@ -85,6 +85,7 @@ class SpmUnigramEncoder final : public SpmEncoder<Id> {
   void encode_words(const Words& words) {
     Id* out = this->ids_.room(words.bounds[words.count] - words.bounds[0] + kInlineIds);
     cache_.prepare(words);
+    cache_.key_long_words(words);
     for (size_t i = 0; i < words.count; ++i) {
       out = copy_hits(i, words.count, out);
       if (i < words.count) out = encode_rare(words.start(i), words.size(i), i, out);

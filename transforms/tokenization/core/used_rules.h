@@ -17,7 +17,7 @@ struct UsedRules {
   // Every byte must have a token.
   UsedRules(const Strings& tokens, const std::vector<MergeRule>& listed, const uint32_t* byte_ids)
       : is_unreached(tokens.valid, tokens.valid + tokens.count) {
-    const Alphabet alphabet{PairTable(listed)};
+    const PairTable pairs(listed);
     std::vector<uint32_t> symbols(tokens.offsets[tokens.count] + 16);
     std::transform(tokens.data, tokens.data + symbols.size() - 16, symbols.begin(),
                    [&](uint8_t byte) { return byte_ids[byte]; });
@@ -27,10 +27,10 @@ struct UsedRules {
       const uint32_t size = tokens.valid[id] ? tokens[id].size() : 0;
       merger.add(&(jobs[id] = {bytes_of(tokens[id]), size, size, &symbols[tokens.offsets[id]]}));
     }
-    merger.run_to_last_pairs(alphabet.pairs, alphabet);
+    merger.run_to_last_pairs(pairs);
     for (uint32_t id = 0; id < tokens.count; ++id) {
       const MergeJob& job = jobs[id];
-      const Merge last = job.count == 2 ? alphabet.pairs.find(job.ids[0], job.ids[1]) : Merge{kNoRank, 0};
+      const Merge last = job.count == 2 ? pairs.find(job.ids[0], job.ids[1]) : Merge{kNoRank, 0};
       if (last.rank != kNoRank) rules.push_back({job.ids[0], job.ids[1], last.rank, last.result});
       if (job.size == 1 || (last.rank != kNoRank && last.result == id)) is_unreached[id] = false;
     }
@@ -38,16 +38,6 @@ struct UsedRules {
       if (jobs[rule.result].size >= Merger::kLongWord) rules.push_back(rule);
     }
   }
-
- private:
-  struct Alphabet {
-    PairTable pairs;
-
-    template <class SetPair>
-    void first_merges(const MergeJob& job, SetPair set_pair) const {
-      pairs.find_neighbours(job.ids, job.count, set_pair);
-    }
-  };
 };
 
 }  // namespace tokenbeam

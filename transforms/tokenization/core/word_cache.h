@@ -25,7 +25,8 @@ struct alignas(16) WordKey {
   bool is_indirect() const { return high & kIndirect; }
 };
 
-template <class Value>
+// It is prepared for up to MaxWords at a time. Apart from one, they have at most MaxBytes together.
+template <class Value, size_t MaxWords, size_t MaxBytes>
 class WordCache {
  public:
   static constexpr uint32_t kMaxWordBytes = 1024;
@@ -37,26 +38,34 @@ class WordCache {
 
   explicit WordCache(bool vector) : slots_(2 * kMaxBuckets), arena_(kArenaWords + kGroupArenaWords), vector_(vector) {}
 
-  // Computes the key and the bucket of each word.
+  // Computes the key and the bucket of each word. A long word's key matches no slot yet.
   void prepare(const Words& words) {
     if (arena_used_ > kArenaWords) forget();
     if (claims_ > buckets_ && buckets_ < kMaxBuckets) grow();
-    const uint32_t mask = offset_mask();
-    uint64_t long_words[WordStarts::kGroupBlocks] = {};
-    with_ops(vector_, [words, mask, this, flags = reinterpret_cast<uint8_t*>(long_words)](auto ops) {
+    with_ops(vector_, [words, mask = offset_mask(), this](auto ops) {
       for (size_t i = 0; i < words.count; i += 8) {
         __builtin_prefetch(words.start(i) + 2048);
-        flags[i / 8] = ops.make_keys(words.text, words.bounds + i, mask, keys_ + i, offsets_ + i);
+        long_words_[i / 8] = ops.make_keys(words.text, words.bounds + i, mask, keys_ + i, offsets_ + i);
       }
     });
+    for (size_t i = 0; i < std::min(kFetchAhead, words.count); ++i) __builtin_prefetch(bucket(i));
+  }
+
+  // Keys them by a hash of their start, middle and end, which for nearly every word is all of it.
+  void key_long_words(const Words& words) {
     for (size_t first = 0; first < words.count; first += 64) {
-      for (uint64_t bits = long_words[first / 64]; bits; bits &= bits - 1) {
-        const size_t i = first + __builtin_ctzll(bits);
-        keys_[i] = {hash_bytes(words.start(i), words.size(i)), WordKey::kLong | words.size(i)};
-        offsets_[i] = PortableOps::key_offset(&keys_[i], mask);
+      uint64_t bits = within(load<uint64_t>(long_words_ + first / 8), words.count - first);
+      for (; bits; bits &= bits - 1) {
+        const size_t i = first + __builtin_ctzll(bits), size = words.size(i);
+        uint64_t hash = 0;
+        for (const uint8_t* at : {words.start(i), words.start(i) + size / 2 - 8, words.start(i) + size - 16}) {
+          hash = fold_multiply(load<uint64_t>(at) ^ kOddA, load<uint64_t>(at + 8) ^ kOddB ^ hash);
+        }
+        keys_[i] = {hash, WordKey::kLong | size};
+        offsets_[i] = PortableOps::key_offset(&keys_[i], offset_mask());
+        __builtin_prefetch(bucket(i));
       }
     }
-    for (size_t i = 0; i < kFetchAhead; ++i) __builtin_prefetch(bucket(i));
   }
 
   // Call it for each word in turn. Fetches that are spread over the probing overlap it; a burst of them stalls.
@@ -89,12 +98,12 @@ class WordCache {
   uint32_t allocate(size_t bytes) { return std::exchange(arena_used_, arena_used_ + (bytes + 3) / 4); }
 
  private:
-  static constexpr size_t kFetchAhead = 160;
+  static constexpr size_t kFetchAhead = 64;
   static constexpr size_t kFirstBuckets = (2 << 20) / (2 * sizeof(Slot)), kMaxBuckets = 16 * kFirstBuckets;
   static_assert(kMaxBuckets * 2 * sizeof(Slot) <= 1u << (32 - kWeakHashBits));
   static constexpr size_t kArenaWords = (24 << 20) / 4;
-  // More than one group can add: a few words of header for each word, and its text and an id for each byte.
-  static constexpr size_t kGroupArenaWords = 16 * (WordStarts::kMaxGroup + kMaxWordBytes);
+  // More than those words can add: their text, an id for each byte, and some slack for each.
+  static constexpr size_t kGroupArenaWords = 2 * (MaxBytes + kMaxWordBytes + MaxWords);
 
   uint32_t offset_mask() const { return (buckets_ - 1) * 2 * sizeof(Slot); }
 
@@ -124,8 +133,9 @@ class WordCache {
   size_t buckets_ = kFirstBuckets, claims_ = 0;
   uint32_t arena_used_ = 0;
   bool vector_;
-  WordKey keys_[WordStarts::kMaxGroup] = {};
-  uint32_t offsets_[WordStarts::kMaxGroup + kFetchAhead] = {};  // of buckets, in bytes
+  WordKey keys_[MaxWords + 8] = {};
+  uint32_t offsets_[MaxWords + 8 + kFetchAhead] = {};  // of buckets, in bytes
+  uint8_t long_words_[MaxWords / 8 + 8] = {};          // a bit for each word
 };
 
 }  // namespace tokenbeam

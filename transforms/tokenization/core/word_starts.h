@@ -27,8 +27,8 @@ struct Words {
 
 class WordStarts {
  public:
-  // A group is large enough to hide the latency of its cache probes, and small enough to stay in the L2 cache.
-  static constexpr size_t kGroupBlocks = 512;
+  // A group is large enough to hide the waits of its look-ups, and small enough to stay in the processor's cache.
+  static constexpr size_t kGroupBlocks = 128;
   static constexpr size_t kMaxGroup = kGroupBlocks * 64;
 
   explicit WordStarts(bool vector) : vector_(vector && has_vector_unit()) {}
@@ -76,7 +76,7 @@ class WordStarts {
  private:
   uint64_t* make_room(size_t size) {
     blocks_ = size / 64 + 1;
-    return masks_.room(2 * blocks_);
+    return masks_.room(2 * (blocks_ + 3));  // the vector pre-tokenizer writes four at a time, and its doubts too
   }
 
   template <Pattern P>
@@ -84,7 +84,7 @@ class WordStarts {
 #ifdef TOKENBEAM_VECTOR
     if (vector_) {
       uint64_t* masks = make_room(size);
-      VectorPreTokenizer<P>(flags, text, size).pre_tokenize(masks, masks + blocks_);
+      VectorPreTokenizer<P>(flags, text, size).pre_tokenize(masks, masks + blocks_ + 3);
       if (P == Pattern::kCl100k) join_final_spaces(flags, text, size);
       return;
     }

@@ -115,20 +115,23 @@ class WordPiece final : public Model {
 template <class Id>
 class WordPieceEncoder final : public EncoderOf<Id> {
  public:
-  WordPieceEncoder(const WordPiece& model, bool vector) : model_(model), starts_(vector), merger_(starts_.vector()) {}
+  WordPieceEncoder(const WordPiece& model, bool vector)
+      : model_(model), starts_(vector), merger_(model, this->ids_, starts_.vector()) {}
 
  private:
+  void fill_holes() override { merger_.fill_holes(); }
+
   void encode_document(std::string_view document, bool match_special) override {
     const auto on_text = [&](std::string_view text) {
       model_.mark(text, classes_, starts_);
-      starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words, model_, this->ids_); });
+      starts_.for_each_group(bytes_of(text), [&](const Words& words) { merger_.encode(words); });
     };
     model_.preparation.cut(document, match_special, scratch_, on_text, [&](uint32_t id) { this->ids_.push(id); });
   }
 
   const WordPiece& model_;
   WordStarts starts_;
-  CachedMerger<Id> merger_;
+  CachedMerger<Id, WordPiece> merger_;
   Preparation::Scratch scratch_;
   Buffer<uint8_t> classes_;
 };
