@@ -11,6 +11,7 @@ from ..data.columns import conform
 from ..errors import Advice, ConfigError, DataError, Option
 from ..writer.selection import Selected
 from ..writer.staged_files import BUCKETS, ORDER, StagedRows
+from . import base
 from .base import Pass, Result, Rounds, Staged
 from .external_sort import ROUNDS, external_sort
 
@@ -44,7 +45,10 @@ class Shuffle(Pass):
 
     def run(self, staged: Staged) -> Rounds:
         tables = list(_as_large_as_when_sorted(staged.tables, staged.workspace.schema()))
-        return [Result((yield from external_sort(tables)))]
+        output = staged.workspace.output
+        # Each shard that has a row of an outlined table sorts all of it, so the shards must be larger than those.
+        is_large = min(output.limits) >= base.TASK_BYTES
+        return [Result((yield from external_sort(tables, may_outline=is_large and output.passes[-1] == self)))]
 
 
 def _as_large_as_when_sorted(tables: Sequence[StagedRows], schema: pa.Schema) -> Iterator[StagedRows]:

@@ -46,7 +46,8 @@ def _is_in_a_shard(staging: Staging, path: str) -> bool:
 def are_usable(staging: Staging, tables: Sequence[StagedRows]) -> bool:
     """Whether each table can be read, or has gone into a shard that is still there."""
     used = {path for path in {rows.path for rows in tables} if _is_in_a_shard(staging, path)}
-    frames = {rows.span(staging.folder) for rows in tables if rows.path not in used}
+    kept = [rows for rows in tables if rows.path not in used]
+    frames = {rows.span(staging.folder) for rows in (*kept, *(rows.keys() for rows in kept if rows.keys_end))}
     ids = [rows.ids for rows in tables if rows.ids and not rows.ids.is_in_input]
     if not storage.traits(staging.folder).needs_syncing:  # then a file that is there is whole
         return all(map(storage.stat, {span.path for span in (*frames, *(span.place(staging.folder) for span in ids))}))

@@ -6,12 +6,16 @@ all. With tables 0 and 1 and three buckets:
 
     [0|rows] [1|rows]   [1|rows]   [0|rows] [1|rows]
     ^ edge              ^ edge     ^ edge            ^ edge
+
+If they are rows of a split, a frame for each table follows with only its keys and sizes. That is enough to plan shards
+of the sorted rows without sorting them: an *outline* lists the tables, and whoever reads a stretch of it sorts that.
 """
 
 import base64
 import collections
 import functools
 import itertools
+import json
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, NamedTuple, Self
@@ -24,6 +28,7 @@ from zlib_ng.zlib_ng import crc32
 from .. import storage
 from ..data.columns import conform_table, with_column
 from ..data.provenance import NO_TASK, ORIGINS, PROVENANCE
+from ..data.take import take_rows
 from ..errors import DataError, changed_input
 from .id_spans import IdSpan
 from .output import OutputSpec
@@ -143,12 +148,14 @@ class StagedRows(NamedTuple):
     origin_base: int = 0
     batch: int = 0  # among all of the job's
     task: int = NO_TASK
+    keys_end: int = 0  # of the frames of keys and sizes, which start at the last edge
     ids: IdSpan | None = None  # given if they are not in the table
+    outlined: tuple[int, ...] = ()  # if the table is an outline, the first bucket of these rows and the one after them
     rank: tuple[int, ...] = ()  # during a pass, its place in the order of the tables
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Self:
-        path, size, name, blocks, edges, *numbers, ids, _ = stored
+        path, size, name, blocks, edges, *numbers, ids, _, _ = stored
         # A large job has millions of these, and those of one file have the path and the edges in common.
         rows = cls(sys.intern(path), size, name, blocks, sys.intern(edges), *numbers)
         return rows._replace(ids=IdSpan(*ids)) if ids else rows
@@ -177,6 +184,10 @@ class StagedRows(NamedTuple):
         offsets = self._offsets()
         return self._replace(edges=encode_edges([offsets[buckets.start], offsets[buckets.stop]]), blocks="")
 
+    def keys(self) -> Self:
+        """Gives the rows with only their ORDER, TOKENS and BYTES."""
+        return self._replace(edges=encode_edges([self._offsets()[-1], self.keys_end]))
+
     def sizes(self) -> np.ndarray:
         """Gives the rows, tokens and bytes of each block."""
         places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * WORD_BYTES, -1)
@@ -192,7 +203,7 @@ def encode_edges(offsets: Sequence[int]) -> str:
     return base64.b64encode(np.array(offsets, "<u8").tobytes()).decode()
 
 
-def _blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
+def blocks_of(table: pa.Table, wanted: int, output: OutputSpec) -> str:
     """Makes about `wanted` blocks, and more if that keeps each to a sixteenth of a shard. A larger row stands alone."""
     tokens, weights = table[TOKENS].to_numpy(), table[BYTES].to_numpy()
     starts = np.full(len(tokens), len(tokens) <= wanted)
@@ -222,17 +233,20 @@ def write_staged(stream: BinaryIO, path: str, tables: Sequence[UnstagedRows], ou
         level = tables[numbers[0]].level
         for together in [[number] for number in numbers] if level is None else [numbers]:
             edges, sizes = _write_frames(frames, {number: tables[number] for number in together}, level)
+            if level is not None and not name.startswith("_"):
+                for number in together:
+                    frames.add(number, tables[number].table.select([ORDER, TOKENS, BYTES]), is_bucket=True)
+            keys_end = frames.position if frames.position > edges[-1] else 0
             for number in together:
                 _, table, wanted, _, batch, task, ids, rank = tables[number]
-                blocks = _blocks_of(table, wanted, output) if wanted else ""
+                blocks = blocks_of(table, wanted, output) if wanted else ""
                 size = sizes[number] + WORD_BYTES * len(edges) + (ids.end - ids.start if ids else 0)
-                written[number] = StagedRows(
-                    path, size, name, blocks, encode_edges(edges), number, batch=batch, task=task, ids=ids, rank=rank
-                )
+                rows = StagedRows(path, size, name, blocks, encode_edges(edges), number, keys_end=keys_end)
+                written[number] = rows._replace(batch=batch, task=task, ids=ids, rank=rank)
     return [written[number] for number in range(len(tables))]
 
 
-def _bucket_starts(table: pa.Table, level: int | None) -> list[int]:
+def bucket_starts(table: pa.Table, level: int | None) -> list[int]:
     if level is None:
         return [0, table.num_rows]
     buckets = table[ORDER].to_numpy() >> np.uint64(64 - BUCKET_BITS * (level + 1)) & np.uint64(BUCKETS - 1)
@@ -244,7 +258,7 @@ def _write_frames(
 ) -> tuple[list[int], dict[int, int]]:
     """Writes the tables bucket by bucket. Gives the edges, and the bytes of each table's streams."""
     tables = {number: rows.ids.take_from(rows.table) if rows.ids else rows.table for number, rows in by_number.items()}
-    starts = {number: _bucket_starts(table, level) for number, table in tables.items()}
+    starts = {number: bucket_starts(table, level) for number, table in tables.items()}
     edges, sizes = [frames.position], dict.fromkeys(tables, 0)
     for bucket in range(1 if level is None else BUCKETS):
         for number, table in tables.items():
@@ -262,7 +276,29 @@ def read_staged(
 
     With `blank_ids`, ids that lie in another file are not read, and are all 0.
     """
-    return (_placed([found], schema) for found in _read_tables(staging, wanted, blank_ids))
+    for is_outline, run in itertools.groupby(wanted, lambda rows: bool(rows.outlined)):
+        if is_outline:
+            yield from (_read_outlined(staging, rows, schema) for rows in run)
+        else:
+            yield from (_placed([found], schema) for found in _read_tables(staging, list(run), blank_ids))
+
+
+def outline_of(tables: Sequence[StagedRows]) -> pa.Table:
+    return pa.table({"tables": [json.dumps(rows) for rows in tables]})
+
+
+def _read_outlined(staging: str, rows: StagedRows, schema: pa.Schema | None) -> pa.Table:
+    ((_, outline),) = _read_tables(staging, [rows._replace(blocks="")], blank_ids=False)
+    tables = map(StagedRows.from_json, map(json.loads, outline["tables"].to_pylist()))
+    table = read_joined(staging, [member.narrowed(range(*rows.outlined)) for member in tables], schema)
+    if table is None or table.num_rows != rows.row_count:
+        raise DataError(f"The staged files that {staging}/{rows.path} lists changed after they were counted.")
+    return in_order(table)
+
+
+def in_order(table: pa.Table) -> pa.Table:
+    """Sorts the rows by ORDER. Those with the same key keep their order."""
+    return take_rows(table, np.argsort(table[ORDER].to_numpy(), kind="stable"))
 
 
 def read_joined(staging: str, wanted: Sequence[StagedRows], schema: pa.Schema | None) -> pa.Table | None:
