@@ -81,6 +81,23 @@ def scaling(**settings: object) -> None:
     import_module("benchmarks.scaling").run(**settings)
 
 
+@main.command("many-workers")
+@_corpus
+@_tokenizer
+@click.option("--workers", default=64, show_default=True)
+def many_workers(**settings: object) -> None:
+    """The time and memory of many workers beside two, on the corpus and on ten copies of it."""
+    import_module("benchmarks.scaling").many_workers(**settings)
+
+
+@main.command()
+@_corpus
+@_tokenizer
+def serial(**settings: object) -> None:
+    """The CPU time that more cores cannot share, in a job on ten copies of the corpus."""
+    import_module("benchmarks.serial").run(**settings)
+
+
 @main.command()
 @_corpus
 @click.option("--model", "models", multiple=True, required=True, metavar="TOKENIZER=TEMPLATE", help="As in TRL: qwen3.")

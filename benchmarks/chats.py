@@ -3,13 +3,10 @@
 import importlib.util
 import itertools
 import json
-import os
 import random
 import shutil
 import statistics
-import subprocess
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,16 @@ from transforms import ChatEncode
 from transforms.data.columns import make_table
 from transforms.data.json.columns import scan_lines
 
-from .measuring import TOKENBEAM, Cost, cpu_seconds, into_page_cache, median_cost, parts_of, texts_of
+from .measuring import (
+    TOKENBEAM,
+    Cost,
+    cost_of_all_processes,
+    cpu_seconds,
+    into_page_cache,
+    median_cost,
+    parts_of,
+    texts_of,
+)
 
 _ROW_LENGTH = 4096
 _BATCH_CHATS = 2500  # about the 8 MiB of a job's batches
@@ -101,29 +107,6 @@ def one_core(corpus: str, models: Sequence[str], chats: int, rounds: int) -> Non
             print(f"  tokenbeam, on {label}: {chats / seconds:,.0f} chats a second, {best / seconds:.1f} times as fast")
 
 
-def _resident_bytes(session: int) -> int:
-    total = 0
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = path.read_text().rpartition(")")[2].split()
-        except OSError:  # it has ended
-            continue
-        total += int(fields[21]) * os.sysconf("SC_PAGE_SIZE") if int(fields[3]) == session else 0
-    return total
-
-
-def _cost_of_all_processes(*command: object) -> Cost:
-    os.sync()
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, start_new_session=True) as process:
-        while process.poll() is None:
-            peak = max(peak, _resident_bytes(process.pid))
-            time.sleep(0.1)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(time.perf_counter() - started, peak / 1e6)
-
-
 def whole_job(corpus: str, model: str, chats: int, workers: Sequence[int], rounds: int) -> None:
     tokenizer, name = model.split("=")
     with tempfile.TemporaryDirectory() as folder:
@@ -137,7 +120,7 @@ def whole_job(corpus: str, model: str, chats: int, workers: Sequence[int], round
             shutil.rmtree(output, ignore_errors=True)
             flags = ["--tokenizer", tokenizer, "--template", _template(name), "--pack", _ROW_LENGTH, "--workers", count]
             costs[count].append(
-                _cost_of_all_processes(*TOKENBEAM, "tokenize", source, "--chat", *flags, "--output", output)
+                cost_of_all_processes(*TOKENBEAM, "tokenize", source, "--chat", *flags, "--output", output)
             )
             manifest = json.loads((output / "manifest.json").read_text())
             hashes.add(tuple(file["sha256"] for file in manifest["files"]))

@@ -1,7 +1,6 @@
 """The whole command beside a peer's script."""
 
 import hashlib
-import itertools
 import shutil
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from transforms.tokenization.file_choice import find_files
 
-from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, parts_of, repack
+from .measuring import TOKENBEAM, Cost, command_cost, into_page_cache, median_cost, repack, ten_copies
 
 
 def tokenize(source: str | Path, tokenizer: str, output: Path, *flags: object) -> Cost:
@@ -67,10 +66,7 @@ def one_file(corpus: str, tokenizer: str, rounds: int) -> None:
 def tenfold(corpus: str, tokenizer: str, rounds: int) -> None:
     """The larger input is copies of the same files, so both have the same longest record."""
     with tempfile.TemporaryDirectory() as scratch:
-        copies, output = Path(scratch, "copies"), Path(scratch, "out")
-        copies.mkdir()
-        for copy, part in itertools.product(range(10), parts_of(corpus)):
-            shutil.copyfile(part, copies / f"{copy}-{part.name}")
+        copies, output = ten_copies(corpus, Path(scratch, "copies")), Path(scratch, "out")
         costs = [[tokenize(source, tokenizer, output) for source in (corpus, copies)] for _ in range(rounds)]
     once, ten = map(median_cost, zip(*costs, strict=True))
     print(f"once {once}; ten times {ten}: {ten.megabytes / once.megabytes:.2f} times the memory")

@@ -2,8 +2,10 @@
 
 import gzip
 import io
+import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -39,6 +41,30 @@ def command_cost(*command: object) -> Cost:
     return Cost(time.perf_counter() - started, int(kilobytes) * 1024 / 1e6)
 
 
+def _resident_bytes(session: int) -> int:
+    total = 0
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = path.read_text().rpartition(")")[2].split()
+        except OSError:  # it has ended
+            continue
+        total += int(fields[21]) * os.sysconf("SC_PAGE_SIZE") if int(fields[3]) == session else 0
+    return total
+
+
+def cost_of_all_processes(*command: object) -> Cost:
+    """Wall time, and the peak resident memory of all processes together."""
+    os.sync()
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, start_new_session=True) as process:
+        while process.poll() is None:
+            peak = max(peak, _resident_bytes(process.pid))
+            time.sleep(0.1)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Cost(time.perf_counter() - started, peak / 1e6)
+
+
 def into_page_cache(source: str | Path) -> None:
     """So that no run waits for the disk while another does not."""
     for file in Path(source).iterdir() if Path(source).is_dir() else [Path(source)]:
@@ -62,6 +88,13 @@ def cpu_seconds(work: Callable[[], object], rounds: int) -> float:
 
 def parts_of(corpus: str | Path) -> list[Path]:
     return sorted(Path(corpus).glob("*.jsonl"))
+
+
+def ten_copies(corpus: str, folder: Path) -> Path:
+    folder.mkdir()
+    for copy, part in itertools.product(range(10), parts_of(corpus)):
+        shutil.copyfile(part, folder / f"{copy}-{part.name}")
+    return folder
 
 
 def texts_of(*parts: Path) -> Iterator[str]:

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from .jobs import digest_of, tokenize
-from .measuring import TOKENBEAM, Cost, command_cost, median_cost
+from .measuring import TOKENBEAM, Cost, command_cost, cost_of_all_processes, into_page_cache, median_cost, ten_copies
 
 PAIR = "two separate jobs of one worker"
 
@@ -48,6 +48,22 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
     print(f"{PAIR} against one, start-up aside: {gain:.2f}")
     print(f"shuffled and packed: {cost['shuffled and packed'].seconds / whole.seconds:.2f} times the plain job")
     print(f"plan estimates {estimate:,} tokens of {tokens:,}: {estimate / tokens - 1:+.1%}")
+
+
+def many_workers(corpus: str, tokenizer: str, workers: int) -> None:
+    """The ten copies are large enough for the workers to be processes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        output = Path(scratch, "out")
+        for source in (Path(corpus), ten_copies(corpus, Path(scratch, "ten copies"))):
+            costs, hashes = [], set()
+            for count in (2, workers):
+                shutil.rmtree(output, ignore_errors=True)
+                into_page_cache(source)
+                flags = ["--tokenizer", tokenizer, "--output", output, "--workers", count]
+                costs.append(f"{count} workers {cost_of_all_processes(*TOKENBEAM, 'tokenize', source, *flags)}")
+                manifest = json.loads((output / "manifest.json").read_text())
+                hashes.add(tuple(file["sha256"] for file in manifest["files"] + manifest["indexes"]))
+            print(f"{source.name}: {'; '.join(costs)}; {'same bytes' if len(hashes) == 1 else 'OTHER BYTES'}")
 
 
 def _two_jobs_at_once(corpus: str, tokenizer: str, output: Path) -> Cost:

@@ -28,7 +28,7 @@ _OPENS = re.compile(rb"\s*+\[")
 _FIRST_OBJECT_HAS_NO_COMMA = re.compile(rb"\s*+\{[^\n]*\}\s*\n\{")
 # An object that opens on a line of its own, or whose first line is left open for the next.
 _PRETTY_PRINTED = re.compile(
-    rb'\s*+\{([ \t\r]*\n\s*"|[^\r\n]*+(?<=[,{\[])\r?\n([ \t]+["{]|"|\{(\r?\n|[^\n]*\}(,\r?\n|\s*\]))))'
+    rb'\s*+\{([ \t\r]*\n\s*"|[^\n]*+((?<=[,{\[])|(?<=[,{\[]\r))\n([ \t]+["{]|"|\{(\r?\n|[^\n]*\}(,\r?\n|\s*\]))))'
 )
 _OBJECTS_FOLLOW = re.compile(rb"\s*[^\n]*\n\{[^\n]*\}\s*(\n\{|\Z)")  # then only the first line is bad
 _REMARK = re.compile(rb"\s*+(```|//|/\*|#)[^\n]*+\n")

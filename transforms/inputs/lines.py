@@ -92,7 +92,7 @@ class LineReader:
         if self._held == self._capacity:
             self._capacity = min(4 * self._held, self._max_line_bytes + _PEEK_BYTES)
             larger = _new_buffer(self._capacity)
-            larger[: self._held] = memoryview(self._buffer)[: self._held]
+            np.frombuffer(larger, np.uint8)[: self._held] = np.frombuffer(self._buffer, np.uint8, self._held)  # no GIL
             self._buffer = larger
         count = self._stream.read_into(memoryview(self._buffer)[self._held : min(self._held + wanted, self._capacity)])
         self._held += count
@@ -180,7 +180,7 @@ class ByLineReader(Reader):
                 continue
             is_last = index == len(builder.pieces) - 1
             blocks.append(block if is_last or block[-1:] in (b"\n", b"") else block + b"\n")
-            counts.append(0 if is_last else blocks[-1].count(b"\n"))
+            counts.append(0 if is_last else pass_line_feeds(blocks[-1], len(block) + 1)[1])
             builder.lines[file] += counts[-1]
             files.append(file)
             first_lines.append(first_line)

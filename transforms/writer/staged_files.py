@@ -191,12 +191,13 @@ class StagedRows(NamedTuple):
     def sizes(self) -> np.ndarray:
         """Gives the rows, tokens and bytes of each block."""
         places = np.frombuffer(base64.b64decode(self.blocks), np.uint8).reshape(3 * WORD_BYTES, -1)
-        return np.frombuffer(places.T.tobytes(), "<i8").reshape(-1, 3)
+        return places.T.copy().view("<i8")
 
 
 def encode_blocks(sizes: np.ndarray) -> str:
     """Encodes all first bytes of the blocks, then all second bytes, and so on. Most are zero, which compresses well."""
-    return base64.b64encode(np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * WORD_BYTES}u1").T.tobytes()).decode()
+    places = np.frombuffer(sizes.astype("<i8").tobytes(), f"{3 * WORD_BYTES}u1").T
+    return base64.b64encode(places.copy().tobytes()).decode()  # the copy is many times quicker than going without
 
 
 def encode_edges(offsets: Sequence[int]) -> str:
