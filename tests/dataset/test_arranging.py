@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 
 from tests.dataset.test_formats import megatron_documents
 from tests.support.corpora import jsonl, sentences, write
-from tests.support.pipelines import tokenize
+from tests.support.pipelines import data_files, tokenize
 from tests.support.vocabularies import loaded
 from transforms import DataError, open_dataset
 from transforms.data.columns import from_python
 from transforms.data.packing import EndToEnd
 from transforms.data.tokens import TokenColumns
 from transforms.dataset.manifest import SplitRule
+from transforms.inputs import work_units
 from transforms.passes import base, external_sort, shuffle
 from transforms.steps.elements import batch_of
 from transforms.writer.hashes import digests_of
@@ -85,6 +86,23 @@ def test_the_shuffle_mixes(tmp_path, gpt2, monkeypatch):
     monkeypatch.setattr(base, "TASK_BYTES", 10_000)
     tokenize(source, gpt2, tmp_path / "two-rounds", shuffle={"seed": 7})
     assert lines_of(tmp_path / "two-rounds").tolist() == lines.tolist()
+
+
+@pytest.mark.parametrize(("task_bytes", "has_one_round"), [(25_000, True), (8000, False)])
+def test_an_outline_gives_the_shards_that_sorting_gives(tmp_path, gpt2, monkeypatch, task_bytes, has_one_round):
+    source, outlined, outline = write(tmp_path / "a.jsonl", jsonl(sentences(2000))), [], external_sort.outline_of
+    options = {"shuffle": {"seed": 7}, "split": {"fractions": {"val": 0.1}}, "shard_tokens": 25_000}
+    monkeypatch.setattr(work_units, "_MB", 8000)
+    monkeypatch.setattr(base, "TASK_BYTES", task_bytes)
+    monkeypatch.setattr(external_sort, "outline_of", lambda tables: outlined.append(tables) or outline(tables))
+    assert len(tokenize(source, gpt2, tmp_path / "outlined", **options)["indexes"]) > 2
+    assert len(outlined) == (2 if has_one_round else 1 + BUCKETS)
+
+    outlined.clear()
+    monkeypatch.setattr(external_sort, "_MOST_OUTLINED_ROWS", 0)
+    tokenize(source, gpt2, tmp_path / "sorted", **options)
+    assert not outlined
+    assert data_files(tmp_path / "outlined") == data_files(tmp_path / "sorted")
 
 
 def first_round(count):

@@ -197,7 +197,7 @@ def test_an_input_dataset_that_changes_after_it_was_read(dataset, tmp_path, monk
 def test_staged_files_go_as_shards_are_written_and_a_resume_does_not_miss_them(
     tokenize, corpus, created, tmp_path, monkeypatch, flags, folder
 ):
-    monkeypatch.setattr(base, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 21_000)  # more than a shard, so the shuffle stages its sorted rows
     flags = [corpus, *REJECTING, "--shard-tokens", 20_000, *flags]
     tokenize(*flags, out="unbroken")
     created.clear()

@@ -107,6 +107,7 @@ JOBS = {
     "plain": [],
     "uneven": ["--uneven-shards"],
     "shuffled": ["--shuffle", 1],
+    "outlined": ["--shuffle", 1],
     "mixed": ["--dedup", "--mix", "ReadJsonl=1", "--max-repeats", 2, "--mix-tokens", 12_000, "--shuffle", 1],
 }
 #: The share of the files that is damaged, and the file before which the job has stopped.
@@ -122,7 +123,7 @@ CUTS = [
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("cuts", [CUTS[:1], pytest.param(CUTS, marks=pytest.mark.kills)], ids=["once", "often"])
 def test_one_more_run_gives_the_right_bytes(tokenize, corpus, tmp_path, monkeypatch, job, cuts):
-    monkeypatch.setattr(base, "TASK_BYTES", 20_000)
+    monkeypatch.setattr(base, "TASK_BYTES", 3000 if job == "outlined" else 20_000)  # that needs shards of a task's size
     out, arguments = tmp_path / "out", [corpus, "--on-error", "reject", "--shard-tokens", 3000, *JOBS[job]]
     tokenize(*arguments)
     unbroken, rng = data_files(out), random.Random(0)

@@ -143,6 +143,22 @@ def test_a_cache_that_overflows_changes_no_result(gpt2):
         assert_same(texts, tokenizer.encode_batch(texts), reference(gpt2 / "tokenizer.json")(texts))
 
 
+@pytest.mark.parametrize("max_length", [None, 3, 40])
+def test_new_words_are_merged_across_documents_whose_ends_then_move(gpt2, max_length):
+    rng, tokenizer = random.Random(0), load_tokenizer(gpt2)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=rng.choice([2, 7, 20]))) for _ in range(2000)]
+    texts = [" ".join(rng.choices(words, k=rng.choice([0, 1, 1, 5, 30]))) for _ in range(1500)]
+    expected = [[*ids[: max_length and max_length - 1], 50256] for ids in reference(gpt2 / "tokenizer.json")(texts)]
+    framing = tokenizer._engine.framing(None, True, max_length, "text")
+    assert tokenizer._engine.encode(pa.array([*texts, None]), framing).ids.to_pylist() == [*expected, None]
+
+
+def test_long_words_that_differ_only_where_their_keys_do_not_look(gpt2):
+    texts = [f"{'q' * 20}{letter}{'z' * 80}" for letter in "abab"]
+    tokenizer, expected = load_tokenizer(gpt2), reference(gpt2 / "tokenizer.json")(texts)
+    assert [tokenizer.encode_batch(texts).to_pylist() for _ in range(2)] == [expected] * 2
+
+
 def test_threads_share_a_tokenizer(gpt2):
     batches = [random_texts(300, seed) for seed in range(8)]
     with concurrent.futures.ThreadPoolExecutor(4) as pool:

@@ -1,4 +1,5 @@
 import base64
+import random
 import unicodedata
 
 import pytest
@@ -40,6 +41,17 @@ SWEEP = "a_1_!_Aa"
 @pytest.mark.parametrize("name", COMPILED)
 def test_compiled_pattern_on_awkward_text(tmp_path, name):
     texts = random_texts(4000)
+    check(write_tokenizer(tmp_path, *COMPILED[name], tokens=pairs_in(texts)), texts)
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_compiled_pattern_on_runs_that_cross_blocks_and_stretches(tmp_path, name):
+    rng, units = random.Random(0), [*"\n\r 1٣!/'aA。я中😀", "\n ", "。я", "'s"]
+    runs = (rng.choice(units) * rng.choice([1, 1, 1, 2, 3, 5, 70, 300]) for _ in range(3000))
+    texts = ["".join(runs)]
+    for edge in (64, 256, 4096):
+        for _ in range(100):
+            texts.append(("ab " * 1400)[: edge - rng.randrange(8)] + "".join(rng.choices(units, k=rng.randrange(8))))
     check(write_tokenizer(tmp_path, *COMPILED[name], tokens=pairs_in(texts)), texts)
 
 

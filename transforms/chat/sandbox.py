@@ -135,7 +135,7 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
 
     def __init__(self, date: datetime.datetime) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols])
-        self.filters.update(_looping=self._looping, _storing=self._storing, _writing=self._writing)
+        self.filters.update(_looping=self.looping, _storing=self.storing, _writing=self.writing)
         self.filters.update(tojson=self._to_json, _tagging=self._tagging)
         self.globals.update(raise_exception=_raise_exception, dict=_Dict(), namespace=_Namespace)
         self.globals["strftime_now"] = lambda format: date.strftime(format)
@@ -158,8 +158,8 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
     def call(self, context: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._steps += 1
         for argument in args:
-            self._storing(argument)
-        return self._storing(super().call(context, function, *args, **kwargs))
+            self.storing(argument)
+        return self.storing(super().call(context, function, *args, **kwargs))
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         if operator == "**":
@@ -192,7 +192,7 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         self.tagged.append((self.position, text))
         return text
 
-    def _looping(self, items: Any) -> Any:
+    def looping(self, items: Any) -> Any:
         if type(items) is not list and isinstance(items, Iterator):
             items = list(items)
         self._steps += len(items) if hasattr(items, "__len__") else 0
@@ -200,7 +200,7 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
             raise _Runaway
         return items
 
-    def _storing(self, value: Any) -> Any:
+    def storing(self, value: Any) -> Any:
         if isinstance(value, (str, list, tuple)):
             self._steps += len(value) >> 10
             if len(value) > MAX_CHARACTERS:
@@ -210,7 +210,7 @@ class Sandbox(jinja2.sandbox.ImmutableSandboxedEnvironment):
         return value
 
     @jinja2.pass_context  # so that it is not run on constants while compiling
-    def _writing(self, _: Any, value: Any) -> str:
+    def writing(self, _: Any, value: Any) -> str:
         text = str(value)
         self._written += len(text)
         if self._written > 4 * MAX_CHARACTERS:  # what a macro writes is written again by its caller
@@ -247,11 +247,11 @@ class Template:
         self.names = {node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"}
         #: The strings in its code, such as the roles that it knows.
         self.strings = {constant.value for constant in tree.find_all(nodes.Const) if type(constant.value) is str}
-        self._prepare(tree)
+        self.prepare(tree)
         self._compiled = self._sandbox.from_string(tree.set_environment(self._sandbox))  # type: ignore[arg-type]
         self._globals = dict(self._sandbox.globals, documents=None)
 
-    def _prepare(self, tree: nodes.Template) -> None:
+    def prepare(self, tree: nodes.Template) -> None:
         _count_work(tree)
 
     def render(self, variables: Mapping[str, Any], /, **more: Any) -> Rendered:

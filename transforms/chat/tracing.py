@@ -127,12 +127,12 @@ class _TracingSandbox(Sandbox):
             self.characters, self.uses = self.characters + len(value), self.uses + len(PLACEHOLDER.findall(value))
         return value
 
-    def _storing(self, value: Any) -> Any:
-        return super()._storing(self.count(value))
+    def storing(self, value: Any) -> Any:
+        return super().storing(self.count(value))
 
     @jinja2.pass_context
-    def _writing(self, _: Any, value: Any) -> str:
-        return self.count(super()._writing(_, value))
+    def writing(self, _: Any, value: Any) -> str:
+        return self.count(super().writing(_, value))
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         require(is_fixed(argument) and (type(argument) is str or not is_open(obj)))
@@ -250,10 +250,10 @@ class TracedTemplate(Template):
     sandbox_type = _TracingSandbox
     _sandbox: _TracingSandbox
 
-    def _prepare(self, tree: nodes.Template) -> None:
+    def prepare(self, tree: nodes.Template) -> None:
         require(all(type(node) in _HARMLESS_SYNTAX + _CHECKED_SYNTAX for node in tree.find_all(nodes.Node)))
         _Checks().visit(tree)
-        super()._prepare(tree)
+        super().prepare(tree)
 
     def start_tracing(self) -> Conditions:
         """Gives the conditions, which grow with each rendering from now on."""
