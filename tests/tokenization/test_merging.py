@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support.vocabularies import assert_same, byte_level, reference, write_tokenizer
+from tests.support.vocabularies import assert_same, byte_level, check, reference, write_tokenizer
 from transforms import ConfigError
 from transforms.tokenization import load_tokenizer
 
@@ -77,6 +77,13 @@ def test_a_vocabulary_that_lists_every_way_to_make_each_token(tmp_path, seed):
         *map(bytes.decode, made)
     ]
     assert_same(texts, load_tokenizer(path).encode_batch(texts), reference(path)(texts))
+
+
+def test_rules_in_a_regular_grid_can_be_indexed(tmp_path):
+    """These crowd into a third of the buckets at first."""
+    rules = [(left, right) for left in BYTES[97:117] for right in BYTES[97:123]]
+    path = write_tokenizer(tmp_path, tokens=[*BYTES, *(left + right for left, right in rules)], merges=rules)
+    check(path, ["the quick brown fox jumps over the lazy dog"])
 
 
 def with_merges(folder, text):

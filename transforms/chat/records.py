@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..data.columns import as_strings, select
+from ..data.columns import as_strings, plain, select
 from ..data.json.columns import dumps, loads, to_python
 from ..data.type_names import is_json
 from . import _records
@@ -41,9 +41,10 @@ def _values(column: pa.Array) -> list[Any]:
         texts, undecodable = as_strings(column)
         return [column[row].as_py() if row in undecodable else text for row, text in enumerate(texts.to_pylist())]
     if is_json(column.type):
-        plain = _records.plain_lists(column.storage)
-        others = iter(to_python(column.filter(pa.array([found is None for found in plain], pa.bool_()))))
-        return [found or next(others) for found in plain]
+        texts = plain(column.storage)
+        parsed = _records.plain_lists(texts)
+        others = iter(texts.filter(pa.array([found is None for found in parsed], pa.bool_())).to_pylist())
+        return [found or (None if (text := next(others)) is None else loads(text)) for found in parsed]
     if not pa.types.is_nested(column.type):
         return to_python(column)
     return [_as_json_has_it(value, column.type) for value in to_python(column)]

@@ -38,28 +38,17 @@ class PairTable {
   explicit PairTable(const std::vector<MergeRule>& rules)
       : slot_count_(rules.size() + rules.size() / 5 + 16),
         bucket_count_(rules.size() / 3 + 1),
-        buckets_(bucket_count_),
+        buckets_(kMostGrowth * bucket_count_),
         slots_(slot_count_ + 1) {
-    std::fill_n(slots_.data(), slot_count_ + 1, Slot{~uint64_t{0}, 0});
-    std::vector<uint32_t> starts(bucket_count_ + 2);
     for (const MergeRule& rule : rules) {
       if (std::max({rule.left, rule.right, rule.result}) >= kNoSymbol || rule.rank >= kNoRank) {
         throw std::invalid_argument("the vocabulary has too many tokens or merges");
       }
-      ++starts[bucket_of(hash_of(rule)) + 2];
     }
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    std::vector<MergeRule> grouped(rules.size());
-    for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(rule)) + 1]++] = rule;
-
-    // Full buckets go first, while there is still room for them.
-    std::vector<uint32_t> order(bucket_count_);
-    std::iota(order.begin(), order.end(), 0);
-    std::sort(order.begin(), order.end(),
-              [&](uint32_t a, uint32_t b) { return starts[a + 1] - starts[a] > starts[b + 1] - starts[b]; });
-    std::vector<bool> taken(slot_count_);
-    for (uint32_t bucket : order)
-      place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
+    // The hash is linear, so rules in a regular grid can crowd into a few of the buckets, at certain numbers of those.
+    for (const size_t most = kMostGrowth * bucket_count_; !fill(rules);) {
+      if ((bucket_count_ += bucket_count_ / 8 + 1) > most) throw std::invalid_argument("the merges cannot be indexed");
+    }
   }
 
   // A look-up in three steps, so that other work can fill the waits for its bucket and for its slot.
@@ -93,6 +82,8 @@ class PairTable {
   }
 
  private:
+  static constexpr size_t kMostGrowth = 8;
+
   // No two pairs have the same hash, and its low bits are free for the rank.
   static uint64_t hash_of(uint32_t left, uint32_t right) {
     return left * (kOddA << (kRankBits + kSymbolBits)) + right * (kOddA << kRankBits);
@@ -105,7 +96,26 @@ class PairTable {
     return scaled(((hash ^ hash >> 32) + kOddB) * bucket, slot_count_);
   }
 
-  void place(uint32_t bucket, MergeRule* first, MergeRule* last, std::vector<bool>& taken) {
+  bool fill(const std::vector<MergeRule>& rules) {
+    std::fill_n(slots_.data(), slot_count_ + 1, Slot{~uint64_t{0}, 0});
+    std::vector<uint32_t> starts(bucket_count_ + 2);
+    for (const MergeRule& rule : rules) ++starts[bucket_of(hash_of(rule)) + 2];
+    std::partial_sum(starts.begin(), starts.end(), starts.begin());
+    std::vector<MergeRule> grouped(rules.size());
+    for (const MergeRule& rule : rules) grouped[starts[bucket_of(hash_of(rule)) + 1]++] = rule;
+
+    // Full buckets go first, while there is still room for them.
+    std::vector<uint32_t> order(bucket_count_);
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](uint32_t a, uint32_t b) { return starts[a + 1] - starts[a] > starts[b + 1] - starts[b]; });
+    std::vector<bool> taken(slot_count_);
+    return std::all_of(order.begin(), order.end(), [&](uint32_t bucket) {
+      return place(bucket, grouped.data() + starts[bucket], grouped.data() + starts[bucket + 1], taken);
+    });
+  }
+
+  bool place(uint32_t bucket, MergeRule* first, MergeRule* last, std::vector<bool>& taken) {
     if (last - first > 1) {
       std::reverse(first, last);
       std::stable_sort(first, last, [](auto& a, auto& b) { return hash_of(a) < hash_of(b); });
@@ -120,11 +130,11 @@ class PairTable {
       for (; rule < last && !taken[slot(rule)]; ++rule) taken[slot(rule)] = true;
       if (rule == last) {
         for (rule = first; rule < last; ++rule) slots_[slot(rule) + 1] = {hash_of(*rule) | rule->rank, rule->result};
-        return;
+        return true;
       }
       while (rule > first) taken[slot(--rule)] = false;
     }
-    throw std::invalid_argument("the merges cannot be indexed");
+    return false;
   }
 
   size_t slot_count_, bucket_count_;
