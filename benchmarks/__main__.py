@@ -81,6 +81,15 @@ def scaling(**settings: object) -> None:
     import_module("benchmarks.scaling").run(**settings)
 
 
+@main.command()
+@_corpus
+@_tokenizer
+@_rounds
+def shuffling(**settings: object) -> None:
+    """A job that shuffles and packs, in turns with the plain one."""
+    import_module("benchmarks.scaling").shuffling(**settings)
+
+
 @main.command("many-workers")
 @_corpus
 @_tokenizer

@@ -50,6 +50,15 @@ def run(corpus: str, tokenizer: str, rounds: int) -> None:
     print(f"plan estimates {estimate:,} tokens of {tokens:,}: {estimate / tokens - 1:+.1%}")
 
 
+def shuffling(corpus: str, tokenizer: str, rounds: int) -> None:
+    """The two jobs take turns, so each finds the disk as the other left it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        output, both = Path(scratch, "out"), ([], ["--shuffle", 1, "--pack", 4096])
+        costs = [[tokenize(corpus, tokenizer, output, *flags) for flags in both] for _ in range(rounds)]
+    plain, shuffled = map(median_cost, zip(*costs, strict=True))
+    print(f"plain {plain}; shuffled and packed {shuffled}: {shuffled.seconds / plain.seconds:.2f} times the time")
+
+
 def many_workers(corpus: str, tokenizer: str, workers: int) -> None:
     """The ten copies are large enough for the workers to be processes."""
     with tempfile.TemporaryDirectory() as scratch:
