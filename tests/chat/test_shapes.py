@@ -230,3 +230,5 @@ def test_lists_of_messages_are_read_as_python_reads_them():
     ]
     table = pa.table({"messages": as_json(pa.array(["[1]", None, *texts]))}).slice(1)
     assert records_in(table, Fields()) == [{}, *({"messages": json.loads(text)} for text in texts)]
+    views = pa.ExtensionArray.from_storage(pa.json_(pa.string_view()), pa.array([None, *texts], pa.string_view()))
+    assert records_in(pa.table({"messages": views}), Fields()) == records_in(table, Fields())
